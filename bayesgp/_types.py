@@ -1,0 +1,7 @@
+"""Type aliases shared by every layer."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[np.float64]
+type Index = NDArray[np.intp]

@@ -1,0 +1,277 @@
+"""What every kernel provides: blocks of K, and a map from Q = ∂criterion/∂K to gradients."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesgp._types import Array
+
+type Columns = int | str | Sequence[int | str] | None
+
+
+class Pullback(Protocol):
+    """Turns weights Q on a block K(A, B) into the gradient of ΣQ∘K."""
+
+    def __call__(self, Q: Array, dA: Array | None = None) -> Array:
+        """Return the gradient for all slots, flat; add the gradient for A into `dA` if it is given."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One parameter of a kernel, as the layers above see it.
+
+    Attributes
+    ----------
+    name : str
+        Unique within the kernel.
+    role : str
+        Its units: "lengthscale" and "period" those of the inputs, "amplitude" those of y, "factor" (the
+        amplitude of a later factor in a product), "offset" and "shape" none; "other" if they are unknown.
+    value : object
+        A number, an array, a PyMC variable, or None if unset.
+    columns : tuple or None
+        The input columns it applies to; None for all.
+    per_column : bool
+        Whether it may hold one value per column.
+    default : float
+        What an unset value means where no prior is supplied.
+    """
+
+    name: str
+    role: str
+    value: Any
+    columns: tuple[Any, ...] | None = None
+    per_column: bool = False
+    default: float = 1.0
+
+
+def is_symbolic(value: Any) -> bool:
+    """Whether `value` is a graph variable rather than a number."""
+    return hasattr(value, "owner") and hasattr(value, "type")
+
+
+class Kernel(ABC):
+    """A covariance function. Kernels are immutable, and combine with ``+`` and ``*``."""
+
+    # Keeps NumPy from broadcasting over a kernel in ``np.float64(2) * kernel``.
+    __array_ufunc__ = None
+
+    @abstractmethod
+    def slots(self) -> list[Slot]:
+        """List the parameters, in the order of `bind` and of gradients."""
+
+    @abstractmethod
+    def bind(self, values: Sequence[Any]) -> Self:
+        """Copy the kernel with one new value per slot. The values are not checked."""
+
+    @abstractmethod
+    def resolve(self, columns: Mapping[Any, Sequence[int]]) -> Self:
+        """Copy the kernel with each chosen column replaced by the matrix columns that it maps to."""
+
+    @abstractmethod
+    def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        """Return K(A, B), which the caller must not modify, and its pullback."""
+
+    @abstractmethod
+    def diagonal(self, A: Array) -> tuple[Array, Pullback]:
+        """Return the diagonal of K(A, A) and its pullback, which takes one weight per row."""
+
+    def filled(self) -> Self:
+        """Copy the kernel with unset parameters at their defaults."""
+        return self.bind([slot.default if slot.value is None else slot.value for slot in self.slots()])
+
+    def checked(self, columns: Mapping[Any, Sequence[int]], width: int) -> Self:
+        """Resolve columns, fill defaults, and check that each parameter fits inputs of this width."""
+        kernel = self.resolve(columns).filled()
+        for slot in kernel.slots():
+            if not is_symbolic(slot.value):
+                check_size(slot, np.shape(slot.value), width)
+        return kernel
+
+    def __call__(self, A: ArrayLike, B: ArrayLike | None = None) -> Array:
+        """Evaluate the covariance between the rows of `A` and those of `B` (default: `A`).
+
+        Parameters
+        ----------
+        A, B : array_like of shape (rows, inputs) or (rows,)
+
+        Returns
+        -------
+        ndarray of shape (len(A), len(B))
+        """
+        if any(is_symbolic(slot.value) for slot in self.slots()):
+            raise TypeError("This kernel's parameters are PyMC variables. Give it numbers to evaluate it.")
+        left, right = (np.asarray(M, dtype=float) for M in (A, A if B is None else B))
+        left, right = left.reshape(len(left), -1), right.reshape(len(right), -1)
+        width = left.shape[1]
+        if right.shape[1] != width:
+            raise ValueError(f"A has {width} columns and B has {right.shape[1]}. They must have the same.")
+        return self.checked({j: [j] for j in range(width)}, width).block(left, right)[0]
+
+    def __add__(self, other: Kernel) -> Kernel:
+        from bayesgp.kernels.combine import Sum
+
+        return Sum(self, other)
+
+    def __mul__(self, other: Kernel) -> Kernel:
+        from bayesgp.kernels.combine import Product
+
+        return Product(self, other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"Kernels are immutable. Make a new one with another {name}.")
+
+    def _with(self, **changes: Any) -> Self:
+        new = object.__new__(type(self))
+        new.__dict__.update(self.__dict__, **changes)
+        return new
+
+
+def check_size(slot: Slot, shape: tuple[int, ...], width: int) -> None:
+    """Refuse a parameter whose shape is neither one number nor, where allowed, one per column."""
+    count = width if slot.columns is None else len(slot.columns)
+    if shape in ((), (1,)) or (slot.per_column and shape == (count,)):
+        return
+    allowed = f"one number or one per column ({count})" if slot.per_column else "one number"
+    raise ValueError(f"The kernel's {slot.name} has shape {shape}. Give {allowed}.")
+
+
+class Leaf(Kernel):
+    """A kernel with its own formula, on a choice of columns.
+
+    A subclass passes its parameters to ``__init__`` by name, and writes `_block` and `_diagonal`, which see
+    the chosen columns only.
+    """
+
+    #: The unset slot for each parameter name.
+    SLOTS: ClassVar[dict[str, Slot]] = {
+        "lengthscale": Slot("lengthscale", "lengthscale", None, per_column=True),
+        "amplitude": Slot("amplitude", "amplitude", None),
+    }
+
+    lengthscale: Any
+    amplitude: Any
+    columns: tuple[Any, ...] | None
+    _names: tuple[str, ...]
+    _settings: dict[str, Any]
+
+    def __init__(self, columns: Columns, settings: dict[str, Any] | None = None, **parameters: Any) -> None:
+        settings = settings or {}
+        values = {name: self._check(name, value) for name, value in parameters.items()}
+        self.__dict__.update(
+            settings, **values, columns=_as_columns(columns), _names=tuple(values), _settings=settings
+        )
+
+    def _check(self, name: str, value: Any) -> Any:
+        if value is None or is_symbolic(value):
+            return value
+        zero_allowed = self.SLOTS[name].role == "offset"
+        try:
+            number = np.array(value, dtype=float)
+        except (TypeError, ValueError):
+            raise TypeError(f"{name} must be a number or a PyMC variable, not {value!r}.") from None
+        if not np.all(np.isfinite(number) & ((number >= 0) if zero_allowed else (number > 0))):
+            raise ValueError(f"{name} must be positive and finite, not {value!r}.")
+        scalar = number.ndim == 0 or (number.shape == (1,) and not self.SLOTS[name].per_column)
+        return number.item() if scalar else number
+
+    @abstractmethod
+    def _block(self, A: Array, B: Array) -> tuple[Array, Pullback]: ...
+
+    def _diagonal(self, A: Array) -> tuple[Array, Pullback]:
+        """The diagonal of a stationary kernel, amplitude²."""
+
+        def pullback(Q: Array, dA: Array | None = None) -> Array:
+            gradient = {name: np.zeros(np.shape(getattr(self, name))) for name in self._names}
+            return self._flat(**gradient | {"amplitude": 2 * self.amplitude * Q.sum()})
+
+        return np.full(len(A), self.amplitude**2), pullback
+
+    def _flat(self, **gradient: Any) -> Array:
+        """Put gradients in slot order, summing per-column ones for a parameter that the columns share."""
+        parts = []
+        for name in self._names:
+            part = gradient[name]
+            parts.append(part if getattr(self.__dict__[name], "size", 1) > 1 else part.sum())
+        return np.concatenate(parts, axis=None)
+
+    def slots(self) -> list[Slot]:
+        """List the parameters."""
+        return [replace(self.SLOTS[n], value=getattr(self, n), columns=self.columns) for n in self._names]
+
+    def bind(self, values: Sequence[Any]) -> Self:
+        """Copy the kernel with new values."""
+        return self._with(**dict(zip(self._names, values, strict=True)))
+
+    def resolve(self, columns: Mapping[Any, Sequence[int]]) -> Self:
+        """Copy the kernel with its columns as positions in the input matrix."""
+        if self.columns is None:
+            return self
+        unknown = [column for column in self.columns if column not in columns]
+        if unknown:
+            known = [key for key in columns if isinstance(key, str)] or list(columns)
+            raise ValueError(f"The kernel asks for column {unknown[0]!r}, but X has the columns {known}.")
+        positions = tuple(j for column in self.columns for j in columns[column])
+        if not positions:
+            raise ValueError(f"The kernel's columns {list(self.columns)} are constant. Remove that term.")
+        return self._with(columns=positions)
+
+    def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        """Return K(A, B) and its pullback."""
+        if self.columns is None:
+            return self._block(A, B)
+        return self._scatter(*self._block(A[:, self.columns], B[:, self.columns]))
+
+    def diagonal(self, A: Array) -> tuple[Array, Pullback]:
+        """Return the diagonal of K(A, A) and its pullback."""
+        if self.columns is None:
+            return self._diagonal(A)
+        return self._scatter(*self._diagonal(A[:, self.columns]))
+
+    def _scatter(self, K: Array, inner: Pullback) -> tuple[Array, Pullback]:
+        columns = self.columns or ()
+
+        def pullback(Q: Array, dA: Array | None = None) -> Array:
+            if dA is None:
+                return inner(Q)
+            chosen = np.zeros((len(dA), len(columns)))
+            gradient = inner(Q, chosen)
+            dA[:, columns] += chosen
+            return gradient
+
+        return K, pullback
+
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments that would construct this kernel."""
+        return self._settings | {name: getattr(self, name) for name in (*self._names, "columns")}
+
+    def __repr__(self) -> str:
+        shown = [f"{name}={_show(value)}" for name, value in self.arguments().items() if value is not None]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _as_columns(columns: Columns) -> tuple[int | str, ...] | None:
+    if columns is None:
+        return None
+    chosen = [columns] if isinstance(columns, int | str | np.integer) else list(columns)
+    valid = all(isinstance(c, int | str | np.integer) and not isinstance(c, bool) for c in chosen)
+    if not chosen or not valid or len(set(chosen)) < len(chosen):
+        raise ValueError(f"columns must be distinct column names or positions, not {columns!r}.")
+    return tuple(c if isinstance(c, str) else int(c) for c in chosen)
+
+
+def _show(value: Any) -> str:
+    if is_symbolic(value):
+        return value.name or "<variable>"
+    if isinstance(value, float | np.ndarray):
+        return np.array2string(np.asarray(value), separator=", ", formatter={"float": "{:.4g}".format})
+    return repr(value)

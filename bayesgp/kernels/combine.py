@@ -1,0 +1,104 @@
+"""Sums and products of kernels."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import accumulate, pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from bayesgp._types import Array
+from bayesgp.kernels.base import Kernel, Pullback, Slot
+
+
+class Combination(Kernel):
+    """Several kernels, whose slots are named after their class: ``se_lengthscale``, ``se2_lengthscale``."""
+
+    parts: tuple[Kernel, ...]
+    _edges: list[tuple[int, int]]
+
+    def __init__(self, *parts: Kernel) -> None:
+        for part in parts:
+            if not isinstance(part, Kernel):
+                raise TypeError(
+                    f"Kernels combine with other bayesgp kernels, not with {part!r}. "
+                    "To scale a kernel, set its amplitude, a standard deviation."
+                )
+        flat = tuple(k for p in parts for k in (p.parts if isinstance(p, type(self)) else (p,)))
+        edges = list(pairwise(accumulate((len(part.slots()) for part in flat), initial=0)))
+        self.__dict__.update(parts=flat, _edges=edges)
+
+    @abstractmethod
+    def _combine(self, pieces: list[tuple[Array, Pullback]]) -> tuple[Array, Pullback]: ...
+
+    def leaves(self) -> list[tuple[Kernel, bool]]:
+        """List the innermost kernels, each with whether its amplitude carries the units of y."""
+        found = []
+        for position, part in enumerate(self.parts):
+            leads = position == 0 or isinstance(self, Sum)
+            inner = part.leaves() if isinstance(part, Combination) else [(part, True)]
+            found += [(leaf, leads and carries) for leaf, carries in inner]
+        return found
+
+    def slots(self) -> list[Slot]:
+        """List the parameters of all parts."""
+        seen: Counter[str] = Counter()
+        slots = []
+        for leaf, carries in self.leaves():
+            kind = type(leaf).__name__.lower()
+            seen[kind] += 1
+            prefix = kind if seen[kind] == 1 else f"{kind}{seen[kind]}"
+            for slot in leaf.slots():
+                role = "factor" if slot.role == "amplitude" and not carries else slot.role
+                slots.append(replace(slot, name=f"{prefix}_{slot.name}", role=role))
+        return slots
+
+    def bind(self, values: Sequence[Any]) -> Self:
+        """Copy the kernel with new values."""
+        parts = zip(self.parts, self._edges, strict=True)
+        return self._with(parts=tuple(part.bind(values[start:stop]) for part, (start, stop) in parts))
+
+    def resolve(self, columns: Mapping[Any, Sequence[int]]) -> Self:
+        """Copy the kernel with its columns as positions in the input matrix."""
+        return self._with(parts=tuple(part.resolve(columns) for part in self.parts))
+
+    def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        """Return K(A, B) and its pullback."""
+        return self._combine([part.block(A, B) for part in self.parts])
+
+    def diagonal(self, A: Array) -> tuple[Array, Pullback]:
+        """Return the diagonal of K(A, A) and its pullback."""
+        return self._combine([part.diagonal(A) for part in self.parts])
+
+
+class Sum(Combination):
+    """What ``a + b`` makes."""
+
+    def _combine(self, pieces: list[tuple[Array, Pullback]]) -> tuple[Array, Pullback]:
+        def pullback(Q: Array, dA: Array | None = None) -> Array:
+            return np.concatenate([inner(Q, dA) for _, inner in pieces])
+
+        return reduce(np.add, (K for K, _ in pieces)), pullback
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))
+
+
+class Product(Combination):
+    """What ``a * b`` makes."""
+
+    def _combine(self, pieces: list[tuple[Array, Pullback]]) -> tuple[Array, Pullback]:
+        def pullback(Q: Array, dA: Array | None = None) -> Array:
+            gradients = []
+            for i, (_, inner) in enumerate(pieces):
+                others = (K for j, (K, _) in enumerate(pieces) if j != i)
+                gradients.append(inner(reduce(np.multiply, others, Q), dA))
+            return np.concatenate(gradients)
+
+        return reduce(np.multiply, (K for K, _ in pieces)), pullback
+
+    def __repr__(self) -> str:
+        return " * ".join(f"({part!r})" if isinstance(part, Sum) else repr(part) for part in self.parts)
