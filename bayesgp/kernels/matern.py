@@ -71,7 +71,7 @@ def _gamma_mixture(a: Array, nu: float) -> Array:
     """
     flat = a.ravel()
     apart = flat > 0
-    step = min(0.25, 0.5 / np.sqrt(nu))
+    step = min(0.22, 0.4 / np.sqrt(nu))
     smallest = flat[apart].min(initial=1.0)
     lowest = max(np.log(nu) - 36 / nu - 9 / np.sqrt(nu), min(np.log(smallest), np.log(nu)) - 4 - 9 / nu**0.5)
     log_t = np.arange(np.log(nu + 9 * np.sqrt(nu) + 36), lowest - step, -step)

@@ -10,7 +10,7 @@ from bayesgp._types import Array
 from bayesgp.kernels.base import Leaf, Pullback
 
 # |a|² + |b|² − 2ab is off by about eps·|b|², so past this |b|² the differences are taken directly.
-_EXPANSION_LIMIT = 1e4
+_EXPANSION_LIMIT = 2e3
 
 #: Exponents are cut here: e⁻¹⁰⁰ is as good as zero, and subnormal numbers slow LAPACK tenfold.
 EXPONENT_LIMIT = 100.0

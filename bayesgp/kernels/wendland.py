@@ -35,7 +35,9 @@ class Wendland(Stationary):
         power, factor, slope_factor = _coefficients(self.order, width)
         r = np.sqrt(squared.clip(0.0, 1.0, out=squared), out=squared)
         envelope = self.amplitude**2 * (1 - r) ** (power - 1)
-        return Profile(envelope * (1 - r) * np.polyval(factor, r), envelope * np.polyval(slope_factor, r), 0.5)
+        return Profile(
+            envelope * (1 - r) * np.polyval(factor, r), envelope * np.polyval(slope_factor, r), 0.5
+        )
 
 
 @cache

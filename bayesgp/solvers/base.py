@@ -1,0 +1,145 @@
+"""The protocol between a solver and the layers above it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from bayesgp._types import Array, Index
+from bayesgp.kernels.base import Kernel
+
+CRITERIA = ("nle", "nlp_loo", "mse_loo")
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+class Gradient(NamedTuple):
+    """The derivatives of a criterion."""
+
+    #: For the kernel's slots, flat.
+    kernel: Array
+    #: For each row's noise variance.
+    variance: Array
+    #: For each row's residual y − m.
+    residual: Array
+    #: For `Solver.free`, if there is any.
+    solver: Array | None = None
+
+
+class Conditioned(ABC):
+    """A zero-mean GP with Gaussian noise, given its training rows and hyperparameters.
+
+    Below, K includes the noise, P = K⁻¹ and α = P (y − m).
+    """
+
+    #: α.
+    weights: Array
+    #: The largest variance that had to be added to the diagonal.
+    jitter: float = 0.0
+
+    @abstractmethod
+    def nle(self) -> float:
+        """Return −log p(y | θ)."""
+
+    @abstractmethod
+    def gradient(self, criterion: str) -> Gradient:
+        """Differentiate one of `CRITERIA`."""
+
+    @abstractmethod
+    def precision_diagonal(self) -> Array:
+        """Return the diagonal of P."""
+
+    @abstractmethod
+    def precision_blocks(self, groups: Sequence[Index]) -> list[Array]:
+        """Return the block of P for each group of rows."""
+
+    @abstractmethod
+    def predict(self, X: Array) -> tuple[Array, Array]:
+        """Return the function's mean and variance at each row of `X`. The caller bounds len(X)."""
+
+    @abstractmethod
+    def covariance(self, X: Array) -> Array:
+        """Return the function's covariance between the rows of `X`."""
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Return each row's residual and variance given all other rows (Rasmussen & Williams, eq. 5.12)."""
+        variance = 1 / self.precision_diagonal()
+        return self.weights * variance, variance
+
+    def leave_groups_out(self, groups: Sequence[Index]) -> Array:
+        """Return each group's joint log density given all other rows."""
+        densities = []
+        for rows, block in zip(groups, self.precision_blocks(groups), strict=True):
+            root = np.linalg.cholesky(block)
+            white = np.linalg.solve(root, self.weights[rows])
+            densities.append(np.log(root.diagonal()).sum() - 0.5 * (white @ white + len(rows) * LOG_2PI))
+        return np.array(densities)
+
+    def value(self, criterion: str) -> float:
+        """Evaluate one of `CRITERIA`."""
+        if criterion == "nle":
+            return self.nle()
+        residual, variance = self.leave_one_out()
+        if criterion == "nlp_loo":
+            return -float(log_normal(residual, variance).sum())
+        return float(residual @ residual / len(residual))
+
+    def loo_cotangents(self, criterion: str) -> tuple[Array, Array]:
+        """Return a LOO criterion's derivatives with respect to α and to the diagonal of P.
+
+        With these as u and c, ∂criterion/∂K = −P diag(c) P − sym(P u αᵀ), and ∂criterion/∂y = P u.
+        """
+        residual, variance = self.leave_one_out()
+        if criterion == "nlp_loo":
+            return residual, -0.5 * (residual**2 + variance)
+        u = 2 * residual * variance / len(residual)
+        return u, -u * residual
+
+
+class Solver(ABC):
+    """A way to do a GP's linear algebra. Solvers are frozen dataclasses."""
+
+    #: Whether `Conditioned` has the leave-one-out terms.
+    has_loo: ClassVar[bool] = True
+
+    @abstractmethod
+    def condition(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> Conditioned:
+        """Condition on `residual` = y − m, observed at `X` with one noise `variance` per row.
+
+        Raises
+        ------
+        numpy.linalg.LinAlgError
+            If the covariance cannot be factorized at these hyperparameters.
+        """
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Name the solver and its settings in a few words, for a fit's summary."""
+
+    @abstractmethod
+    def check(self, kernel: Kernel, rows: int, width: int) -> None:
+        """Raise ValueError, naming what would work, if the solver cannot take this problem."""
+
+    @abstractmethod
+    def seconds(self, rows: int, width: int) -> float:
+        """Guess the time of one gradient on one core, from the sizes alone, for planning work."""
+
+    def prepare(
+        self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
+    ) -> Self:
+        """Copy the solver with its data-dependent choices made, given rough hyperparameters."""
+        return self
+
+    @property
+    def free(self) -> Array:
+        """Numbers of the solver's own, on a unit scale, to optimize together with the hyperparameters."""
+        return np.empty(0)
+
+    def with_free(self, free: Array) -> Self:
+        """Copy the solver with other values of `free`."""
+        return self
+
+
+def log_normal(residual: Array, variance: Array) -> Array:
+    """Return the log density of N(0, variance) at `residual`, elementwise."""
+    return -0.5 * (residual**2 / variance + np.log(variance) + LOG_2PI)
