@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
+from bayesgp.solvers import threads
 
 CRITERIA = ("nle", "nlp_loo", "mse_loo")
 LOG_2PI = float(np.log(2 * np.pi))
@@ -26,6 +27,18 @@ class Gradient(NamedTuple):
     solver: Array | None = None
 
 
+class HeldOut(NamedTuple):
+    """A loss on rows that the GP was not given, with its derivatives."""
+
+    value: float
+    #: For the kernel and the training rows.
+    gradient: Gradient
+    #: For each held-out row's noise variance.
+    variance: Array
+    #: For each held-out row's residual.
+    residual: Array
+
+
 class Conditioned(ABC):
     """A zero-mean GP with Gaussian noise, given its training rows and hyperparameters.
 
@@ -36,6 +49,11 @@ class Conditioned(ABC):
     weights: Array
     #: The largest variance that had to be added to the diagonal.
     jitter: float = 0.0
+    #: The standard error of `nle`, where that is a stochastic estimate.
+    nle_se: float = 0.0
+
+    _kernel: Kernel
+    _X: Array
 
     @abstractmethod
     def nle(self) -> float:
@@ -95,6 +113,49 @@ class Conditioned(ABC):
         u = 2 * residual * variance / len(residual)
         return u, -u * residual
 
+    def solve(self, B: Array) -> Array:
+        """Return P B."""
+        return self.precision_blocks([np.arange(len(B))])[0] @ B
+
+    def pull_outer(self, left: Array, right: Array) -> Array:
+        """Return the kernel's gradient of the trace of leftᵀ K right."""
+
+        def work(rows: slice) -> list[Array]:
+            return [self._kernel.block(self._X[rows], self._X)[1](left[rows] @ right.T)]
+
+        return threads.total(work, threads.spans(len(left), 256))[0]
+
+    def held_out(self, X: Array, residual: Array, variance: Array, loss: str) -> HeldOut:
+        """Score other rows by `held_out_loss`, and differentiate the score."""
+        alpha, blocks = self.weights, threads.spans(len(X), max(2**20 // len(self._X), 16))
+        spread, gains = np.zeros(len(X)), None
+        if loss == "nlp":
+            cross = self._kernel.block(self._X, X)[0]
+            gains = self.solve(cross)
+            mean = alpha @ cross
+            spread = np.maximum(self._kernel.diagonal(X)[0] - np.einsum("ij,ij->j", cross, gains), 0.0)
+        else:
+            mean = np.concatenate(
+                threads.each(lambda r: self._kernel.block(X[r], self._X)[0] @ alpha, blocks)
+            )
+        value, d_error, d_variance = held_out_loss(loss, residual - mean, spread + variance)
+
+        def work(rows: slice) -> list[Array]:
+            cross, pullback = self._kernel.block(X[rows], self._X)
+            Q = np.outer(-d_error[rows], alpha)
+            if gains is not None:
+                Q -= 2 * (gains[:, rows] * d_variance[rows]).T
+            return [pullback(Q), -d_error[rows] @ cross]
+
+        direct, d_weights = threads.total(work, blocks)
+        adjoint = self.solve(d_weights[:, None])
+        left, right = -adjoint, alpha[:, None]
+        if gains is not None:
+            left, right = np.hstack([left, gains * d_variance]), np.hstack([right, gains])
+        kernel = direct + self.pull_outer(left, right) + self._kernel.diagonal(X)[1](d_variance)
+        gradient = Gradient(kernel, np.einsum("ij,ij->i", left, right), adjoint[:, 0])
+        return HeldOut(value, gradient, d_variance, d_error)
+
 
 class Solver(ABC):
     """A way to do a GP's linear algebra. Solvers are frozen dataclasses."""
@@ -143,3 +204,23 @@ class Solver(ABC):
 def log_normal(residual: Array, variance: Array) -> Array:
     """Return the log density of N(0, variance) at `residual`, elementwise."""
     return -0.5 * (residual**2 / variance + np.log(variance) + LOG_2PI)
+
+
+def held_out_loss(loss: str, error: Array, variance: Array) -> tuple[float, Array, Array]:
+    """Return the "mse" or the summed "nlp" of predictions, and its derivatives for both arguments."""
+    if loss == "mse":
+        return float(np.mean(error**2)), 2 * error / len(error), np.zeros(len(error))
+    slope = error / variance
+    return -float(log_normal(error, variance).sum()), slope, 0.5 * (1 / variance - slope**2)
+
+
+def check_choice(name: str, value: object, allowed: Sequence[str]) -> None:
+    """Refuse a solver's setting that is not one of the allowed strings."""
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{name} must be one of {list(allowed)}, not {value!r}.")
+
+
+def check_count(name: str, value: object, least: int, most: int) -> None:
+    """Refuse a solver's setting that is not a whole number in range."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= int(value) <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")

@@ -2,9 +2,14 @@
 
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers.base import Solver
+from bayesgp.solvers.cg import CG
 from bayesgp.solvers.exact import Exact
+from bayesgp.solvers.sparse import Sparse
 
-NAMED: dict[str, Solver] = {"exact": Exact()}
+NAMED: dict[str, Solver] = {"exact": Exact(), "sparse": Sparse(), "cg": CG()}
+
+#: ``solver="auto"`` is exact up to this many rows.
+AUTO_EXACT_ROWS = 5000
 
 
 def choose_solver(solver: str | Solver, kernel: Kernel, rows: int, width: int) -> Solver:
@@ -12,7 +17,7 @@ def choose_solver(solver: str | Solver, kernel: Kernel, rows: int, width: int) -
     if isinstance(solver, Solver):
         chosen = solver
     elif solver == "auto":
-        chosen = Exact()
+        chosen = NAMED["exact" if rows <= AUTO_EXACT_ROWS else "sparse"]
     elif solver in NAMED:
         chosen = NAMED[solver]
     else:

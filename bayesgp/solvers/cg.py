@@ -1,0 +1,137 @@
+"""The conjugate-gradient solver: the full kernel, touched only through products with it."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from bayesgp._types import Array
+from bayesgp.kernels.base import Kernel
+from bayesgp.solvers import products, selection, spatial
+from bayesgp.solvers.base import Conditioned, Solver, check_choice, check_count
+from bayesgp.solvers.iterated import Iterated
+
+PRODUCTS: dict[str, Callable[[Kernel, Array, float], products.Product]] = {
+    "dense": products.dense,
+    "lowrank": products.low_rank,
+    "sparse": spatial.thresholded,
+    "tree": spatial.hierarchical,
+}
+
+MAX_DENSE_ROWS = 200_000
+MAX_TREE_INPUTS = 4
+#: The preconditioner holds at most this many numbers, rank × rows.
+_MAX_ENTRIES = 100_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class CG(Solver):
+    """The full GP by preconditioned conjugate gradients. Its evidence is an estimate, and it has no LOO.
+
+    Parameters
+    ----------
+    product : {"dense", "lowrank", "sparse", "tree"}, default "dense"
+        How to multiply by the kernel matrix. "dense" is exact and O(n²), in blocks, for up to 200,000 rows.
+        "lowrank", an incomplete Cholesky factor, suits long lengthscales. "sparse" drops small entries, and
+        suits short ones and `Wendland` kernels. "tree", an H-matrix, suits any lengthscale in up to four
+        inputs. The last two need a kernel that falls with distance.
+    threshold : float, default 1e-8
+        The error allowed in an entry of the matrix, as a share of its diagonal. "dense" ignores it.
+    tolerance : float, default 1e-4
+        The relative residual at which the iteration stops.
+    max_iterations : int, default 1000
+        Reaching it is an error.
+    rank : int, optional
+        Of the pivoted-Cholesky preconditioner. More means fewer iterations and a smaller standard error. By
+        default a tenth of the rows, between 100 and 1,000, and at most 100 with the "sparse" product.
+    probes : int, default 16
+        Random vectors behind the evidence and its gradient, whose standard errors fall as 1/√probes.
+    variances : {"auto", "solve", "bound"}, default "auto"
+        "solve" finds each predictive variance by a solve of its own. "bound" conditions on the
+        preconditioner's summary of y and the 256 nearest rows, which is far quicker and errs only upwards.
+        "auto" solves for up to 2,000 training rows.
+    seed : int, default 0
+        Of the probes. They are the same at every evaluation.
+    points : ndarray, optional
+        The preconditioner's pivots, which `fit` fills in.
+    """
+
+    has_loo: ClassVar[bool] = False
+
+    product: str = "dense"
+    _: KW_ONLY
+    threshold: float = 1e-8
+    tolerance: float = 1e-4
+    max_iterations: int = 1000
+    rank: int | None = None
+    probes: int = 16
+    variances: str = "auto"
+    seed: int = 0
+    points: Array | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        check_choice("product", self.product, list(PRODUCTS))
+        check_choice("variances", self.variances, ("auto", "solve", "bound"))
+        check_count("max_iterations", self.max_iterations, 1, 100_000)
+        check_count("probes", self.probes, 2, 1000)
+        check_count("seed", self.seed, 0, 2**32 - 1)
+        if self.rank is not None:
+            check_count("rank", self.rank, 1, 10_000)
+        for name, value in (("threshold", self.threshold), ("tolerance", self.tolerance)):
+            if not isinstance(value, float | np.floating) or not 0 < value < 1:
+                raise ValueError(f"{name} must be a number between 0 and 1, exclusive, not {value!r}.")
+
+    def _rank(self, rows: int) -> int:
+        default = 100 if self.product == "sparse" else int(np.clip(rows // 10, 100, 1000))
+        return min(self.rank or max(min(default, _MAX_ENTRIES // rows), 1), rows)
+
+    def condition(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> Conditioned:
+        """Iterate. Before `prepare`, the preconditioner's pivots are random rows, the same at every call."""
+        points = self.points
+        if points is None:
+            points = selection.random_rows(X, self._rank(len(X)), np.random.default_rng(0))
+        product = PRODUCTS[self.product](kernel, X, self.threshold)
+        return Iterated(self, product, points, kernel, X, residual, variance)
+
+    def describe(self) -> str:
+        """Name the product."""
+        return f"conjugate gradients ({self.product} product, {self.probes} probes)"
+
+    def check(self, kernel: Kernel, rows: int, width: int) -> None:
+        """Refuse a product that does not suit the kernel or the size."""
+        if self.product in ("sparse", "tree") and not spatial.decays(kernel):
+            raise ValueError(
+                f"The {self.product!r} product needs a kernel that falls with distance (SE, Matern, "
+                f"RationalQuadratic, Wendland), not {kernel!r}. Use product='dense' or 'lowrank'."
+            )
+        used = {j for slot in kernel.slots() for j in slot.columns or range(width)}
+        if self.product == "tree" and len(used) > MAX_TREE_INPUTS:
+            raise ValueError(
+                f"The 'tree' product takes up to {MAX_TREE_INPUTS} inputs, not {len(used)}: beyond that "
+                "hardly any boxes are far apart. Use product='dense', or solver='sparse'."
+            )
+        if self.product == "dense" and rows > MAX_DENSE_ROWS:
+            raise ValueError(
+                f"The 'dense' product takes up to {MAX_DENSE_ROWS:,} rows; {rows:,} would need hours for each "
+                "solve. Use solver='sparse', or product='tree', 'sparse' or 'lowrank'."
+            )
+        if self._rank(rows) * rows > _MAX_ENTRIES:
+            raise ValueError(
+                f"A preconditioner of rank {self.rank:,} on {rows:,} rows needs too much memory. Use "
+                f"rank={_MAX_ENTRIES // rows} or less."
+            )
+
+    def seconds(self, rows: int, width: int) -> float:
+        """Guess the time of one gradient, at fifty iterations."""
+        entries = rows**2 / 2 if self.product == "dense" else rows * min(rows / 2, 1000)
+        recomputed = max(entries - products.MAX_STORED, 0.0) * (4e-9 + 5e-11 * width)
+        rank = self._rank(rows)
+        each = recomputed + (entries + rows * rank) * (5e-10 + 1e-10 * self.probes)
+        return 5e-3 + 50 * each + 1.5e-10 * rows * rank**2
+
+    def prepare(
+        self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
+    ) -> Self:
+        """Fix the preconditioner's pivots, so that the estimates are smooth in the hyperparameters."""
+        return replace(self, points=selection.pivoted_rows(kernel, X, self._rank(len(X)), rng))

@@ -1,0 +1,135 @@
+"""The sparse solver: k basis points stand in for n rows."""
+
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from bayesgp._types import Array
+from bayesgp.kernels.base import Kernel
+from bayesgp.solvers import selection
+from bayesgp.solvers.base import Conditioned, Solver, check_choice, check_count
+from bayesgp.solvers.projected import Projected
+
+MAX_SIZE = 10_000
+
+APPROXIMATIONS = {"vfe": "variational bound", "fitc": "FITC", "dtc": "DTC", "sor": "subset of regressors"}
+BASES = ("greedy", "pivoted", "random", "kmeans", "optimized", "given")
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse(Solver):
+    """A GP approximated through k basis points, in O(nk²) time and O(k²) memory beyond the data.
+
+    Parameters
+    ----------
+    size : int, optional
+        k, up to 10,000, and cut to the number of distinct rows. By default up to 3,000, fewer as the rows
+        grow so that the time stays level, and fewer if fewer already span the kernel.
+    approximation : {"vfe", "fitc", "dtc", "sor"}, default "vfe"
+        "vfe" is Titsias's variational bound, whose `nle` is never below the exact one. "dtc" predicts in the
+        same way but drops the bound's penalty on what the basis misses. "fitc" treats that as extra noise.
+        "sor", the subset of regressors, ignores it, so its variances shrink away from the basis.
+    basis : {"greedy", "pivoted", "random", "kmeans", "optimized", "given"}, default "greedy"
+        Rows by forward selection on the squared error, by pivoted Cholesky, or at random; k-means centers;
+        locations optimized together with the hyperparameters; or `points` as they are.
+    points : ndarray of shape (k, inputs), optional
+        The basis, which `fit` fills in. Pass it only with ``basis="given"``, in the units that the kernel
+        sees: those of X in `Marginal`, and standardized ones in `gp_model`.
+    scale : ndarray, optional
+        Filled in by `fit`: the unit, per column, in which optimized locations move.
+    """
+
+    size: int | None = None
+    _: KW_ONLY
+    approximation: str = "vfe"
+    basis: str = "greedy"
+    points: Array | None = field(default=None, repr=False)
+    scale: Array | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.size is not None:
+            check_count("size", self.size, 1, MAX_SIZE)
+        check_choice("approximation", self.approximation, list(APPROXIMATIONS))
+        check_choice("basis", self.basis, BASES)
+        if self.points is not None:
+            points = np.array(self.points, dtype=float, ndmin=1)
+            if points.ndim > 2 or not 0 < len(points) <= MAX_SIZE or not np.isfinite(points).all():
+                raise ValueError(f"points must be a matrix of finite numbers, with 1 to {MAX_SIZE:,} rows.")
+            object.__setattr__(self, "points", points.reshape(len(points), -1))
+        elif self.basis == "given":
+            raise ValueError("basis='given' needs points=, an array with one row per basis point.")
+
+    def count(self, rows: int) -> int:
+        """Return the number of basis points for this many rows; before `prepare`, the most there can be."""
+        if self.points is not None:
+            return len(self.points)
+        if self.size is not None:
+            return min(self.size, rows)
+        if self.basis == "optimized":
+            return min(256, rows)
+        return min(int(np.clip(round(np.sqrt(3.6e11 / rows), -2), 500, 3000)), rows)
+
+    def condition(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> Conditioned:
+        """Sweep the rows once. Before `prepare`, the basis is random rows, the same at every call."""
+        points = self.points
+        if points is None:
+            points = selection.random_rows(X, self.count(len(X)), np.random.default_rng(0))
+        return Projected(kernel, X, residual, variance, points, self.approximation, self.scale)
+
+    def describe(self) -> str:
+        """Name the approximation and the basis."""
+        size = self.size if self.points is None else len(self.points)
+        count = "" if size is None else f"{size:,} "
+        return f"sparse ({APPROXIMATIONS[self.approximation]}, {count}{self.basis} basis points)"
+
+    def check(self, kernel: Kernel, rows: int, width: int) -> None:
+        """Refuse points of the wrong width."""
+        if self.points is not None and self.points.shape[1] != width:
+            raise ValueError(
+                f"The basis points have {self.points.shape[1]} columns and the encoded inputs {width}. Give "
+                "points of that width, or leave them out and have them chosen."
+            )
+
+    def seconds(self, rows: int, width: int) -> float:
+        """Guess the time of one gradient."""
+        k = self.count(rows)
+        return 1e-3 + rows * k * (1.2e-8 + 2e-10 * width + 1e-10 * k) + 1.5e-10 * k**3
+
+    def prepare(
+        self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
+    ) -> Self:
+        """Choose the basis, afresh unless it was given."""
+        if self.basis == "given":
+            return self
+        size = replace(self, points=None).count(len(X))
+        if self.basis == "random" or size == len(X):
+            points = selection.random_rows(X, size, rng)
+        elif self.basis == "kmeans":
+            points = selection.cluster_centers(kernel, X, size, rng)
+        elif self.basis == "pivoted":
+            points = selection.pivoted_rows(kernel, X, size, rng)
+        else:
+            points = selection.greedy_rows(kernel, X, residual, variance, size, rng)
+        # Selection stops once the kernel is spanned. Spare points allow for shorter lengthscales later.
+        wanted = size if self.size is not None else min(size, 2 * len(points) + 50)
+        if len(points) < wanted:
+            points = selection.distinct(np.vstack([points, selection.random_rows(X, wanted, rng)]), wanted)
+        scale = None
+        if self.basis == "optimized":
+            spread = np.where(X.std(axis=0) > 0, X.std(axis=0), 1.0)
+            scale = np.minimum(selection.input_scales(kernel, X), 3 * spread)
+        return replace(self, points=points, scale=scale)
+
+    @property
+    def free(self) -> Array:
+        """The locations, if they are to be optimized."""
+        return (
+            np.empty(0) if self.points is None or self.scale is None else (self.points / self.scale).ravel()
+        )
+
+    def with_free(self, free: Array) -> Self:
+        """Copy the solver with the locations moved."""
+        if self.scale is None:
+            return self
+        return replace(self, points=free.reshape(-1, len(self.scale)) * self.scale)
