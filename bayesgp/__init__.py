@@ -1,1 +1,48 @@
-"""Gaussian-process regression for PyMC."""
+"""Gaussian-process regression for PyMC: write the model once, fit it every way, compare the fits fairly."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
+
+if _TYPE_CHECKING:
+    from bayesgp import kernels as kernels
+    from bayesgp import solvers as solvers
+    from bayesgp.assessment.comparison import compare as compare
+    from bayesgp.assessment.cross_validation import loo as loo
+    from bayesgp.inference.fitting import fit as fit
+    from bayesgp.inference.result import Fit as Fit
+    from bayesgp.model import priors as priors
+    from bayesgp.model.assembly import criteria as criteria
+    from bayesgp.model.gp_model import gp_model as gp_model
+    from bayesgp.model.marginal import Marginal as Marginal
+
+__version__ = "0.1.0"
+
+# Names load on first use: PyMC takes seconds to import, which `bayesgp --help` and workers should not pay.
+_MODULES = {
+    "kernels": "kernels",
+    "priors": "model.priors",
+    "solvers": "solvers",
+}
+_OBJECTS = {
+    "Fit": "inference.result",
+    "Marginal": "model.marginal",
+    "compare": "assessment.comparison",
+    "criteria": "model.assembly",
+    "fit": "inference.fitting",
+    "gp_model": "model.gp_model",
+    "loo": "assessment.cross_validation",
+}
+__all__ = sorted(_MODULES | _OBJECTS)
+
+
+def __getattr__(name: str) -> _Any:
+    if name in _MODULES:
+        return _import_module(f"bayesgp.{_MODULES[name]}")
+    if name in _OBJECTS:
+        return getattr(_import_module(f"bayesgp.{_OBJECTS[name]}"), name)
+    raise AttributeError(f"module 'bayesgp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

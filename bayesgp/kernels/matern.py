@@ -73,7 +73,7 @@ def _gamma_mixture(a: Array, nu: float) -> Array:
     apart = flat > 0
     step = min(0.22, 0.4 / np.sqrt(nu))
     smallest = flat[apart].min(initial=1.0)
-    lowest = max(np.log(nu) - 36 / nu - 9 / np.sqrt(nu), min(np.log(smallest), np.log(nu)) - 4 - 9 / nu**0.5)
+    lowest = max(np.log(nu) - 36 / nu - 9 / np.sqrt(nu), min(np.log(smallest), np.log(nu)) - 6)
     log_t = np.arange(np.log(nu + 9 * np.sqrt(nu) + 36), lowest - step, -step)
     rate = np.exp(-log_t)
     weight = step * np.exp(nu * log_t - 1 / rate - gammaln(nu))

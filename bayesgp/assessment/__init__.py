@@ -1,0 +1,1 @@
+"""Leave-one-out estimates, comparison, predictive checks and diagnosis."""

@@ -1,0 +1,232 @@
+"""`loo`: leave-one-out estimates that account for the fitting of the hyperparameters."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+from arviz_stats.utils import ELPDData, ELPDDataLOO
+from scipy.special import logsumexp
+
+from bayesgp._checks import check_count
+from bayesgp._text import counted, listing
+from bayesgp._types import Array, Index
+from bayesgp.assessment.held_out import Refit, Scores, score_units
+from bayesgp.data.tables import as_column
+from bayesgp.inference.importance import good_k, smooth
+from bayesgp.inference.inference_data import by_row
+from bayesgp.inference.result import Fit
+from bayesgp.inference.running import Run, blas_threads
+
+ONE_FOLD_PER_ROW = 150
+DEFAULT_FOLDS = 10
+
+
+class Assessment(NamedTuple):
+    """Pointwise results, one per row or group."""
+
+    elpd: Array
+    plugin: Array
+    how: str
+    #: For draws: NaN where a refit has replaced the importance-sampling estimate.
+    pareto_k: Array | None = None
+    #: For a cross-fit by rows.
+    scores: Scores | None = None
+
+
+def loo(
+    fit: Fit,
+    groups: Any = None,
+    *,
+    folds: int | None = None,
+    refit: bool = False,
+    progressbar: bool = True,
+    cores: int | None = None,
+) -> ELPDData:
+    """Estimate the expected log predictive density of new data by leaving rows out.
+
+    A held-out row informs neither the function nor the hyperparameters. Draws are reweighted by
+    Pareto-smoothed importance sampling (PSIS). A point fit is cross-fitted: the whole procedure is repeated
+    from cold starts without each fold, and the fold's rows are then scored given all other rows.
+
+    Parameters
+    ----------
+    fit : Fit
+    groups : array_like of shape (rows,), optional
+        A label for each row. Rows with one label are left out together and scored jointly.
+    folds : int, optional
+        For a point fit. Default: one per row (or group) up to 150 rows, else 10.
+    refit : bool, default False
+        For draws: fit again without each row whose Pareto k is too high.
+    progressbar, cores
+        As for `fit`.
+
+    Returns
+    -------
+    arviz ELPDData
+        ``elpd_i`` holds the pointwise values. ``p`` is the optimism: how much higher the plug-in value is,
+        whose hyperparameters have seen every row.
+    """
+    units, labels = find_units(fit, groups)
+    result = assess(fit, units, folds, refit, Run.checked(fit.seed, cores, "loo" if progressbar else None))
+    warn_pareto(fit, result, labels, "")
+    draws = int(np.prod(fit._estimate.u.shape[:2]))
+
+    def labelled(values: Array, name: str) -> xr.DataArray:
+        if groups is None:
+            return by_row(name, values.copy(), fit._process.data)[name]
+        return xr.DataArray(values.copy(), dims="group", coords={"group": np.asarray(labels)}, name=name)
+
+    return ELPDDataLOO(
+        elpd=float(result.elpd.sum()),
+        se=standard_error(result.elpd),
+        p=float((result.plugin - result.elpd).sum()),
+        n_samples=draws,
+        n_data_points=len(units),
+        scale="log",
+        warning=bool(unreliable(fit, result).any()),
+        good_k=None if fit._is_point else good_k(draws),
+        elpd_i=labelled(result.elpd, "elpd_i"),
+        # As in ArviZ's own refits, a row that no longer rests on importance sampling has k = 0.
+        pareto_k=None
+        if result.pareto_k is None
+        else labelled(np.where(np.isnan(result.pareto_k), 0.0, result.pareto_k), "pareto_k"),
+    )
+
+
+def standard_error(pointwise: Array) -> float:
+    """Return the standard error of a sum, as ArviZ does."""
+    return float(np.sqrt(len(pointwise) * pointwise.var(ddof=1))) if len(pointwise) > 1 else np.nan
+
+
+def require_fit(fit: Any) -> None:
+    """Refuse anything but a `Fit`."""
+    if not isinstance(fit, Fit):
+        raise TypeError(f"Expected a Fit from bg.fit, not {type(fit).__name__}.")
+
+
+def find_units(fit: Fit, groups: Any) -> tuple[list[Index], pd.Index]:
+    """Return the rows of each unit that is left out, and the units' labels."""
+    require_fit(fit)
+    rows = fit._process.data.labels
+    if groups is None:
+        return list(np.arange(len(rows))[:, None]), rows
+    # Rows without labels of their own can only be paired by position.
+    table = (
+        None if rows.equals(pd.RangeIndex(len(rows))) and not _is_shuffled(groups, rows) else rows.to_series()
+    )
+    codes, labels = pd.factorize(as_column(groups, "groups", table, rows))
+    if (codes < 0).any():
+        raise ValueError(f"groups is missing in rows {listing(rows[codes < 0])}. Give every row a group.")
+    if len(rows) - np.bincount(codes).max() < 2:
+        raise ValueError("Leaving out the largest group leaves fewer than 2 rows to fit. Use more groups.")
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.cumsum(np.bincount(codes))[:-1]), pd.Index(labels)
+
+
+def _is_shuffled(groups: Any, rows: pd.Index) -> bool:
+    return isinstance(groups, pd.Series) and groups.index.sort_values().equals(rows)
+
+
+def assess(fit: Fit, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
+    """Do the work of `loo`, or recall it."""
+    solver = fit._process.solver
+    if not solver.has_loo:
+        raise ValueError(
+            f"The solver ({solver.describe()}) has no leave-one-out terms. Score on held-out rows with "
+            "bg.compare(fits, validation=(X, y)), or fit with solver='sparse'."
+        )
+    if folds is not None:
+        check_count("folds", folds, least=2)
+    rows = len(fit._process.data.y)
+    folds = min(folds or (rows if rows <= ONE_FOLD_PER_ROW else DEFAULT_FOLDS), len(units))
+    grouping = None if len(units) == rows else tuple(tuple(unit.tolist()) for unit in units)
+    key = (grouping, folds if fit._is_point else refit)
+    if key not in fit._loo_cache:
+        if fit._is_point:
+            fit._loo_cache[key] = _cross_fit(fit, units, folds, run)
+        elif refit:
+            fit._loo_cache[key] = _refit_unreliable(fit, units, assess(fit, units, None, False, run), run)
+        else:
+            fit._loo_cache[key] = _importance_sample(fit, units)
+    return fit._loo_cache[key]
+
+
+def _refitter(fit: Fit) -> Refit:
+    return Refit(fit._problem, fit.method, fit._options, fit.seed)
+
+
+def _cross_fit(fit: Fit, units: list[Index], folds: int, run: Run) -> Assessment:
+    # The same folds for every fit, so that the differences between fits are paired.
+    parts = np.array_split(np.random.default_rng(0).permutation(len(units)), folds)
+    evaluations = 1.5 * sum(optimum.evaluations for optimum in fit._estimate.optima)
+    seconds = evaluations * fit._estimate.problem.seconds
+    results = run.map(_refitter(fit), [[units[i] for i in part] for part in parts], seconds)
+    order = np.argsort(np.concatenate(parts))
+    joined = [np.concatenate(part) for part in zip(*results, strict=True)]
+    scores = Scores(*(part[order] for part in joined)) if len(units) == len(fit._process.data.y) else None
+    plugin = _log_likelihood(fit, units)[0, 0]
+    return Assessment(joined[0][order], plugin, f"cross-fit, {folds} folds", scores=scores)
+
+
+def _log_likelihood(fit: Fit, units: list[Index]) -> Array:
+    """Return log p(unit | other rows, θ) by chain, draw and unit."""
+    if len(units) == len(fit._process.data.y):
+        return fit._log_likelihood
+    with blas_threads(fit._estimate.problem.seconds):
+        return np.array(
+            [[score_units(fit._process, t, units).log_density for t in chain] for chain in fit._theta]
+        )
+
+
+def loo_weights(fit: Fit, log_likelihood: Array) -> tuple[Array, Array]:
+    """Return PSIS log weights, by unit and draw, and Pareto k."""
+    chains, draws, units = log_likelihood.shape
+    efficiency = 1.0
+    if chains > 1:
+        ess = array_stats.ess(np.moveaxis(fit._estimate.u, -1, 0), method="mean")
+        efficiency = float(np.nan_to_num(ess.mean(), nan=chains)) / (chains * draws)
+    log_weights, pareto_k = smooth(-log_likelihood.reshape(-1, units).T, efficiency)
+    # Where the hyperparameters do not matter to a row, there is no tail to fit and nothing to correct.
+    flat = np.ptp(log_likelihood, axis=(0, 1)) < 1e-9
+    log_weights[flat] = -np.log(chains * draws)
+    return log_weights, np.where(flat, 0.0, np.where(np.isnan(pareto_k), np.inf, pareto_k))
+
+
+def _importance_sample(fit: Fit, units: list[Index]) -> Assessment:
+    log_likelihood = _log_likelihood(fit, units)
+    log_weights, pareto_k = loo_weights(fit, log_likelihood)
+    flat = log_likelihood.reshape(-1, len(units)).T
+    plugin = logsumexp(flat, axis=1) - np.log(flat.shape[1])
+    return Assessment(logsumexp(flat + log_weights, axis=1), plugin, "PSIS", pareto_k)
+
+
+def unreliable(fit: Fit, result: Assessment) -> np.ndarray:
+    """Mark the units whose Pareto k is too high."""
+    if result.pareto_k is None:
+        return np.zeros(len(result.elpd), dtype=bool)
+    return result.pareto_k > good_k(int(np.prod(fit._estimate.u.shape[:2])))
+
+
+def _refit_unreliable(fit: Fit, units: list[Index], result: Assessment, run: Run) -> Assessment:
+    bad = unreliable(fit, result)
+    if not bad.any() or result.pareto_k is None:
+        return result
+    seconds = 8 * np.prod(fit._estimate.u.shape[:2]) * fit._estimate.problem.seconds
+    refits = run.map(_refitter(fit), [[units[i]] for i in np.flatnonzero(bad)], seconds)
+    elpd = result.elpd.copy()
+    elpd[bad] = [scores.log_density[0] for scores in refits]
+    how = f"PSIS, {counted(int(bad.sum()), 'refit')}"
+    return Assessment(elpd, result.plugin, how, np.where(bad, np.nan, result.pareto_k))
+
+
+def warn_pareto(fit: Fit, result: Assessment, labels: pd.Index, prefix: str) -> None:
+    """Warn about the units for which importance sampling failed."""
+    if (bad := unreliable(fit, result)).any():
+        warnings.warn(
+            f"{prefix}Pareto k is too high for {bad.sum()} of {len(bad)} ({listing(labels[bad])}), so elpd is "
+            "probably too optimistic. Pass refit=True to fit again without each of them.",
+            stacklevel=3,
+        )

@@ -1,0 +1,182 @@
+"""From a table's columns to a matrix of floats, the same way at fitting and at prediction."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesgp._text import counted, listing
+from bayesgp._types import Array, Index
+from bayesgp.data.tables import as_frame, as_numbers, incomplete, require_finite
+
+MAX_COLUMNS = 5_000
+MAX_CATEGORIES = 500
+_DAY = pd.Timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one input is encoded."""
+
+    name: str
+    #: "number", "date" (days since 1970), "duration" (days), "category" (one-hot) or "ignored".
+    kind: str
+    levels: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        """The number of matrix columns it becomes."""
+        return {"category": len(self.levels), "ignored": 0}.get(self.kind, 1)
+
+    def encode(self, cells: pd.Series, remedy: str) -> Array:
+        """Return the input's matrix columns; `remedy` ends the error for missing cells."""
+        label = f"Column {self.name!r}"
+        if self.kind == "category":
+            require_finite(np.where(incomplete(cells), np.nan, 0.0), label, cells.index, remedy)
+            text = _as_text(cells)
+            codes = pd.Index(self.levels).get_indexer(text)
+            if (codes < 0).any():
+                raise ValueError(
+                    f"{label} has the unseen category {listing(text[codes < 0].unique())}. The model knows "
+                    f"{listing(self.levels, 10)}. Drop those rows, or fit on data that has the category."
+                )
+            return np.eye(self.width)[codes]
+        if self.kind in ("date", "duration"):
+            if cells.dtype.kind in "biuf":
+                raise ValueError(
+                    f"{label} held {self.kind}s at fitting, and now holds numbers. Give {self.kind}s."
+                )
+            if self.kind == "date":
+                cells = pd.to_datetime(cells, utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
+            cells = pd.to_timedelta(cells) / _DAY
+        return require_finite(as_numbers(cells, label), label, cells.index, remedy)[:, None]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The encoding of a whole table."""
+
+    columns: tuple[Column, ...]
+    #: Whether the training table had column names of its own.
+    named: bool
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame, named: bool) -> Self:
+        """Choose an encoding for each column."""
+        _check_width(frame.shape[1])
+        encoder = cls(tuple(_learn(str(name), cells) for name, cells in frame.items()), named)
+        _check_width(len(encoder.owner))
+        return encoder
+
+    def ignoring(self, names: list[str]) -> Self:
+        """Copy the encoder, leaving these inputs out of the matrix."""
+        return replace(
+            self, columns=tuple(Column(c.name, "ignored") if c.name in names else c for c in self.columns)
+        )
+
+    @cached_property
+    def inputs(self) -> tuple[Column, ...]:
+        """The columns that the model uses."""
+        return tuple(column for column in self.columns if column.width)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The names of `inputs`."""
+        return [column.name for column in self.inputs]
+
+    @cached_property
+    def owner(self) -> Index:
+        """For each matrix column, the position of its input."""
+        return np.repeat(np.arange(len(self.inputs)), [column.width for column in self.inputs])
+
+    def positions(self) -> dict[int | str, list[int]]:
+        """Map each of the table's columns, by name and by position, to its place among `inputs`."""
+        place = {name: [position] for position, name in enumerate(self.names)}
+        return {key: place.get(c.name, []) for i, c in enumerate(self.columns) for key in (c.name, i)}
+
+    def encode(self, frame: pd.DataFrame, remedy: str = "Drop or fill those rows.") -> Array:
+        """Encode a frame that has the training columns."""
+        return np.ascontiguousarray(np.hstack([c.encode(frame[c.name], remedy) for c in self.inputs]))
+
+    def decode(self, matrix: Array) -> pd.DataFrame:
+        """Turn a matrix back into a table of the inputs."""
+        table: dict[str, Any] = {}
+        for position, column in enumerate(self.inputs):
+            part = matrix[:, self.owner == position]
+            if column.kind == "category":
+                table[column.name] = pd.Categorical.from_codes(part.argmax(axis=1), list(column.levels))
+            elif column.kind == "number":
+                table[column.name] = part[:, 0]
+            else:
+                elapsed = pd.to_timedelta(np.round(part[:, 0] * 86_400_000), unit="ms")
+                table[column.name] = elapsed + np.datetime64(0, "ms") if column.kind == "date" else elapsed
+        return pd.DataFrame(table)
+
+    def match(self, X: Any) -> pd.DataFrame:
+        """Find the training columns in new data: by name where both have names, else by position."""
+        frame, named = as_frame(X)
+        expected = [column.name for column in self.columns]
+        if named and (self.named or set(self.names) <= set(frame.columns)):
+            missing = [name for name in self.names if name not in frame.columns]
+            if missing:
+                raise ValueError(
+                    f"X lacks the column {listing(missing)}. It has {listing(frame.columns, 10)}."
+                )
+            return frame
+        if frame.shape[1] != len(expected):
+            raise ValueError(
+                f"X has {counted(frame.shape[1], 'column')}, but the model was fitted on {len(expected)} "
+                f"({listing(expected, 10)}). Give an array of shape (rows, {len(expected)})."
+            )
+        return frame.set_axis(expected, axis=1)
+
+
+def _check_width(width: int) -> None:
+    if width == 0:
+        raise ValueError("X has no columns. Give at least one input.")
+    if width > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {width:,} columns, counting one per category; the limit is {MAX_COLUMNS:,}. "
+            "Select inputs, or reduce them by PCA."
+        )
+
+
+def _as_text(cells: pd.Series) -> pd.Series:
+    # A level that was 1 must still match after a missing cell has turned its column into floats.
+    return cells.astype(object).map(lambda v: str(int(v) if isinstance(v, float) and v.is_integer() else v))
+
+
+def _learn(name: str, cells: pd.Series) -> Column:
+    declared = isinstance(cells.dtype, pd.CategoricalDtype)
+    if cells.dtype.kind in "biufc" and not declared:
+        return Column(name, "number")
+    cells = cells.dropna()
+    content = pd.api.types.infer_dtype(cells)
+    if content in ("datetime64", "datetime", "date"):
+        return Column(name, "date")
+    if content in ("timedelta64", "timedelta"):
+        return Column(name, "duration")
+    declare = f"If they really are categories, say so with X[{name!r}].astype('category')."
+    if not declared:
+        numeric = pd.to_numeric(cells.astype(object), errors="coerce").notna().to_numpy()
+        if numeric.all():
+            return Column(name, "number")
+        if numeric.mean() >= 0.5 or cells[numeric].nunique() > 10:
+            raise ValueError(
+                f"Column {name!r} holds numbers, but also {listing(cells[~numeric].unique(), 3)} in rows "
+                f"{listing(cells.index[~numeric])}. Correct those cells, or make them missing. {declare}"
+            )
+    levels = tuple(sorted(_as_text(pd.Series(cells.unique())).unique()))
+    if len(levels) > MAX_CATEGORIES:
+        raise ValueError(
+            f"Column {name!r} has {len(levels):,} distinct values; the limit for categories is "
+            f"{MAX_CATEGORIES}. Drop it if it is an identifier, convert it if it holds dates, or merge categories."
+        )
+    if not declared and (len(levels) > 100 or len(levels) > max(len(cells) / 2, 9)):
+        raise ValueError(
+            f"Column {name!r} has {len(levels):,} distinct texts in {len(cells):,} rows, such as "
+            f"{levels[0]!r}. Drop it if it is an identifier, or convert it if it holds dates. {declare}"
+        )
+    return Column(name, "category", levels)

@@ -1,0 +1,89 @@
+"""A checked training set, and its scales."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesgp._text import counted
+from bayesgp._types import Array, Index
+from bayesgp.data.encoding import Encoder
+from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, require_finite
+
+
+class Scales(NamedTuple):
+    """The location and spread of the data."""
+
+    #: Per matrix column.
+    x_center: Array
+    #: Per input. A category's is 1, which puts its levels as far apart as two random standardized values.
+    x_scale: Array
+    y_center: float
+    y_scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Encoded inputs and targets in the user's units, with the user's names."""
+
+    X: Array
+    y: Array
+    encoder: Encoder
+    labels: pd.Index
+    target: str
+
+    def select(self, rows: Index) -> Self:
+        """Keep some rows."""
+        return replace(self, X=self.X[rows], y=self.y[rows], labels=self.labels[rows])
+
+    def constant_inputs(self) -> list[str]:
+        """Name the inputs that have one value only."""
+        varying = set(self.encoder.owner[~is_constant(self.X)])
+        return [name for position, name in enumerate(self.encoder.names) if position not in varying]
+
+    def without(self, names: list[str]) -> Self:
+        """Leave some inputs out."""
+        kept = [self.encoder.names[position] not in names for position in self.encoder.owner]
+        return replace(self, X=np.ascontiguousarray(self.X[:, kept]), encoder=self.encoder.ignoring(names))
+
+    def scales(self, fallback: Scales | None = None) -> Scales:
+        """Measure the data; what is constant takes its scale from `fallback`, or 1."""
+        first = np.unique(self.encoder.owner, return_index=True)[1]
+        X = self.X[:, first]
+        x_scale = np.where(is_constant(X), fallback.x_scale if fallback else 1.0, X.std(axis=0))
+        x_scale[[column.kind == "category" for column in self.encoder.inputs]] = 1.0
+        y_scale = (fallback.y_scale if fallback else 1.0) if is_constant(self.y) else self.y.std()
+        return Scales(self.X.mean(axis=0), x_scale, float(self.y.mean()), float(y_scale))
+
+
+def is_constant(values: Array) -> Any:
+    """Whether each column varies by no more than rounding."""
+    return np.ptp(values, axis=0) <= 4 * np.finfo(float).eps * np.abs(values).max(axis=0)
+
+
+def read_training(X: Any, y: Any, *, dropna: bool = False, remedy: str) -> tuple[Training, Index]:
+    """Check and encode a user's data, and return it with the positions of the rows that were kept."""
+    frame, named = as_frame(X)
+    column = as_column(y, "y", X, frame.index)
+    kept = np.arange(len(frame))
+    if dropna:
+        kept = np.flatnonzero(
+            ~np.any([incomplete(column), *(incomplete(c) for _, c in frame.items())], axis=0)
+        )
+        frame, column = frame.iloc[kept], column.iloc[kept]
+    if len(frame) < 2:
+        found = counted(len(frame), "complete row" if dropna else "row")
+        raise ValueError(f"The data has {found}. A Gaussian process needs at least 2 rows.")
+    values = require_finite(as_numbers(column, "y"), "y", frame.index, remedy)
+    encoder = Encoder.learn(frame, named)
+    target = "y" if column.name is None else str(column.name)
+    return Training(encoder.encode(frame, remedy), values.copy(), encoder, frame.index, target), kept
+
+
+def require_varying(y: Array) -> None:
+    """Refuse a target with nothing to explain."""
+    if is_constant(y):
+        raise ValueError(
+            f"y is constant (every row is {y[0]:g}), so there is nothing to fit. Check the target."
+        )

@@ -1,0 +1,1 @@
+"""The treatments of the hyperparameters, and the `Fit` that they return."""

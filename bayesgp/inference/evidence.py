@@ -1,0 +1,19 @@
+"""Point fits on the evidence: type-II maximum likelihood and MAP."""
+
+from bayesgp.inference.estimate import Estimate, point_estimate
+from bayesgp.inference.objective import Objective
+from bayesgp.inference.running import Run
+from bayesgp.inference.staging import optimize
+from bayesgp.model.problem import Problem
+
+
+def fit_ml(problem: Problem, run: Run, *, starts: int | None = None) -> Estimate:
+    """Maximize the evidence, ignoring the priors."""
+    problem, optima = optimize(Objective(problem), starts, run)
+    return point_estimate(problem, optima[0].u, optima, uses_prior=False)
+
+
+def fit_map(problem: Problem, run: Run, *, starts: int | None = None, jacobian: bool = True) -> Estimate:
+    """Find the posterior mode of the unconstrained parameters or, without the Jacobian, the declared ones."""
+    problem, optima = optimize(Objective(problem, penalized=True, jacobian=jacobian), starts, run)
+    return point_estimate(problem, optima[0].u, optima, uses_prior=True)

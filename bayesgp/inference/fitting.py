@@ -1,0 +1,72 @@
+"""`fit`: one way to fit a model by any method."""
+
+import warnings
+from typing import Any
+
+import pymc as pm
+
+from bayesgp.inference.convergence import convergence_findings
+from bayesgp.inference.methods import check_method, estimate
+from bayesgp.inference.result import Fit
+from bayesgp.inference.running import Run
+from bayesgp.model.reading import read_model
+
+
+def fit(
+    model: pm.Model,
+    method: str = "nuts",
+    *,
+    seed: int | None = None,
+    progressbar: bool = True,
+    starts: int | None = None,
+    cores: int | None = None,
+    **options: Any,
+) -> Fit:
+    """Fit a GP's hyperparameters. The model is left as it is.
+
+    Parameters
+    ----------
+    model : pymc.Model
+        From `gp_model`, or your own with one `Marginal` or `pm.gp.Marginal` likelihood.
+    method : str, default "nuts"
+        - "nuts": draw from the posterior.
+        - "laplace": draw from an approximation at the mode, corrected by importance sampling.
+        - "map": the posterior mode of the unconstrained parameters.
+        - "ml": maximize the evidence (type-II maximum likelihood), ignoring the priors.
+        - "loo-nlp", "loo-mse": optimize a leave-one-out criterion.
+        - "mixed": "ml", then a leave-one-out criterion moves 1/lengthscale² by up to a factor of 2.
+        - "validation": optimize the error on a held-out fraction of the rows.
+    seed : int, optional
+        The same seed gives the same result.
+    progressbar : bool, default True
+    starts : int, optional
+        How many starts the optimizer makes; 4 by default. "nuts" and "laplace" use them to find the mode.
+    cores : int, optional
+        The most processor cores to use. Default: all.
+    **options
+        - "nuts": ``draws=1000``, ``chains=4``, ``tune`` (chosen from the posterior's shape) and
+          ``target_accept``.
+        - "laplace": ``draws=1000``.
+        - "map": ``jacobian=True``. False gives the mode that ``pm.find_MAP`` finds.
+        - "loo-nlp", "loo-mse": ``regularize=False``. True adds the prior as a penalty.
+        - "mixed": ``criterion="nlp_loo"`` or ``"mse_loo"``.
+
+    Returns
+    -------
+    Fit
+
+    Warns
+    -----
+    UserWarning
+        If the sampler or optimizer failed in a way that makes the result unreliable. `diagnose` looks further.
+    """
+    options = options if starts is None else options | {"starts": starts}
+    check_method(method, options)
+    run = Run.checked(seed, cores, method if progressbar else None)
+    problem = read_model(model)
+    result = Fit(
+        model, method, options, run.seed, problem.process.solver, estimate(problem, method, options, run)
+    )
+    for finding in convergence_findings(result):
+        warnings.warn(str(finding), stacklevel=2)
+    return result

@@ -1,0 +1,72 @@
+"""A fit as ArviZ groups."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesgp import __version__
+from bayesgp._types import Array
+from bayesgp.data.training import Training
+from bayesgp.inference.estimate import Estimate, Terms
+from bayesgp.inference.prediction import row_coordinate
+from bayesgp.solvers.base import log_normal
+
+SAMPLE = ("chain", "draw")
+
+
+def named_draws(model: Any, estimate: Estimate, u: Array) -> xr.Dataset:
+    """Return the model's variables at each u, by chain and draw."""
+    problem = estimate.problem
+    structure = problem.prior.structure
+    reports = [problem.prior.report(point) for chain in u for point in chain]
+    variables, coords = {}, {"chain": np.arange(u.shape[0]), "draw": np.arange(u.shape[1])}
+    for name in structure.reported:
+        # Left out: standardized twins, and variables that only the ignored prior could inform.
+        if (problem.relative and name.endswith("_raw")) or not (
+            estimate.uses_prior or name in structure.informed
+        ):
+            continue
+        values = np.array([report[name] for report in reports])
+        given = model.named_vars_to_dims.get(name) or [None] * (values.ndim - 1)
+        dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(given)]
+        for dim, size in zip(dims, values.shape[1:], strict=True):
+            labels = model.coords.get(dim)
+            coords[dim] = np.arange(size) if labels is None else np.asarray(labels)
+        variables[name] = ((*SAMPLE, *dims), values.reshape(u.shape[:2] + values.shape[1:]))
+    return xr.Dataset(variables, coords=coords)
+
+
+def by_row(name: str, values: Array, data: Training) -> xr.Dataset:
+    """Label one value per training row, by chain and draw if it has those axes."""
+    # ArviZ aligns on this coordinate, so it must be unique.
+    coords = {"row": row_coordinate(data.labels) if data.labels.is_unique else np.arange(len(data.y))}
+    coords |= {dim: np.arange(size) for dim, size in zip(SAMPLE, values.shape[:-1], strict=False)}
+    return xr.Dataset({name: ((*SAMPLE[: values.ndim - 1], "row"), values)}, coords=coords)
+
+
+def leave_one_out_groups(name: str, data: Training, terms: Terms, seed: int) -> dict[str, xr.Dataset]:
+    """Return the pointwise log likelihood and replicates, both from p(yᵢ | y₋ᵢ, θ)."""
+    z = np.random.default_rng([seed, 6]).normal(size=terms.residual.shape)
+    return {
+        "log_likelihood": by_row(name, log_normal(terms.residual, terms.variance), data),
+        "posterior_predictive": by_row(name, data.y - terms.residual + np.sqrt(terms.variance) * z, data),
+    }
+
+
+def build_tree(model: Any, estimate: Estimate, posterior: xr.Dataset, terms: Terms, seed: int) -> xr.DataTree:
+    """Assemble the groups."""
+    process, name = estimate.problem.process, model.observed_RVs[0].name
+    groups = {
+        "posterior": posterior.copy(deep=True),
+        "observed_data": by_row(name, process.data.y.copy(), process.data),
+    }
+    if estimate.sample_stats:
+        stats = {key: (SAMPLE, values) for key, values in estimate.sample_stats.items()}
+        groups["sample_stats"] = xr.Dataset(stats, coords={dim: posterior[dim] for dim in SAMPLE})
+    # A point fit's terms have seen the rows that they score; with them, ArviZ would report a flattering elpd.
+    if terms.nle.size > 1 and process.solver.has_loo:
+        groups |= leave_one_out_groups(name, process.data, terms, seed)
+    for group in groups.values():
+        group.attrs.update(inference_library="bayesgp", inference_library_version=__version__)
+    return xr.DataTree.from_dict(groups)

@@ -1,0 +1,119 @@
+"""Importance sampling from an approximation at the mode, adapted to its own weights."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.special import logsumexp, softmax
+
+from bayesgp._checks import check_count
+from bayesgp._types import Array
+from bayesgp.inference.estimate import Estimate, Terms, terms_of
+from bayesgp.inference.importance import smooth
+from bayesgp.inference.mode import Mode, find_mode
+from bayesgp.inference.rivals import distinct_optima
+from bayesgp.inference.running import Report, Run
+from bayesgp.model.problem import Problem
+
+_DEGREES = 7
+_ROUNDS = 3
+_CHUNK = 250
+
+
+class _Proposal(NamedTuple):
+    """A multivariate t over whitened coordinates."""
+
+    center: Array
+    shape: Array
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        return stats.multivariate_t(*self, df=_DEGREES).rvs(count, rng).reshape(count, -1)
+
+    def log_density(self, z: Array) -> Array:
+        return stats.multivariate_t(*self, df=_DEGREES).logpdf(z)
+
+
+def fit_laplace(problem: Problem, run: Run, *, starts: int | None = None, draws: int = 1000) -> Estimate:
+    """Draw from the posterior by Pareto-smoothed importance resampling."""
+    check_count("draws", draws, least=100)
+    mode = find_mode(problem, starts, run)
+    problem, best, rng = mode.objective.problem, mode.optima[0], run.rng(4)
+    size = len(best.u)
+
+    def to_u(z: Array) -> Array:
+        return best.u + z @ mode.root.T
+
+    def log_posterior(z: Array, stage: str) -> Array:
+        chunks = np.array_split(to_u(z), -(-len(z) // _CHUNK))
+        return np.concatenate(
+            run.labelled(stage).map(partial(_values, mode), chunks, _CHUNK * problem.seconds / 3)
+        )
+
+    proposal = _Proposal(np.zeros(size), np.eye(size))
+    proposals, points, values = [], np.empty((0, size)), np.empty(0)
+    for _ in range(_ROUNDS):
+        z = proposal.draw(max(draws // 2, 250), rng)
+        proposals.append(proposal)
+        points, values = np.vstack([points, z]), np.r_[values, log_posterior(z, "adapting")]
+        # Weighing against the mixture of all rounds lets every evaluation count.
+        proposal = _adapt(
+            proposal, points, values - logsumexp([q.log_density(points) for q in proposals], axis=0)
+        )
+
+    # A fresh sample, because Pareto k on draws that the proposal was tuned to would flatter it.
+    z = proposal.draw(3 * draws, rng)
+    log_weights, pareto_k = smooth(log_posterior(z, "weighing") - proposal.log_density(z))
+    weights = np.exp(log_weights)
+    picks = np.searchsorted(np.cumsum(weights), (np.arange(draws) + rng.uniform()) / draws).clip(
+        max=len(z) - 1
+    )
+    unique, inverse = np.unique(rng.permutation(picks), return_inverse=True)
+    u = to_u(z[unique])
+    chunks = np.array_split(u, -(-len(u) // _CHUNK))
+    found = run.labelled("scoring").map(partial(_terms, problem), chunks, _CHUNK * problem.seconds / 2)
+    terms = Terms(
+        *(np.array(part)[inverse][None] for part in zip(*(t for chunk in found for t in chunk), strict=True))
+    )
+    estimate = Estimate(problem, u[inverse][None], terms, mode.optima)
+    estimate.diagnostics.update(
+        pareto_k=float(pareto_k),
+        ess=float(min(1 / (weights @ weights), draws)),
+        missed_modes=_missed_modes(estimate, mode, z[picks]),
+    )
+    return estimate
+
+
+def _values(mode: Mode, points: Array, report: Report) -> Array:
+    return -np.array([mode.objective.value(u) for u in points])
+
+
+def _terms(problem: Problem, points: Array, report: Report) -> list[Terms]:
+    process = problem.process
+    return [terms_of(process.condition(problem.prior.theta(u)), process.solver.has_loo) for u in points]
+
+
+def _adapt(proposal: _Proposal, z: Array, log_ratios: Array) -> _Proposal:
+    """Move the proposal towards the weighted moments, as far as the weights can be trusted."""
+    size = z.shape[1]
+    for power in 0.8 ** np.arange(30):
+        # Tempering keeps a few heavy draws from collapsing the covariance.
+        weights = softmax(power * log_ratios)
+        effective = 1 / (weights @ weights)
+        if effective > min(5 * size, len(z) / 4):
+            break
+    center = weights @ z
+    covariance = (z - center).T * weights @ (z - center)
+    trust = effective / (effective + size)
+    return _Proposal(center, trust * covariance + (1 - trust) * proposal.shape)
+
+
+def _missed_modes(estimate: Estimate, mode: Mode, z: Array) -> int:
+    """Count rival modes of real weight that the draws do not reach. Pareto k cannot see what is never drawn."""
+    best = mode.optima[0]
+    missed = 0
+    for rival, _ in distinct_optima(estimate, mode.root)[1:]:
+        direction = np.linalg.solve(mode.root, rival.u - best.u)
+        beyond = np.mean(z @ direction > 0.75 * direction @ direction)
+        missed += bool(rival.value - best.value < 3 and beyond < 0.1 * np.exp(best.value - rival.value))
+    return missed

@@ -1,0 +1,46 @@
+"""The posterior's mode and its curvature, from which sampling starts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesgp._types import Array
+from bayesgp.inference.geometry import Geometry
+from bayesgp.inference.objective import Objective
+from bayesgp.inference.running import Run
+from bayesgp.inference.search import Optimum
+from bayesgp.inference.staging import optimize
+from bayesgp.model.problem import Problem
+
+# No direction is taken to be wider than this, in units where 1 is a factor of e in a hyperparameter.
+_WIDEST = 3.0
+
+
+class Mode(NamedTuple):
+    """A Gaussian approximation: u = optima[0].u + root @ z, with z standard normal."""
+
+    objective: Objective
+    optima: list[Optimum]
+    root: Array
+    #: False if the search ended somewhere that is no mode, such as the neck of a funnel.
+    proper: bool
+
+
+def find_mode(problem: Problem, starts: int | None, run: Run) -> Mode:
+    """Optimize the posterior, and take its Hessian by differences of the gradient."""
+    if not len(problem.prior.initial):
+        raise ValueError(
+            "The model has no free hyperparameters to draw. Give one a prior, or use method 'ml'."
+        )
+    problem, optima = optimize(Objective(problem, penalized=True), starts, run.labelled("mode"))
+    objective, u, unit = Objective(problem, penalized=True), optima[0].u, Geometry(problem).unit
+    gradient, step = objective(u).gradient * unit, 1e-3
+    hessian = (
+        np.array([objective(u + step * move).gradient * unit - gradient for move in np.diag(unit)]) / step
+    )
+    curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+    widths = np.maximum(curvatures, _WIDEST**-2) ** -0.5
+    # The symmetric root keeps each z close to one hyperparameter, which suits a diagonal mass matrix.
+    root = axes * widths @ axes.T
+    proper = bool(optima[0].converged and curvatures[0] > -0.1 and np.abs(gradient @ root).max() < 0.5)
+    return Mode(objective, optima, unit[:, None] * (root if proper else np.eye(len(u))), proper)

@@ -1,0 +1,73 @@
+"""What optimizers and samplers evaluate."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayesgp._types import Array
+from bayesgp.model.problem import Problem
+from bayesgp.solvers.base import Conditioned
+
+
+class Evaluation(NamedTuple):
+    """An objective at one u. The value is infinite where the GP cannot be evaluated."""
+
+    value: float
+    gradient: Array
+    conditioned: Conditioned | None = None
+    #: For the solver's own free numbers.
+    solver_gradient: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """A criterion in nats, to be minimized over u, less the log prior if `penalized`."""
+
+    problem: Problem
+    criterion: str = "nle"
+    penalized: bool = False
+    jacobian: bool = True
+
+    def on(self, problem: Problem) -> Self:
+        """Pose the same objective for another problem."""
+        return replace(self, problem=problem)
+
+    def _in_nats(self, value: float) -> tuple[float, float]:
+        """Return the criterion in nats, and the factor that this puts on its gradient."""
+        if self.criterion != "mse_loo":
+            return value, 1.0
+        # The Gaussian log likelihood of the residuals with their variance profiled out: it has no units,
+        # so tolerances and a prior weigh the same against it on any data.
+        half = len(self.problem.process.data.y) / 2
+        return half * np.log(value), half / np.float64(value)
+
+    def value(self, u: Array) -> float:
+        """Evaluate without the gradient."""
+        prior = self.problem.prior
+        try:
+            value = self._in_nats(self.problem.process.condition(prior.theta(u)).value(self.criterion))[0]
+        except np.linalg.LinAlgError:
+            return np.inf
+        value -= prior.log_density(u, self.jacobian)[0] if self.penalized else 0.0
+        return value if np.isfinite(value) else np.inf
+
+    def __call__(self, u: Array) -> Evaluation:
+        """Evaluate with the gradient."""
+        process, prior = self.problem.process, self.problem.prior
+        theta = prior.theta(u)
+        try:
+            conditioned = process.condition(theta)
+            value, factor = self._in_nats(conditioned.value(self.criterion))
+            parts = conditioned.gradient(self.criterion)
+        except np.linalg.LinAlgError:
+            return Evaluation(np.inf, np.zeros(len(u)))
+        gradient = factor * prior.pull_back(u, process.pull_back(theta, parts))
+        if self.penalized:
+            log_prior, prior_gradient = prior.log_density(u, self.jacobian)
+            value, gradient = value - log_prior, gradient - prior_gradient
+        if not np.isfinite(value + gradient.sum()):
+            return Evaluation(np.inf, np.zeros(len(u)))
+        return Evaluation(
+            value, gradient, conditioned, None if parts.solver is None else factor * parts.solver
+        )

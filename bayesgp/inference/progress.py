@@ -1,0 +1,69 @@
+"""A progress bar for terminals and notebooks."""
+
+import html
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
+
+_REFRESH_SECONDS = 0.5
+
+
+@contextmanager
+def progress_bar(label: str, fraction: Callable[[], float]) -> Iterator[None]:
+    """Show ``fraction()`` while the block runs. Quick work shows nothing, and the bar leaves no trace."""
+    finished = threading.Event()
+    notebook = hasattr(getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)(), "kernel")
+
+    def watch() -> None:
+        if finished.wait(_REFRESH_SECONDS):
+            return
+        with (_notebook_bar if notebook else _terminal_bar)(label) as show:
+            show(fraction())
+            while not finished.wait(_REFRESH_SECONDS):
+                show(fraction())
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()
+
+
+@contextmanager
+def _terminal_bar(label: str) -> Iterator[Callable[[float], None]]:
+    columns = (
+        "{task.description}",
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+    )
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(escape(label), total=1.0)
+        yield lambda done: bar.update(task, completed=done)
+
+
+@contextmanager
+def _notebook_bar(label: str) -> Iterator[Callable[[float], None]]:
+    # Plain HTML works in every front end; rich would need ipywidgets.
+    from IPython.display import HTML, display
+
+    handle, began = display(HTML(""), display_id=True), time.monotonic()
+
+    def show(done: float) -> None:
+        left = f", about {(time.monotonic() - began) * (1 - done) / done:.0f} s left" if done > 0.05 else ""
+        handle.update(HTML(f'{html.escape(label)} <progress value="{done:.3f}"></progress> {done:.0%}{left}'))
+
+    try:
+        yield show
+    finally:
+        handle.update({"text/plain": ""}, raw=True)

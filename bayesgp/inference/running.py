@@ -1,0 +1,98 @@
+"""Running chains, starts and folds: in worker processes where that pays, with one BLAS thread each."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import joblib
+import numpy as np
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
+from threadpoolctl import ThreadpoolController
+
+from bayesgp._checks import check_count
+from bayesgp.inference.progress import progress_bar
+
+#: Called by a task with the fraction of its work that is done.
+type Report = Callable[[float], None]
+
+# Workers take a second or two to start, and more BLAS threads only help a large factorization.
+_WORTH_WORKERS_SECONDS = 3.0
+_WORTH_THREADS_SECONDS = 0.02
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def blas_threads(seconds: float, cores: int | None = None) -> Iterator[None]:
+    """Limit BLAS threads for evaluations that take this long, never raising them, and restore them after."""
+    current = min((library.num_threads for library in _blas().lib_controllers), default=1)
+    with _blas().limit(limits=min(current, cores or current) if seconds > _WORTH_THREADS_SECONDS else 1):
+        yield
+
+
+@dataclass(frozen=True)
+class Run:
+    """How to do a piece of work: nothing here but the seed changes its result."""
+
+    seed: int
+    cores: int = 1
+    #: The progress bar's text; None for no bar.
+    label: str | None = None
+
+    @classmethod
+    def checked(cls, seed: Any, cores: int | None, label: str | None) -> Self:
+        """Check a user's arguments."""
+        if cores is not None:
+            check_count("cores", cores)
+        return cls(as_seed(seed), cores or joblib.cpu_count(), label)
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        """Return a stream that depends only on the seed and the purpose."""
+        return np.random.default_rng([self.seed, *purpose])
+
+    def labelled(self, label: str) -> Self:
+        """Name a stage of the work in the progress bar."""
+        return replace(self, label=self.label and f"{self.label}: {label}")
+
+    def map[T, R](self, task: Callable[[T, Report], R], items: Sequence[T], seconds: float) -> list[R]:
+        """Apply ``task(item, report)`` to items that each take about `seconds`."""
+        workers = min(self.cores, len(items)) if seconds * len(items) > _WORTH_WORKERS_SECONDS else 1
+        with ExitStack() as stack:
+            done = np.zeros(len(items))
+            if self.label and workers > 1:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+                done = np.memmap(Path(folder, "progress"), float, "w+", shape=len(items))
+            if self.label:
+                stack.enter_context(progress_bar(self.label, lambda: float(done.mean())))
+            if workers <= 1:
+                return [_run(task, item, done, i) for i, item in enumerate(items)]
+            # joblib kills its workers if this call is interrupted.
+            with joblib.parallel_config("loky", inner_max_num_threads=1):
+                jobs = (joblib.delayed(_run)(task, item, done, i) for i, item in enumerate(items))
+                return joblib.Parallel(workers, max_nbytes="1000G", mmap_mode="r+")(jobs)
+
+
+def _run[T, R](task: Callable[[T, Report], R], item: T, done: np.ndarray, position: int) -> R:
+    def report(fraction: float) -> None:
+        done[position] = fraction
+
+    # Optimizers and samplers probe absurd hyperparameters, and check for NaN themselves.
+    with np.errstate(all="ignore"):
+        result = task(item, report)
+    report(1.0)
+    return result
+
+
+def as_seed(seed: Any) -> int:
+    """Turn a user's seed, a generator or None into a whole number."""
+    if seed is None or isinstance(seed, np.random.Generator):
+        return int(np.random.default_rng(seed).integers(2**62))
+    check_count("seed", seed, least=0)
+    return int(seed)

@@ -1,0 +1,1 @@
+"""The GP as part of a PyMC model: its likelihood, priors and ready-made models."""

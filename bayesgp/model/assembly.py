@@ -1,0 +1,133 @@
+"""From a user's kernel, noise and mean to a `Process`, with every shape checked."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgp._types import Array
+from bayesgp.data.tables import per_row
+from bayesgp.data.training import Training, read_training
+from bayesgp.kernels.base import Kernel, Slot, check_size, is_symbolic
+from bayesgp.model.process import Process
+from bayesgp.solvers.base import CRITERIA, Solver
+from bayesgp.solvers.choose import choose_solver
+
+
+def criteria(X: Any, y: Any, *, kernel: Kernel, noise: Any) -> dict[str, float]:
+    """Evaluate the three model-selection criteria exactly, at given numbers.
+
+    The mean is zero, nothing is rescaled, and no jitter is added unless the factorization needs it.
+
+    Parameters
+    ----------
+    X : array_like or table of shape (rows, inputs) or (rows,)
+    y : array_like of shape (rows,)
+    kernel : Kernel
+        With numeric parameters.
+    noise : float or array_like
+        The standard deviation of the noise, one or per row.
+
+    Returns
+    -------
+    dict
+        ``nle`` is −log p(y); ``nlp_loo`` is −Σ log p(yᵢ | y₋ᵢ); ``mse_loo`` is the mean squared
+        leave-one-out residual.
+    """
+    require_kernel(kernel)
+    if is_symbolic(noise) or any(is_symbolic(slot.value) for slot in kernel.slots()):
+        raise TypeError("criteria takes numbers, not PyMC variables. To fit a model, use bg.fit.")
+    data, _ = read_training(X, y, remedy="Drop those rows first.")
+    process, _ = assemble(
+        data, kernel=kernel, noise=known_noise(noise, X, data.labels), mean=0.0, solver="exact"
+    )
+    conditioned = process.condition(np.empty(0))
+    if conditioned.jitter:
+        message = (
+            f"The covariance is singular, so a jitter of {conditioned.jitter:.1e} was added to its diagonal."
+        )
+        warnings.warn(message, stacklevel=2)
+    return {name: conditioned.value(name) for name in CRITERIA}
+
+
+def require_kernel(kernel: Any) -> None:
+    """Refuse anything but one of our kernels."""
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"kernel must be a bg.kernels object, such as bg.kernels.SE(...), not {kernel!r}.")
+
+
+def number_or_per_row(value: Any, name: str, X: Any, rows: pd.Index) -> Any:
+    """Check a value that is a PyMC variable, one finite number, or one per row."""
+    if is_symbolic(value):
+        return value
+    if np.size(value) != 1:
+        return per_row(value, name, X, rows)
+    number = np.asarray(value)
+    if number.dtype.kind not in "iuf" or not np.isfinite(number).all():
+        raise ValueError(f"{name} must be a finite number, one per row or a PyMC variable, not {value!r}.")
+    return float(number.item())
+
+
+def known_noise(noise: Any, X: Any, rows: pd.Index) -> Any:
+    """Check a noise argument."""
+    noise = number_or_per_row(noise, "noise", X, rows)
+    if not is_symbolic(noise) and np.min(noise) < 0:
+        raise ValueError(f"noise is a standard deviation, so it cannot be negative ({np.min(noise):g}).")
+    return noise
+
+
+def assemble(
+    data: Training,
+    *,
+    kernel: Kernel,
+    noise: Any,
+    mean: Any,
+    solver: str | Solver,
+    slope: Any = None,
+    origin: Array | None = None,
+    shape_of: Callable[[Any], tuple[int, ...]] = np.shape,
+) -> tuple[Process, list[Any]]:
+    """Return the process, and the symbolic values that make up its θ.
+
+    The kernel names the table's columns, and has per-column values per input; a category's value is
+    repeated here for each of its matrix columns.
+    """
+    owner, inputs, (rows, width) = data.encoder.owner, len(data.encoder.inputs), data.X.shape
+
+    def shape(value: Any) -> tuple[int, ...]:
+        return shape_of(value) if is_symbolic(value) else np.shape(value)
+
+    kernel = kernel.resolve(data.encoder.positions()).filled()
+    values = []
+    for slot in kernel.slots():
+        if slot.role != "other":
+            check_size(slot, shape(slot.value), inputs)
+        value = slot.value[0] if shape(slot.value) == (1,) and slot.role != "other" else slot.value
+        if slot.per_column and shape(value) and width > inputs:
+            counts = np.bincount(owner)[list(slot.columns or range(inputs))]
+            value = value[np.repeat(np.arange(len(counts)), counts)]
+        values.append(value)
+    kernel = kernel.resolve({i: np.flatnonzero(owner == i).tolist() for i in range(inputs)})
+    for name, value in (("noise", noise), ("mean", mean)):
+        if shape(value) not in ((), (1,), (rows,)):
+            raise ValueError(f"{name} has shape {shape(value)}. Give one value or one per row ({rows:,}).")
+        values.append(value[0] if shape(value) == (1,) else value)
+    values.append(np.empty(0) if slope is None else slope)
+
+    numbers = [np.ones(shape(value))[()] if is_symbolic(value) else value for value in values]
+    kernel = kernel.bind(numbers[:-3])
+    others = [
+        Slot(name, name, value) for name, value in zip(("noise", "mean", "slope"), numbers[-3:], strict=True)
+    ]
+    learned = tuple(i for i, value in enumerate(values) if is_symbolic(value))
+    process = Process(
+        data,
+        kernel,
+        (*kernel.slots(), *others),
+        learned,
+        choose_solver(solver, kernel, rows, width),
+        np.zeros(width) if origin is None else origin,
+    )
+    return process, [values[i] for i in learned]

@@ -1,0 +1,141 @@
+"""Reading a `Hyperprior` out of a PyMC model, cached by the structure of its graph."""
+
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_expression
+from pytensor.compile import SharedVariable
+from pytensor.graph import ancestors
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.random.type import RandomGeneratorType
+
+from bayesgp.model.hyperprior import Hyperprior, Structure, layout_of
+from bayesgp.model.linker import link
+
+
+def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
+    """Compile the prior of the tensors `theta`. Potentials count as prior; unrelated variables are left out."""
+    upstream = set(ancestors([*theta, *model.potentials]))
+    if upstream.intersection(model.observed_RVs):
+        raise ValueError("A hyperparameter or Potential depends on the observed variable, so it is no prior.")
+    free = [rv for rv in model.free_RVs if rv in upstream]
+    for variable in upstream.difference(free):
+        if variable.owner and isinstance(variable.type, pt.TensorType) and _is_random(variable):
+            raise ValueError(
+                f"The GP uses the random variable {variable.name or variable}, which is not part of this model. "
+                "Create it, with a name, inside the same `with pm.Model():` block."
+            )
+    for rv in free:
+        if not rv.dtype.startswith("float"):
+            raise ValueError(
+                f"{rv.name!r} is discrete, and bg.fit needs gradients. Use pm.sample for this model."
+            )
+    others = {*model.basic_RVs}.difference(free)
+    named = [*free, *(d for d in model.deterministics if others.isdisjoint(ancestors([d])))]
+    request = _Request(model, theta, free, named)
+    return Hyperprior(_structure(request), tuple((v.name, v.get_value()) for v in request.data))
+
+
+def _is_random(variable: Variable) -> bool:
+    return any(isinstance(x.type, RandomGeneratorType) for x in variable.owner.inputs)
+
+
+class _Request:
+    """A graph to compile, equal to any other that differs only in the values of its data."""
+
+    def __init__(self, model: pm.Model, theta: list[Variable], free: list[Variable], named: list[Variable]):
+        self.model, self.theta, self.free, self.named = model, theta, free, named
+        self.data: list[Variable] = []
+        self._tokens: dict[Variable, Hashable] = {}
+        outputs = [*theta, *model.potentials, *named]
+        nodes: list[Hashable] = []
+        for node in toposort(outputs):
+            nodes.append((node.op, *map(self._token, node.inputs)))
+            self._tokens |= {output: (len(nodes), i) for i, output in enumerate(node.outputs)}
+        # A random initial value would make fits depend on more than their seed.
+        given = {rv: model.rvs_to_initial_values[rv] for rv in free}
+        self.initial = {rv: None if isinstance(v, str | Variable) else v for rv, v in given.items()}
+        self.key = (
+            tuple(nodes),
+            tuple(map(self._token, outputs)),
+            len(theta),
+            tuple(variable.name for variable in named),
+            tuple((model.rvs_to_transforms[rv], repr(np.asarray(self.initial[rv]).tolist())) for rv in free),
+        )
+
+    def _token(self, variable: Variable) -> Hashable:
+        if variable not in self._tokens:
+            if isinstance(variable, Constant):
+                value = variable.data
+                token: Any = (
+                    variable.type,
+                    value.tobytes() if isinstance(value, np.ndarray) else repr(value),
+                )
+                token += (np.shape(value),)
+            elif isinstance(variable, SharedVariable) and isinstance(variable.type, pt.TensorType):
+                self.data.append(variable)
+                token = (variable.type, variable.get_value(borrow=True).shape, len(self.data))
+            else:
+                token = variable.type
+            self._tokens[variable] = token
+        return self._tokens[variable]
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Request) and self.key == other.key
+
+
+@lru_cache(maxsize=64)
+def _structure(request: _Request) -> Structure:
+    model, free, data = request.model, request.free, request.data
+    numbers = [variable.get_value() for variable in data]
+    values = [model.rvs_to_values[rv] for rv in free]
+    theta = [part.astype("float64") for part in model.replace_rvs_by_values(request.theta)]
+    cotangents = [part.type() for part in theta]
+
+    def gradient(cost: Variable) -> list[Variable]:
+        return pt.grad(cost, values, disconnected_inputs="ignore") if values else []
+
+    def density(jacobian: bool) -> Any:
+        terms = [*free, *model.potentials]
+        logp = model.logp(terms, jacobian=jacobian) if terms else pt.zeros(())
+        return link(data, values, [logp, *gradient(logp)])
+
+    initial = make_initial_point_expression(
+        free_rvs=free,
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies=request.initial,
+        return_transformed=True,
+    )
+    weighted = sum(((c * part).sum() for c, part in zip(cotangents, theta, strict=True)), pt.zeros(()))
+    programs = {
+        "initial": link(data, [], initial),
+        "theta": link(data, values, theta),
+        "pull": link(data, [*values, *cotangents], gradient(weighted)),
+        "density": density(True),
+        "report": link(data, values, model.replace_rvs_by_values(request.named)),
+    }
+    transformed = any(model.rvs_to_transforms[rv] is not None for rv in free)
+    programs["declared"] = density(False) if transformed else programs["density"]
+
+    def drivers(outputs: list[Variable]) -> set[Variable]:
+        return set(ancestors(outputs, blockers=free)).intersection(free)
+
+    point = [np.asarray(part, dtype=float) for part in programs["initial"].bind(numbers)()]
+    used = drivers(request.theta)
+    request.model = None  # The cache keeps the request, and must not keep a user's data alive.
+    return Structure(
+        programs,
+        tuple(rv.name for rv in free),
+        layout_of([part.shape for part in point]),
+        layout_of([np.shape(part) for part in programs["theta"].bind(numbers)(*point)]),
+        tuple(variable.name for variable in request.named),
+        frozenset(variable.name for variable in request.named if drivers([variable]) <= used),
+    )

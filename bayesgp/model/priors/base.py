@@ -1,0 +1,94 @@
+"""What every prior provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesgp.data.tables import as_frame, per_row
+from bayesgp.data.training import read_training, require_varying
+
+#: Ends the names of the variables that live on the standardized scale.
+RAW = "_raw"
+
+
+@dataclass(frozen=True)
+class Prior(ABC):
+    """A recipe for hyperpriors, relative to the spread of the data.
+
+    Pass it to `gp_model`, or call its methods inside your own model.
+
+    Parameters
+    ----------
+    strength : float, default 1
+        Larger values regularize the lengthscales more.
+    """
+
+    strength: float = 1.0
+
+    #: Mean and sd of the log amplitude and log noise, for a standardized y.
+    AMPLITUDE: ClassVar[tuple[float, float]] = (0.0, 1.0)
+    NOISE: ClassVar[tuple[float, float]] = (-1.5, 1.25)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.strength, Real) or not 0 < self.strength < np.inf:
+            raise ValueError(f"strength must be a positive number, not {self.strength!r}.")
+        object.__setattr__(self, "strength", float(self.strength))
+
+    def lengthscale(self, name: str, X: Any, *, ard: bool = True) -> Any:
+        """Add lengthscales to the current model.
+
+        Parameters
+        ----------
+        name : str
+        X : array_like or table
+            The inputs that the kernel will see.
+        ard : bool, default True
+            If False, all lengthscales are one multiple of their column's standard deviation.
+
+        Returns
+        -------
+        TensorVariable
+            One lengthscale per column, in that column's units.
+        """
+        data, _ = read_training(X, np.zeros(len(as_frame(X)[0])), remedy="Drop those rows first.")
+        scale = data.scales().x_scale
+        return pm.Deterministic(name, scale * self._lengthscale(name, len(scale) if ard else 1, len(scale)))
+
+    def amplitude(self, name: str, y: Any) -> Any:
+        """Add the function's standard deviation, in the units of `y`, to the current model."""
+        return pm.Deterministic(name, _spread(y) * self._amplitude(name))
+
+    def noise(self, name: str, y: Any) -> Any:
+        """Add the noise's standard deviation, in the units of `y`, to the current model."""
+        return pm.Deterministic(name, _spread(y) * self._noise(name))
+
+    @abstractmethod
+    def _lengthscale(self, name: str, size: int, width: int) -> Any:
+        """Return `size` lengthscales for `width` standardized inputs."""
+
+    def _amplitude(self, name: str) -> Any:
+        return log_normal(name, *self.AMPLITUDE)
+
+    def _noise(self, name: str) -> Any:
+        return log_normal(name, *self.NOISE)
+
+
+def log_normal(name: str, mu: float, sigma: float, shape: tuple[int, ...] = ()) -> Any:
+    """Add a log-normal variable through its logarithm."""
+    return pt.exp(pm.Normal(name + RAW, mu, sigma, shape=shape))
+
+
+def typical_log_lengthscale(width: int) -> float:
+    """Distances between rows grow as √width; lengthscales must too, or every row is alone."""
+    return 0.5 * float(np.log(width)) + 0.5
+
+
+def _spread(y: Any) -> float:
+    values = per_row(y, "y", None, as_frame(y)[0].index)
+    require_varying(values)
+    return float(values.std())

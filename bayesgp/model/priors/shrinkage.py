@@ -1,0 +1,53 @@
+"""Lengthscales that share a center and a learned spread."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayesgp.model.priors.base import RAW, Prior, log_normal, typical_log_lengthscale
+from bayesgp.model.priors.vector import VectorRV, log_t
+
+CENTER_SD = 1.0
+SPREAD = 0.75
+
+
+class Shrinkage(Prior):
+    """Log lengthscales shrunk towards their mean, so that the data choose between isotropic and ARD.
+
+    On standardized inputs the mean is N(½ log d + ½, 1). The deviations from it are normal with a learned
+    spread; integrating that out leaves a multivariate t with 3 degrees of freedom and scale
+    0.75 / strength.
+
+    Parameters
+    ----------
+    strength : float, default 1
+        Large values give an isotropic kernel, small ones free ARD.
+    """
+
+    def _lengthscale(self, name: str, size: int, width: int) -> Any:
+        center = typical_log_lengthscale(width)
+        if size == 1:
+            return log_normal(name, center, CENTER_SD, (1,))
+        return pt.exp(ShrinkageRV.add(name + RAW, center, SPREAD / self.strength, size))
+
+
+class ShrinkageRV(VectorRV):
+    """A normal mean plus multivariate t deviations that sum to zero."""
+
+    name = "shrinkage"
+    _print_name = ("Shrinkage", "\\operatorname{Shrinkage}")
+
+    @staticmethod
+    def transform(normal: Any, t: Any, center: Any, scale: Any) -> Any:
+        """Make a draw."""
+        return center + CENTER_SD * normal + scale * (t - t.mean())
+
+    @staticmethod
+    def log_density(value: Any, center: Any, scale: Any) -> Any:
+        """Return the log density."""
+        size = center.type.shape[0]
+        offset = value - center
+        mean = offset.sum() / size
+        level = -0.5 * (mean / CENTER_SD) ** 2 - 0.5 * np.log(2 * np.pi * size * CENTER_SD**2)
+        return level + log_t(((offset - mean) ** 2).sum(), scale, size - 1)

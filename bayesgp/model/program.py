@@ -1,0 +1,28 @@
+"""Straight-line NumPy code made from a PyTensor graph. Running it needs no PyMC."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Source text that defines ``bind(*data)``, and the constants and functions that it names."""
+
+    source: str
+    names: dict[str, Any]
+
+    def bind(self, data: Sequence[Any]) -> Callable[..., tuple[Any, ...]]:
+        """Do the work that depends on the data alone, and return the function of the other inputs."""
+        namespace = self.names | {"np": np}
+        exec(_compiled(self.source), namespace)
+        return namespace["bind"](*data)
+
+
+@lru_cache(maxsize=256)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<bayesgp program>", "exec")

@@ -1,0 +1,88 @@
+"""Finding the GP in a PyMC model."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor.basic import Join
+from pytensor.tensor.elemwise import DimShuffle
+
+from bayesgp._text import listing
+from bayesgp._types import Array
+from bayesgp.data.training import read_training
+from bayesgp.model.compiler import read_prior
+from bayesgp.model.hyperprior import Hyperprior, Layout, split
+from bayesgp.model.likelihood import MarginalRV
+from bayesgp.model.linker import link, shared_inputs
+from bayesgp.model.marginal import fixed_value
+from bayesgp.model.problem import Problem
+from bayesgp.model.program import Program
+
+
+def likelihood_of(model: pm.Model) -> Any:
+    """Return the model's one observed variable."""
+    if not isinstance(model, pm.Model):
+        raise TypeError(f"Expected a PyMC model, such as bg.gp_model(X, y), not {type(model).__name__}.")
+    if not model.observed_RVs:
+        raise ValueError("The model has no likelihood. Add one with bg.Marginal, or use bg.gp_model.")
+    if len(model.observed_RVs) > 1:
+        raise ValueError(
+            f"The model has more than one likelihood ({listing(rv.name for rv in model.observed_RVs)}). The "
+            "closed-form criteria need a single GP likelihood. Remove the others, or use pm.sample."
+        )
+    return model.observed_RVs[0]
+
+
+def recipe_of(model: pm.Model) -> dict[str, Any] | None:
+    """Return the arguments that rebuild a `gp_model`, or None for any other model."""
+    op = likelihood_of(model).owner.op
+    return op.specification.recipe if isinstance(op, MarginalRV) else None
+
+
+def read_model(model: pm.Model) -> Problem:
+    """Turn a model into a `Problem`, leaving the model as it is."""
+    rv = likelihood_of(model)
+    if not isinstance(rv.owner.op, MarginalRV):
+        raise ValueError(f"{rv.name!r} is not a marginal GP likelihood. Use bg.Marginal or bg.gp_model.")
+    specification = rv.owner.op.specification
+    _, theta, X = rv.owner.inputs
+    process = specification.on(fixed_value(X, "X"), fixed_value(model.rvs_to_values[rv], "y"))
+    if process is not specification.process:
+        read_training(process.data.X, process.data.y, remedy="Set complete data.")
+    prior = read_prior(model, _parts(theta) if process.learned else [])
+    if specification.mean is not None:
+        process = replace(
+            process, mean_function=compile_mean(model, specification.mean, prior, process.data.X.shape[1])
+        )
+    return Problem(process, prior, process.data.scales(), relative=specification.recipe is not None)
+
+
+def _parts(theta: Any) -> list[Any]:
+    """Undo `flatten`, which saves the programs a join and a split per evaluation."""
+    parts = theta.owner.inputs if theta.owner and isinstance(theta.owner.op, Join) else [theta]
+    return [p.owner.inputs[0] if _is_widened_scalar(p) else p for p in parts]
+
+
+def _is_widened_scalar(part: Any) -> bool:
+    return bool(part.owner) and isinstance(part.owner.op, DimShuffle) and part.owner.inputs[0].ndim == 0
+
+
+@dataclass(frozen=True, eq=False)
+class _Mean:
+    program: Program
+    data: list[Any]
+    layout: Layout
+
+    def __call__(self, X: Array, u: Array) -> Array:
+        return np.zeros(len(X)) + self.program.bind(self.data)(X, *split(u, self.layout))[0]
+
+
+def compile_mean(model: pm.Model, function: Any, prior: Hyperprior, width: int) -> _Mean:
+    """Compile a user's function from inputs to means, for prediction."""
+    X = pt.tensor(shape=(None, width))
+    [mean] = model.replace_rvs_by_values([pt.as_tensor(function(X))])
+    data = shared_inputs([mean])
+    values = [model.rvs_to_values[model[name]] for name in prior.structure.free]
+    return _Mean(link(data, [X, *values], [mean]), [v.get_value() for v in data], prior.structure.u_layout)
