@@ -66,7 +66,7 @@ class Encoder:
     def learn(cls, frame: pd.DataFrame, named: bool) -> Self:
         """Choose an encoding for each column."""
         _check_width(frame.shape[1])
-        encoder = cls(tuple(_learn(str(name), cells) for name, cells in frame.items()), named)
+        encoder = cls(tuple(learn_column(str(name), cells) for name, cells in frame.items()), named)
         _check_width(len(encoder.owner))
         return encoder
 
@@ -90,6 +90,11 @@ class Encoder:
     def owner(self) -> Index:
         """For each matrix column, the position of its input."""
         return np.repeat(np.arange(len(self.inputs)), [column.width for column in self.inputs])
+
+    @cached_property
+    def terms(self) -> list[str]:
+        """The names of the matrix columns."""
+        return [f"{c.name}={level}" if c.levels else c.name for c in self.inputs for level in c.levels or [""]]
 
     def positions(self) -> dict[int | str, list[int]]:
         """Map each of the table's columns, by name and by position, to its place among `inputs`."""
@@ -148,7 +153,8 @@ def _as_text(cells: pd.Series) -> pd.Series:
     return cells.astype(object).map(lambda v: str(int(v) if isinstance(v, float) and v.is_integer() else v))
 
 
-def _learn(name: str, cells: pd.Series) -> Column:
+def learn_column(name: str, cells: pd.Series, declare: str = "") -> Column:
+    """Choose one column's encoding; `declare` ends an error by saying how to ask for categories."""
     declared = isinstance(cells.dtype, pd.CategoricalDtype)
     if cells.dtype.kind in "biufc" and not declared:
         return Column(name, "number")
@@ -158,7 +164,7 @@ def _learn(name: str, cells: pd.Series) -> Column:
         return Column(name, "date")
     if content in ("timedelta64", "timedelta"):
         return Column(name, "duration")
-    declare = f"If they really are categories, say so with X[{name!r}].astype('category')."
+    declare = declare or f"If they really are categories, say so with X[{name!r}].astype('category')."
     if not declared:
         numeric = pd.to_numeric(cells.astype(object), errors="coerce").notna().to_numpy()
         if numeric.all():

@@ -1,0 +1,142 @@
+"""``bayesgp compare``: fit one GP every way, and print one fair table."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import textwrap
+import time
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import bayesgp as bg
+from bayesgp.cli import files
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LEGEND = """\
+elpd: log predictive density of left-out rows, summed; higher is better. It accounts for the fitting of the
+hyperparameters. elpd_plugin does not, and optimism is the difference. An elpd_diff within about two dse
+of zero is a tie."""
+_FORMATS = {"weight": "{:.2f}", "mse_loo": "{:.4g}", "estimator": "{}"}
+_WIDTH = 110
+
+
+def add_parser(subparsers: Any) -> None:
+    """Register the subcommand."""
+    summary = "fit one GP by several methods, and rank the fits on rows that they have not seen"
+    parser = subparsers.add_parser("compare", help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    add = parser.add_argument
+    add("file", nargs="?", metavar="FILE", help="a table (default: scikit-learn's diabetes table)")
+    add("--methods", default="ml,map,loo-nlp,nuts", help="separated by commas (default: %(default)s)")
+    add("--kernel", default="matern52", help="se, matern12, matern32, matern52 (default), matern, rq, poly2")
+    add("--isotropic", action="store_true", help="one lengthscale for all standardized inputs")
+    add("--prior", default="shrinkage", help="shrinkage (default), weak, sparse, ridge or pc")
+    add("--solver", default="auto", help="auto (default), exact or sparse")
+    add("--draws", type=int, metavar="N", help="draws per chain, for nuts and laplace (default: 1000)")
+    add("--chains", type=int, metavar="N", help="chains, for nuts (default: 4)")
+    add("--folds", type=int, metavar="N", help="for point fits (default: one per row up to 150, else 10)")
+    add("--refit", action="store_true", help="refit for each row whose Pareto k is too high")
+    add("--seed", type=int, default=0, help="default: %(default)s")
+    add("--cores", type=int, metavar="N", help="default: all")
+    add("--out", type=Path, metavar="DIR", help="keep the table, the pictures and the fits in this folder")
+    files.add_arguments(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    """Do the comparison."""
+    X, y = _diabetes(args) if args.file is None else files.read_table(args.file, args)
+    methods = _methods(args)
+    model = bg.gp_model(
+        X, y, kernel=args.kernel, ard=not args.isotropic, prior=args.prior, solver=args.solver
+    )
+    _check_plan(model, args)
+    print(_title(model, args), flush=True)
+    fits = {}
+    # What fit and compare would warn of is printed under the table.
+    with warnings.catch_warnings(record=True):
+        for method, options in methods.items():
+            began = time.monotonic()
+            fits[method] = bg.fit(model, method, seed=args.seed, cores=args.cores, **options)
+            print(f"Fitted by {method} in {time.monotonic() - began:.1f} s", file=sys.stderr)
+    with warnings.catch_warnings(record=True) as caught:
+        table = bg.compare(fits, folds=args.folds, refit=args.refit, cores=args.cores)
+    notes = [str(warning.message).replace("refit=True", "--refit") for warning in caught]
+    report = _report(table, fits, notes)
+    print(f"\n{report}", flush=True)
+    if args.out:
+        _keep(args.out, table, fits, f"{_title(model, args)}\n\n{report}\n")
+        print(f"\nThe table, pictures and fits are in {args.out}")
+
+
+def _diabetes(args: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
+    from sklearn.datasets import load_diabetes
+
+    table = load_diabetes(as_frame=True, scaled=False).frame
+    return files.split_table(table.rename(columns={"target": "progression"}), args)
+
+
+def _methods(args: argparse.Namespace) -> dict[str, dict[str, int]]:
+    """Return each method's options."""
+    from bayesgp.inference.methods import check_method
+
+    sampling = {"nuts": ("draws", "chains"), "laplace": ("draws",)}
+    methods = {}
+    for method in map(str.strip, args.methods.split(",")):
+        given = {name: getattr(args, name) for name in sampling.get(method, ())}
+        methods[method] = {name: value for name, value in given.items() if value is not None}
+        check_method(method, methods[method])
+    return methods
+
+
+def _check_plan(model: Any, args: argparse.Namespace) -> None:
+    """Refuse now what would otherwise fail after minutes of fitting."""
+    from bayesgp._checks import check_count
+    from bayesgp.model.reading import read_model
+
+    for name, least in (("draws", 4), ("chains", 1), ("folds", 2), ("cores", 1), ("seed", 0)):
+        if getattr(args, name) is not None:
+            check_count(f"--{name}", getattr(args, name), least)
+    if not read_model(model).process.solver.has_loo:
+        raise ValueError(f"The solver {args.solver!r} has no leave-one-out terms. Use --solver sparse.")
+    if args.out:
+        args.out.mkdir(parents=True, exist_ok=True)
+
+
+def _title(model: Any, args: argparse.Namespace) -> str:
+    from bayesgp._text import counted
+    from bayesgp.model.reading import read_model
+
+    process = read_model(model).process
+    data, source = process.data, Path(args.file).name if args.file else "diabetes"
+    return (
+        f"{source}: predicting {data.target} from {counted(len(data.encoder.names), 'input')}, "
+        f"{counted(len(data.y), 'row')}\nKernel {args.kernel}, {'isotropic' if args.isotropic else 'ARD'}; "
+        f"prior {args.prior}; solver {process.solver.describe()}; seed {args.seed}"
+    )
+
+
+def _report(table: pd.DataFrame, fits: dict[str, bg.Fit], notes: list[str]) -> str:
+    from bayesgp.inference.convergence import convergence_findings
+    from bayesgp.inference.summary import sampler_line
+
+    formatters = {column: _FORMATS.get(column, "{:.1f}").format for column in table.columns}
+    blocks = [table.to_string(formatters=formatters), _LEGEND]
+    samplers = {method: sampler_line(fit._estimate, fit._table) for method, fit in fits.items()}
+    blocks.append("\n".join(f"{method}: {line}" for method, line in samplers.items() if line))
+    # A finding about the data is the same for every fit, and is said once.
+    findings: dict[str, list[str]] = {}
+    for method in table.index:
+        for finding in convergence_findings(fits[method]):
+            findings.setdefault(str(finding), []).append(method)
+    notes = [*notes, *(f"{', '.join(methods)}: {text}" for text, methods in findings.items())]
+    blocks.append("\n".join(textwrap.fill(f"- {note}", _WIDTH, subsequent_indent="  ") for note in notes))
+    return "\n\n".join(filter(None, blocks))
+
+
+def _keep(folder: Path, table: pd.DataFrame, fits: dict[str, bg.Fit], report: str) -> None:
+    table.to_csv(folder / "comparison.csv", index_label="method")
+    (folder / "report.txt").write_text(report, encoding="utf-8")

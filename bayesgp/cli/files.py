@@ -1,0 +1,108 @@
+"""The options that describe an input file, and the table that they select from it."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `read_table` reads. The file itself is the subcommand's to add."""
+    add = parser.add_argument_group("reading a file (CSV, TSV, either gzipped, Parquet, xlsx)").add_argument
+    add("--target", metavar="COLUMN", help="the column to predict (default: the last)")
+    for flag, text in (("--drop", "leave out"), ("--categorical", "treat as categories")):
+        text = f"columns to {text}, separated by commas; may be repeated"
+        add(flag, metavar="COLUMNS", action="append", default=[], help=text)
+    add("--dropna", action="store_true", help="drop rows with missing cells, rather than stop")
+    add("--sep", help="the separator, or 'tab' or 'space' (default: the header's comma, semicolon, tab or |)")
+    add("--decimal", default=".", choices=".,", metavar="MARK", help="the decimal mark (default: .)")
+    add("--thousands", metavar="MARK", help="the mark between groups of three digits")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where the order is ambiguous")
+    add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--skip-rows", type=int, default=0, metavar="N", help="lines to skip above the header")
+    add("--no-header", action="store_true", help="the file has no header; name the columns x1, x2, ...")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
+
+
+def read_table(path: str | Path, args: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
+    """Return a file's inputs and target, complete and fit for `gp_model`, indexed by line number."""
+    from bayesgp.cli.sheets import read_cells
+
+    try:
+        return split_table(read_cells(Path(path), args), args)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def split_table(table: pd.DataFrame, args: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
+    """Choose, convert and check the columns of a table that has been read."""
+    from bayesgp.cli.cells import convert
+    from bayesgp.data.encoding import learn_column
+    from bayesgp.data.tables import as_numbers
+
+    names = list(table.columns)
+    dropped, declared = _find_all(args.drop, names), _find_all(args.categorical, names)
+    kept = [name for name in names if name not in dropped]
+    if len(kept) < 2:
+        raise ValueError("At least two columns are needed, an input and the target. Check --sep and --drop.")
+    target = kept[-1] if args.target is None else _find(args.target, names)
+    if target in dropped | declared:
+        raise ValueError(f"{target!r} is the target, so it cannot be in --drop or --categorical.")
+    table = table[kept].copy()
+    for name in kept:
+        table[name] = convert(table[name], args, categorical=name in declared)
+    if (
+        table[target].dtype.kind not in "biuf"
+        and not table[target].astype(str).str.contains(r"^-?[\d.]+$").any()
+    ):
+        raise ValueError(f"The target {target!r} does not hold numbers. Choose another with --target.")
+    table[target] = as_numbers(table[target], f"The target {target!r}")
+    table = _complete_rows(table, args.dropna)
+    X = table.drop(columns=target)
+    for name in X.columns:
+        learn_column(name, X[name], f"The options are --drop {name!r} and --categorical {name!r}.")
+        if re.fullmatch(r"(.*[ _])?(id|index)|row", name, re.IGNORECASE) and X[name].is_unique:
+            warnings.warn(f"{name!r} looks like an identifier. If so, pass --drop {name!r}.", stacklevel=2)
+    return X, table[target]
+
+
+def _find(wanted: str, names: list[str]) -> str:
+    from bayesgp._text import listing
+
+    if wanted in names:
+        return wanted
+    matches = [name for name in names if name.casefold().split() == wanted.casefold().split()]
+    if len(matches) > 1:
+        raise ValueError(f"{wanted!r} could mean {listing(matches)}. Give the exact name.")
+    if not matches:
+        raise ValueError(f"There is no column {wanted!r}. The columns are {listing(names, 30)}.")
+    return matches[0]
+
+
+def _find_all(given: list[str], names: list[str]) -> set[str]:
+    # A name may itself contain a comma.
+    return {_find(part, names) for text in given for part in ([text] if text in names else text.split(","))}
+
+
+def _complete_rows(table: pd.DataFrame, dropna: bool) -> pd.DataFrame:
+    from bayesgp._text import counted, listing
+    from bayesgp.data.tables import incomplete
+
+    gaps = table.apply(incomplete)
+    rows, columns = gaps.any(axis=1), listing(table.columns[gaps.any()])
+    if rows.any() and not dropna:
+        raise ValueError(
+            f"Cells of {columns} are missing or infinite in rows {listing(table.index[rows])}. Pass --dropna "
+            "to drop incomplete rows, or --drop to leave a column out."
+        )
+    if (~rows).sum() < 2:
+        raise ValueError(f"There is too little data: {counted(int((~rows).sum()), 'complete row')}.")
+    if rows.any():
+        warnings.warn(f"Dropped {rows.sum():,} of {len(rows):,} rows, for gaps in {columns}.", stacklevel=2)
+    return table[~rows]
