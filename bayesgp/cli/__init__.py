@@ -15,7 +15,7 @@ from typing import Any
 
 from bayesgp import __version__
 
-_SUBCOMMANDS = ("compare",)
+_SUBCOMMANDS = ("compare", "reproduce")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

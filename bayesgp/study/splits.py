@@ -1,0 +1,110 @@
+"""A study's data sets, their paired random splits, and what is learned from the training rows."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesgp._checks import check_count, check_fraction
+from bayesgp.data.encoding import Encoder
+from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, require_finite
+from bayesgp.data.training import is_constant, require_varying
+
+
+class Split(NamedTuple):
+    """Training and test rows, with no missing cell."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    X_test: pd.DataFrame
+    y_test: pd.Series
+
+    def standardized(self) -> tuple["Split", float]:
+        """Scale by the training rows, and return y's scale too."""
+        numbers = self.X.select_dtypes("number")
+        center, scale = numbers.mean(), numbers.std(ddof=0).mask(is_constant(numbers.to_numpy()), 1.0)
+        X, X_test = self.X.copy(), self.X_test.copy()
+        for part in (X, X_test):
+            part[numbers.columns] = (part[numbers.columns] - center) / scale
+        require_varying(self.y.to_numpy())
+        y_center, y_scale = self.y.mean(), float(self.y.std(ddof=0))
+        return Split(X, (self.y - y_center) / y_scale, X_test, (self.y_test - y_center) / y_scale), y_scale
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A checked data set, whose columns hold floats, categories, dates or durations."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    train_rows: int
+
+    @classmethod
+    def read(cls, name: str, data: Any, train_size: float) -> Self:
+        """Check a user's ``(X, y)``."""
+        if not isinstance(data, tuple | list) or len(data) != 2:
+            raise TypeError(f"Data set {name!r} must be a pair (X, y), not {type(data).__name__}.")
+        try:
+            frame, named = as_frame(data[0])
+            column = as_column(data[1], "y", data[0], frame.index)
+            train_rows = _train_rows(len(frame), train_size)
+            y = require_finite(as_numbers(column, "y"), "y", frame.index, "Drop those rows.")
+            require_varying(y)
+            # Only the kind of each column is decided on all rows, so that it is the same in every split.
+            kinds = Encoder.learn(frame, named).columns
+            X = pd.DataFrame({c.name: _typed(frame[c.name].reset_index(drop=True), c.kind) for c in kinds})
+        except ValueError as error:
+            raise ValueError(f"Data set {name!r}: {error}") from None
+        return cls(X, pd.Series(y, name=column.name), train_rows)
+
+    def split(self, seed: int, replication: int) -> Split:
+        """Return a split that depends on nothing but the seed, the replication and the number of rows."""
+        order = np.random.default_rng([seed, replication]).permutation(len(self.y))
+        train, test = np.sort(order[: self.train_rows]), np.sort(order[self.train_rows :])
+        X = pd.DataFrame({name: _filled(cells, train) for name, cells in self.X.items()})
+        return Split(X.iloc[train], self.y.iloc[train], X.iloc[test], self.y.iloc[test])
+
+
+def check_train_size(train_size: Any) -> float:
+    """Return a number of rows as an int, or a fraction as a float."""
+    if isinstance(train_size, Integral):
+        check_count("train_size", train_size, least=2)
+        return int(train_size)
+    check_fraction("train_size, unless it is a whole number of rows,", train_size)
+    return float(train_size)
+
+
+def _train_rows(rows: int, train_size: float) -> int:
+    # Rounding up gives the sizes in Mohammed & Cawley's Table 1.
+    train = train_size if isinstance(train_size, int) else math.ceil(round(rows * train_size, 6))
+    if not 2 <= train < rows:
+        raise ValueError(
+            f"a training size of {train_size} leaves {min(train, rows):,} of its {rows:,} rows to train on and "
+            f"{max(rows - train, 0):,} to test on; the least is 2 and 1. Change it, or leave the data set out."
+        )
+    return train
+
+
+def _typed(cells: pd.Series, kind: str) -> pd.Series:
+    if incomplete(cells).all():
+        raise ValueError(f"Column {cells.name!r} is empty. Drop it.")
+    if kind == "category":
+        return cells.astype("category")
+    if kind == "number":
+        values = as_numbers(cells, f"Column {cells.name!r}")
+        return pd.Series(np.where(np.isfinite(values), values, np.nan))
+    return pd.to_datetime(cells, utc=True) if kind == "date" else pd.to_timedelta(cells)
+
+
+def _filled(cells: pd.Series, train: np.ndarray) -> pd.Series:
+    """Fill with the training rows' median or commonest category. A category that they lack counts as missing."""
+    seen = cells.iloc[train].dropna()
+    if seen.empty:
+        # The training rows say nothing about this column; made constant, it is ignored.
+        return pd.Series(0.0, index=cells.index)
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return cells.where(cells.isin(seen), seen.mode().iloc[0]).cat.remove_unused_categories()
+    return cells.fillna(seen.median()) if cells.hasnans else cells

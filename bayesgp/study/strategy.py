@@ -1,0 +1,125 @@
+"""`Strategy`: a way to get from training rows to a fit."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from bayesgp import kernels
+from bayesgp._checks import check_choice
+from bayesgp.inference.methods import check_method
+from bayesgp.kernels.base import Kernel
+from bayesgp.model.assembly import require_kernel
+from bayesgp.model.gp_model import as_prior
+from bayesgp.model.priors import Prior
+from bayesgp.solvers import choose
+from bayesgp.solvers.base import Solver
+
+_MODEL_FIELDS = ("kernel", "ard", "prior", "mean", "solver")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Strategy:
+    """A model and a method, to be applied to every training set of a study.
+
+    Parameters
+    ----------
+    kernel, ard, prior, mean, solver
+        As in `gp_model`, with the same defaults.
+    method : str, default "nuts"
+        As in `fit`.
+    options : mapping, optional
+        Further arguments of `fit`, such as ``{"starts": 1}`` or ``{"draws": 200}``.
+    model : callable, optional
+        Your own ``model(X, y) -> pymc.Model``, in place of `gp_model`. It gets the training rows as a
+        DataFrame and a Series, with missing cells filled, and must put them in the likelihood as they are.
+    standardize : bool, default False
+        Whether to give y and each numeric column mean 0 and standard deviation 1 on the training rows
+        first, which lets one `model` with fixed priors suit many data sets. Results stay in your units.
+    """
+
+    kernel: str | Kernel = "matern52"
+    ard: bool = True
+    prior: str | Prior = "shrinkage"
+    mean: str | float = "constant"
+    solver: str | Solver = "auto"
+    method: str = "nuts"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    model: Callable[..., Any] | None = None
+    standardize: bool = False
+
+    def __post_init__(self) -> None:
+        # A slip should be refused now, not recorded as a thousand failed fits.
+        if not isinstance(self.options, Mapping):
+            raise TypeError(f"options must map fit's arguments to values, not be {self.options!r}.")
+        object.__setattr__(self, "options", dict(self.options))
+        check_method(self.method, dict(self.options))
+        if isinstance(self.kernel, str):
+            check_choice("kernel", self.kernel, kernels._NAMED)
+        else:
+            require_kernel(self.kernel)
+        as_prior(self.prior)
+        if isinstance(self.mean, str):
+            check_choice("mean", self.mean, ("constant", "linear"))
+        if not isinstance(self.solver, Solver):
+            check_choice("solver", self.solver, ["auto", *choose.NAMED])
+        for name in ("ard", "standardize"):
+            if not isinstance(getattr(self, name), bool):
+                raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        if self.model is not None:
+            if not callable(self.model):
+                raise TypeError("model must be a function from (X, y) to a PyMC model, not the model itself.")
+            for name, value in self._model_arguments().items():
+                if value != getattr(Strategy, name):
+                    raise ValueError(f"{name}= has no effect with model=. Set it inside your function.")
+
+    def _model_arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _MODEL_FIELDS}
+
+
+def seven_kernels(**options: Any) -> dict[str, Strategy]:
+    """Return the seven kernels of Mohammed & Cawley (2017), each fitted by type-II ML.
+
+    The paper's text names SEiso, SEard and poly2. The other four are our reading of it.
+
+    Parameters
+    ----------
+    **options
+        Further arguments of `fit`, such as ``starts=1``.
+
+    Returns
+    -------
+    dict of str to Strategy
+    """
+    named = {
+        "SEiso": "se",
+        "SEard": "se",
+        "Matern12": "matern12",
+        "Matern32": "matern32",
+        "Matern52": "matern52",
+        "RQ": "rq",
+        "poly2": "poly2",
+    }
+    return {
+        name: Strategy(kernel=kernel, ard=name == "SEard", method="ml", options=options)
+        for name, kernel in named.items()
+    }
+
+
+def check_names(what: str, named: Any, example: str) -> None:
+    """Refuse anything but a mapping with at least one entry, whose keys are text."""
+    if not isinstance(named, Mapping) or not named:
+        raise ValueError(f"{what} must be a mapping with at least one entry, such as {example}.")
+    for name in named:
+        if not isinstance(name, str) or not name.strip():
+            raise ValueError(f"The names of {what} must be non-empty text, not {name!r}.")
+
+
+def as_strategies(strategies: Any) -> dict[str, Strategy]:
+    """Check a user's strategies; a bare function stands for ``Strategy(model=function)``."""
+    check_names("strategies", strategies, "{'ml': Strategy(method='ml')}")
+    for name, strategy in strategies.items():
+        if not isinstance(strategy, Strategy) and not callable(strategy):
+            raise TypeError(
+                f"Strategy {name!r} must be a Strategy or a function from (X, y) to a model, not {strategy!r}."
+            )
+    return {name: s if isinstance(s, Strategy) else Strategy(model=s) for name, s in strategies.items()}

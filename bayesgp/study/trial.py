@@ -1,0 +1,97 @@
+"""One strategy on one split: the unit of work, and of storage."""
+
+import threading
+import time
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesgp.inference.fitting import fit
+from bayesgp.inference.result import Fit
+from bayesgp.inference.running import blas_threads
+from bayesgp.model.gp_model import gp_model
+from bayesgp.study.splits import Split, Table
+from bayesgp.study.strategy import Strategy
+
+# Warning filters, BLAS limits and PyTensor's compiler are shared by a process's threads.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Key(NamedTuple):
+    """Which fit."""
+
+    dataset: str
+    strategy: str
+    replication: int
+
+
+class Outcome(NamedTuple):
+    """What is recorded of a fit. It failed if `error` has text."""
+
+    mse: float = np.nan
+    nlpd: float = np.nan
+    coverage: float = np.nan
+    nle: float = np.nan
+    nlp_loo: float = np.nan
+    mse_loo: float = np.nan
+    seconds: float = np.nan
+    error: str = ""
+    warning: str = ""
+
+
+TEXTS = ("error", "warning")
+MEASURES = tuple(name for name in Outcome._fields if name not in TEXTS)
+
+
+def run_trial(table: Table, strategy: Strategy, seed: int, replication: int) -> Outcome:
+    """Fit and score, on one BLAS thread so that the result is the same wherever it runs."""
+    with _ONE_AT_A_TIME, blas_threads(0.0), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", UserWarning)
+        began = time.perf_counter()
+        fit_seed = int(np.random.default_rng([seed, replication, 1]).integers(2**62))
+        try:
+            found = _measure(table.split(seed, replication), strategy, fit_seed)
+        except Exception as error:
+            found = {"error": describe_error(error)}
+        warning = " ".join(dict.fromkeys(str(each.message) for each in caught))
+        return Outcome(**found, seconds=time.perf_counter() - began, warning=warning)
+
+
+def describe_error(error: BaseException) -> str:
+    """Write an exception on one line."""
+    return " ".join(f"{type(error).__name__}: {error}".split())
+
+
+def _measure(split: Split, strategy: Strategy, seed: int) -> dict[str, Any]:
+    split, scale = split.standardized() if strategy.standardize else (split, 1.0)
+    if strategy.model is None:
+        model = gp_model(split.X, split.y, **strategy._model_arguments())
+    else:
+        model = strategy.model(split.X.copy(), split.y.copy())
+    result = fit(model, strategy.method, seed=seed, progressbar=False, cores=1, **strategy.options)
+    if strategy.model is not None:
+        _require_same_rows(result, split)
+    score, criteria, shift = result.score(split.X_test, split.y_test), result.criteria, float(np.log(scale))
+    if not np.isfinite([score["mse"], score["nlpd"], criteria["nle"]]).all():
+        raise FloatingPointError("The test scores or the evidence are not finite.")
+    return {
+        "mse": score["mse"] * scale**2,
+        "nlpd": score["nlpd"] + shift,
+        "coverage": score["coverage"],
+        "nle": criteria["nle"] + len(split.y) * shift,
+        "nlp_loo": criteria["nlp_loo"] + len(split.y) * shift,
+        "mse_loo": criteria["mse_loo"] * scale**2,
+    }
+
+
+def _require_same_rows(result: Fit, split: Split) -> None:
+    """A function that rescales its rows would be scored on test rows in other units, with no other sign."""
+    data = result._process.data
+    given = data.encoder.encode(data.encoder.match(split.X))
+    if not (np.array_equal(data.y, split.y) and np.array_equal(data.X, given)):
+        raise ValueError(
+            "The model's data differ from the training rows that its function was given, so the test rows "
+            "would not match it. Pass X and y on as they are; to scale them, use Strategy(standardize=True)."
+        )
