@@ -6,9 +6,15 @@ from typing import Any as _Any
 
 if _TYPE_CHECKING:
     from bayesgp import kernels as kernels
+    from bayesgp import plots as plots
     from bayesgp import solvers as solvers
     from bayesgp.assessment.comparison import compare as compare
     from bayesgp.assessment.cross_validation import loo as loo
+    from bayesgp.assessment.diagnosis import diagnose as diagnose
+    from bayesgp.assessment.path import regularization_path as regularization_path
+    from bayesgp.assessment.replication import replicate as replicate
+    from bayesgp.assessment.sensitivity import sensitivity as sensitivity
+    from bayesgp.assessment.stacking import stack as stack
     from bayesgp.inference.fitting import fit as fit
     from bayesgp.inference.result import Fit as Fit
     from bayesgp.model import priors as priors
@@ -20,11 +26,17 @@ __version__ = "0.1.0"
 
 # Names load on first use: PyMC takes seconds to import, which `bayesgp --help` and workers should not pay.
 _MODULES = {
+    "plots": "plots",
     "kernels": "kernels",
     "priors": "model.priors",
     "solvers": "solvers",
 }
 _OBJECTS = {
+    "stack": "assessment.stacking",
+    "sensitivity": "assessment.sensitivity",
+    "replicate": "assessment.replication",
+    "regularization_path": "assessment.path",
+    "diagnose": "assessment.diagnosis",
     "Fit": "inference.result",
     "Marginal": "model.marginal",
     "compare": "assessment.comparison",

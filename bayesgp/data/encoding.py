@@ -94,7 +94,9 @@ class Encoder:
     @cached_property
     def terms(self) -> list[str]:
         """The names of the matrix columns."""
-        return [f"{c.name}={level}" if c.levels else c.name for c in self.inputs for level in c.levels or [""]]
+        return [
+            f"{c.name}={level}" if c.levels else c.name for c in self.inputs for level in c.levels or [""]
+        ]
 
     def positions(self) -> dict[int | str, list[int]]:
         """Map each of the table's columns, by name and by position, to its place among `inputs`."""

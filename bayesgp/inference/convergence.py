@@ -9,6 +9,7 @@ import numpy as np
 from bayesgp._text import counted, listing
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.importance import good_k
+from bayesgp.inference.naming import theta_names
 from bayesgp.inference.result import Fit
 from bayesgp.inference.search import chart_for
 
@@ -49,19 +50,6 @@ def convergence_findings(fit: Fit) -> Iterator[Finding]:
     return _chains(fit) if fit._estimate.sample_stats else _importance(fit)
 
 
-def theta_names(fit: Fit) -> list[str]:
-    """Name each entry of θ, such as ``lengthscale[age]``."""
-    process, encoder = fit._process, fit._process.data.encoder
-    names = []
-    for position, span in process.spans.items():
-        slot, size = process.slots[position], span.stop - span.start
-        if size > 1 and slot.per_column:
-            names += [f"{slot.name}[{encoder.names[encoder.owner[j]]}]" for j in slot.columns or range(size)]
-        else:
-            names += [slot.name] * size
-    return names
-
-
 def _optimizer(fit: Fit) -> Iterator[Finding]:
     estimate = fit._estimate
     best = estimate.optima[0]
@@ -76,7 +64,8 @@ def _optimizer(fit: Fit) -> Iterator[Finding]:
     entries = geometry.drives[near.any(axis=0)].any(axis=0)
     # An endless lengthscale only switches its input off, which `diagnose` explains.
     entries &= ~((geometry.roles == "lengthscale") & (geometry.psi(best.u) > 0))
-    if names := tuple(dict.fromkeys(np.array(theta_names(fit), dtype=str)[entries].tolist())):
+    if entries.any():
+        names = tuple(dict.fromkeys(np.array(theta_names(fit))[entries].tolist()))
         yield Finding(
             "on-bound",
             f"The optimum lies on the bound of {listing(names)}, so that value is a limit and not an estimate.",

@@ -10,22 +10,20 @@ from bayesgp._types import Array
 from bayesgp.data.training import Training
 from bayesgp.inference.estimate import Estimate, Terms
 from bayesgp.inference.prediction import row_coordinate
+from bayesgp.model.problem import Problem
 from bayesgp.solvers.base import log_normal
 
 SAMPLE = ("chain", "draw")
 
 
-def named_draws(model: Any, estimate: Estimate, u: Array) -> xr.Dataset:
+def named_draws(model: Any, problem: Problem, u: Array, uses_prior: bool = True) -> xr.Dataset:
     """Return the model's variables at each u, by chain and draw."""
-    problem = estimate.problem
     structure = problem.prior.structure
     reports = [problem.prior.report(point) for chain in u for point in chain]
     variables, coords = {}, {"chain": np.arange(u.shape[0]), "draw": np.arange(u.shape[1])}
     for name in structure.reported:
         # Left out: standardized twins, and variables that only the ignored prior could inform.
-        if (problem.relative and name.endswith("_raw")) or not (
-            estimate.uses_prior or name in structure.informed
-        ):
+        if (problem.relative and name.endswith("_raw")) or not (uses_prior or name in structure.informed):
             continue
         values = np.array([report[name] for report in reports])
         given = model.named_vars_to_dims.get(name) or [None] * (values.ndim - 1)

@@ -14,6 +14,8 @@ from bayesgp.inference.leave_one_out import fit_loo_mse, fit_loo_nlp
 from bayesgp.inference.mixed import fit_mixed
 from bayesgp.inference.nuts import fit_nuts
 from bayesgp.inference.running import Run, blas_threads
+from bayesgp.inference.training_error import fit_train_mse
+from bayesgp.inference.validation import fit_validation
 from bayesgp.model.problem import Problem
 
 
@@ -24,14 +26,18 @@ class Method(NamedTuple):
     function: Callable[..., Estimate]
     title: str
     needs_loo: bool = False
+    #: The criterion that its optimizer descends.
+    criterion: str = "nle"
 
 
 METHODS = {
     "ml": Method(fit_ml, "type-II maximum likelihood"),
     "map": Method(fit_map, "MAP"),
-    "loo-nlp": Method(fit_loo_nlp, "leave-one-out log predictive density", needs_loo=True),
-    "loo-mse": Method(fit_loo_mse, "leave-one-out squared error", needs_loo=True),
+    "loo-nlp": Method(fit_loo_nlp, "leave-one-out log predictive density", True, "nlp_loo"),
+    "loo-mse": Method(fit_loo_mse, "leave-one-out squared error", True, "mse_loo"),
     "mixed": Method(fit_mixed, "evidence, then leave-one-out", needs_loo=True),
+    "validation": Method(fit_validation, "the error on held-out rows"),
+    "train-mse": Method(fit_train_mse, "the training error"),
     "laplace": Method(fit_laplace, "Laplace approximation with importance sampling"),
     "nuts": Method(fit_nuts, "NUTS"),
 }

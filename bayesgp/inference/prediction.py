@@ -252,10 +252,17 @@ def draw_functions(component: Component, X: Array, z: Array) -> Array:
     """Turn rows of standard normal numbers into draws of one GP's function at encoded inputs."""
     process, conditioned = component.process, component.condition()
     centered = X - process.origin
-    # A function's covariance is often singular, so its root comes from eigenvalues, with no jitter.
-    variances, axes = np.linalg.eigh(conditioned.covariance(centered))
     mean = conditioned.predict(centered)[0] + process.mean_at(X, component.theta, component.u)
-    return mean + z * np.sqrt(np.maximum(variances, 0.0)) @ axes.T
+    return mean + z @ covariance_root(conditioned.covariance(centered)).T
+
+
+def covariance_root(covariance: Array) -> Array:
+    """Return R with R Rᵀ = covariance. A function's covariance is often singular, so this adds no jitter."""
+    try:
+        return np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        variances, axes = np.linalg.eigh(covariance)
+        return axes * np.sqrt(np.maximum(variances, 0.0))
 
 
 def row_coordinate(labels: pd.Index) -> Any:

@@ -58,6 +58,11 @@ class Fit(Predictor):
         return self._estimate.problem.with_solver(self._solver)
 
     @property
+    def _name(self) -> str:
+        """The observed variable's name."""
+        return self.model.observed_RVs[0].name
+
+    @property
     def _is_point(self) -> bool:
         return self._estimate.u.shape[:2] == (1, 1)
 
@@ -88,7 +93,7 @@ class Fit(Predictor):
 
     @cached_property
     def _posterior(self) -> xr.Dataset:
-        return named_draws(self.model, self._estimate, self._estimate.u)
+        return named_draws(self.model, self._estimate.problem, self._estimate.u, self._estimate.uses_prior)
 
     @cached_property
     def idata(self) -> xr.DataTree:

@@ -63,7 +63,8 @@ def hyperparameter_table(posterior: xr.Dataset, chains: bool) -> pd.DataFrame:
 def optima_table(model: Any, estimate: Estimate) -> pd.DataFrame:
     """One row per distinct optimum."""
     optima, counts = zip(*distinct_optima(estimate), strict=True)
-    scalars = flatten(named_draws(model, estimate, np.array([[optimum.u for optimum in optima]])))
+    u = np.array([[optimum.u for optimum in optima]])
+    scalars = flatten(named_draws(model, estimate.problem, u, estimate.uses_prior))
     columns = {"excess": [optimum.value - optima[0].value for optimum in optima], "starts": counts}
     return pd.DataFrame(columns | {name: values[0] for name, values in scalars.items()})
 

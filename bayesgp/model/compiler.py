@@ -8,12 +8,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
-from pytensor.compile import SharedVariable
+from pytensor.compile import Mode, SharedVariable
 from pytensor.graph import ancestors
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.type import RandomGeneratorType
 
+from bayesgp._types import Array
 from bayesgp.model.hyperprior import Hyperprior, Structure, layout_of
 from bayesgp.model.linker import link
 
@@ -39,6 +40,23 @@ def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
     named = [*free, *(d for d in model.deterministics if others.isdisjoint(ancestors([d])))]
     request = _Request(model, theta, free, named)
     return Hyperprior(_structure(request), tuple((v.name, v.get_value()) for v in request.data))
+
+
+def draw_prior(model: pm.Model, prior: Hyperprior, draws: int, rng: np.random.Generator) -> Array:
+    """Draw u from the prior."""
+    if model.potentials:
+        raise ValueError(
+            "The prior includes a Potential, so it cannot be drawn from. Use a distribution instead."
+        )
+    outputs = []
+    for name in prior.structure.free:
+        rv, transform = model[name], model.rvs_to_transforms[model[name]]
+        outputs.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
+    if not outputs:
+        return np.empty((draws, 0))
+    # Interpreting a few hundred draws is quicker than compiling.
+    parts = pm.draw(outputs, draws, random_seed=rng, mode=Mode(linker="py", optimizer="fast_compile"))
+    return np.hstack([np.reshape(part, (draws, -1)) for part in parts])
 
 
 def _is_random(variable: Variable) -> bool:

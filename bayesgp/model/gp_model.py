@@ -196,11 +196,7 @@ class _Builder:
         return pm.Deterministic(slot.name, log_normal(slot.name, float(np.log(slot.default)), 1.0))
 
     def _slope(self, slot: Slot) -> Any:
-        terms = [
-            f"{c.name}={level}" if level else c.name
-            for c in self.encoder.inputs
-            for level in c.levels or [""]
-        ]
+        terms = self.encoder.terms
         self.model.add_coord("term", terms)
         if slot.value is not None:
             return self._given(slot, len(terms), "term")

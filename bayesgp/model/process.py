@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import blas
 
 from bayesgp._types import Array, Index
 from bayesgp.data.training import Training
@@ -106,12 +105,12 @@ class Process:
         return self.solver.condition(*self.arguments(theta))
 
     def simulate(self, theta: Array, z: Array) -> Array:
-        """Turn standard normal numbers, one per row, into a draw of y from the prior at θ."""
+        """Turn standard normal numbers, with the rows on the last axis, into draws of y given θ."""
         kernel, X, residual, variance = self.arguments(theta)
         if len(X) > MAX_ROWS:
             raise ValueError(f"Simulating all rows jointly is limited to {MAX_ROWS:,} rows, not {len(X):,}.")
         factor = cholesky.factorize(lambda: np.array(kernel.block(X, X)[0]).T, variance)[0]
-        return self.data.y - residual + blas.dtrmv(factor, z, lower=1)
+        return self.data.y - residual + z @ np.tril(factor).T
 
     def pull_back(self, theta: Array, gradient: Gradient) -> Array:
         """Turn a solver's gradient into one for θ."""

@@ -1,0 +1,58 @@
+"""`diagnose`: what is wrong with a fit, in plain words."""
+
+import html
+import textwrap
+
+from bayesgp.assessment.cross_validation import require_fit
+from bayesgp.assessment.hyperparameter_checks import hyperparameter_findings
+from bayesgp.assessment.row_checks import row_findings
+from bayesgp.inference.convergence import Finding, convergence_findings
+from bayesgp.inference.result import Fit
+from bayesgp.inference.running import Run, blas_threads
+
+_HEALTHY = "No problems found."
+
+
+class Diagnosis(tuple[Finding, ...]):
+    """A tuple of findings that prints as a list of advice. It is empty, and false, for a healthy fit."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        lines = (
+            textwrap.fill(f"- [{f.code}] {f}", 100, subsequent_indent="  ", break_on_hyphens=False)
+            for f in self
+        )
+        return "\n".join(lines) or _HEALTHY
+
+    def _repr_html_(self) -> str:
+        items = "".join(
+            f"<li><code>{f.code}</code> {html.escape(f.message)} <em>{html.escape(f.remedy)}</em></li>"
+            for f in self
+        )
+        return f'<ul class="tex2jax_ignore mathjax_ignore">{items}</ul>' if self else f"<p>{_HEALTHY}</p>"
+
+
+def diagnose(fit: Fit, *, progressbar: bool = True, cores: int | None = None) -> Diagnosis:
+    """Look for what would make a fit misleading, and say what to do about it.
+
+    A point fit with few rows per hyperparameter is cross-fitted for this, as in `loo`.
+
+    Parameters
+    ----------
+    fit : Fit
+    progressbar, cores
+        As for `fit`.
+
+    Returns
+    -------
+    tuple of findings
+        Empty for a healthy fit. Each finding has a ``message``, a ``remedy``, the ``subjects`` (rows, inputs
+        or hyperparameters) that it concerns, and a ``code``: "overfitted", "unidentified", "collapsed-noise",
+        "on-bound", "not-converged", "rival-optima", "jitter", "outliers", "duplicate-rows", "miscalibrated",
+        "varying-noise", "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
+    """
+    require_fit(fit)
+    run = Run.checked(fit.seed, cores, "diagnose" if progressbar else None)
+    with blas_threads(fit._estimate.problem.seconds, run.cores):
+        return Diagnosis([*convergence_findings(fit), *hyperparameter_findings(fit), *row_findings(fit, run)])

@@ -1,0 +1,93 @@
+"""`regularization_path`: one model across a prior's strengths."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesgp.assessment.comparison import compare
+from bayesgp.inference.fitting import fit
+from bayesgp.inference.methods import check_method
+from bayesgp.inference.running import Run
+from bayesgp.model.gp_model import build
+from bayesgp.model.reading import read_model, recipe_of
+
+_STRENGTHS = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
+
+
+def regularization_path(
+    model: Any,
+    method: str = "map",
+    *,
+    strengths: Sequence[float] | None = None,
+    folds: int | None = None,
+    seed: int | None = None,
+    progressbar: bool = True,
+    cores: int | None = None,
+    **options: Any,
+) -> xr.Dataset:
+    """Fit a model at several strengths of its prior, and score each fit fairly.
+
+    With the shrinkage prior the path runs from an isotropic kernel to free ARD.
+
+    Parameters
+    ----------
+    model : pymc.Model or callable
+        From `gp_model`, or a function from a strength to a model of your own.
+    method : str, default "map"
+        Any method of `fit` that uses the prior.
+    strengths : sequence of float, optional
+        Default: eight values from 100 down to 0.03.
+    folds
+        As for `loo`.
+    seed, progressbar, cores, **options
+        As for `fit`.
+
+    Returns
+    -------
+    xarray.Dataset
+        Along ``strength``: ``elpd``, ``se``, ``dse`` (of the difference from the best), ``elpd_plugin``,
+        the three criteria, and each hyperparameter (its median, where there are draws).
+    """
+    check_method(method, options)
+    if method in ("ml", "mixed", "validation") or (
+        method.startswith("loo") and not options.get("regularize")
+    ):
+        raise ValueError(
+            f"{method!r} ignores the prior, so its path is flat. Use 'map', 'laplace' or 'nuts'."
+        )
+    grid = np.asarray(_STRENGTHS if strengths is None else strengths, dtype=float)
+    if (
+        grid.ndim != 1
+        or not len(grid)
+        or len(set(grid)) < len(grid)
+        or not np.all((grid > 0) & np.isfinite(grid))
+    ):
+        raise ValueError(f"strengths must be distinct positive numbers, not {strengths!r}.")
+    make = model if callable(model) else _at_strength(model)
+    shared = {"progressbar": progressbar, "cores": cores}
+    seed = Run.checked(seed, cores, None).seed
+    fits = {
+        str(strength): fit(make(strength), method, seed=seed, **shared, **options)
+        for strength in grid.tolist()
+    }
+    table = compare(fits, folds=folds, **shared).loc[list(fits)]
+    columns = ("elpd", "se", "dse", "elpd_plugin", "nle", "nlp_loo", "mse_loo")
+    medians = [result._posterior.median(("chain", "draw")) for result in fits.values()]
+    path = xr.concat(medians, "strength").assign(
+        {name: ("strength", table[name].to_numpy()) for name in columns}
+    )
+    return path.assign_coords(strength=grid)
+
+
+def _at_strength(model: Any) -> Any:
+    recipe = recipe_of(model)
+    if recipe is None:
+        raise ValueError(
+            "Only a gp_model has a prior strength to sweep. For your own model, pass a function that takes a "
+            "strength and returns the model."
+        )
+    data = read_model(model).process.data
+    return lambda strength: build(data, **recipe | {"prior": replace(recipe["prior"], strength=strength)})

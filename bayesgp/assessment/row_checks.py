@@ -1,0 +1,126 @@
+"""Findings about the rows and their leave-one-out predictions."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import stats
+
+from bayesgp._text import counted, listing
+from bayesgp._types import Array
+from bayesgp.assessment.cross_validation import assess, find_units, unreliable
+from bayesgp.assessment.residuals import LeftOut, left_out
+from bayesgp.inference.convergence import Finding
+from bayesgp.inference.result import Fit
+from bayesgp.inference.running import Run
+
+# The chance that each test cries wolf on clean data.
+_LEVEL = 0.002
+_OVERFIT_NATS_PER_ROW = 0.25
+# With more rows than this for each hyperparameter, their optimism is far below that; refits are spared.
+_ROWS_PER_PARAMETER = 50
+# With many rows any model fails a test; smaller departures than these are not worth a finding.
+_COVERAGE_GAP, _SPREAD_RATIO = 0.05, 2.0
+
+
+def row_findings(fit: Fit, run: Run) -> Iterator[Finding]:
+    """Check for twins, optimism, outliers and miscalibration."""
+    yield from _duplicates(fit)
+    if not fit._process.solver.has_loo:
+        return
+    terms, labels = fit._terms, fit._process.data.labels
+    draws = terms.nle.size
+    plugin = LeftOut(
+        np.full((1, draws), 1 / draws), np.concatenate(terms.residual).T, np.concatenate(terms.variance).T
+    )
+    fair = plugin
+    if not fit._is_point or len(labels) < _ROWS_PER_PARAMETER * fit._estimate.u.size:
+        fair = left_out(fit, run)
+        yield from _optimism(fit, run)
+    # Plug-in values here: an over-fitted model's fair residuals would make outliers of ordinary rows.
+    z = plugin.mean_residual() / plugin.sd()
+    far = np.flatnonzero(np.abs(z) > stats.norm.isf(_LEVEL / 2 / len(z)))
+    if len(far):
+        rows = labels[far[np.argsort(-np.abs(z[far]))]]
+        yield Finding(
+            "outliers",
+            f"The other rows cannot predict {'row' if len(rows) == 1 else 'rows'} {listing(rows)}: the "
+            f"leave-one-out residual is up to {np.abs(z).max():.1f} standard deviations.",
+            "Check those values. If they are right, transform y or give those rows more noise.",
+            tuple(rows),
+        )
+    yield from _calibration(fair.pit())
+    yield from _varying_noise(fit, z, fit._process.data.y - plugin.mean_residual())
+
+
+def _duplicates(fit: Fit) -> Iterator[Finding]:
+    data = fit._process.data
+    _, twin, counts = np.unique(
+        np.column_stack([data.X, data.y]), axis=0, return_inverse=True, return_counts=True
+    )
+    if len(rows := data.labels[counts[twin] > 1]):
+        yield Finding(
+            "duplicate-rows",
+            f"{counted(len(rows), 'row')} have an exact twin in X and y ({listing(rows)}). A row's twin stays in "
+            "when it is left out, so it leaks through leave-one-out, which is then too optimistic.",
+            "Drop the copies, or leave twins out together with groups= in loo and compare.",
+            tuple(rows),
+        )
+
+
+def _optimism(fit: Fit, run: Run) -> Iterator[Finding]:
+    units, labels = find_units(fit, None)
+    result = assess(fit, units, None, False, run)
+    optimism = (result.plugin - result.elpd).mean()
+    if fit._is_point and optimism > _OVERFIT_NATS_PER_ROW:
+        yield Finding(
+            "overfitted",
+            f"The hyperparameters are over-fitted: rows that they have not seen score {optimism:.2f} nats a row "
+            "worse than the training criteria suggest.",
+            "Use 'nuts', a stronger prior, or ard=False, and choose between them with compare.",
+        )
+    if len(rows := labels[unreliable(fit, result)]):
+        yield Finding(
+            "pareto-k",
+            f"Pareto k is too high for {counted(len(rows), 'row')} ({listing(rows)}), on which the posterior leans "
+            "heavily, so elpd is probably too optimistic.",
+            "Pass refit=True to loo or compare.",
+            tuple(rows),
+        )
+
+
+def _calibration(pit: Array) -> Iterator[Finding]:
+    for prob in (0.9, 0.5):
+        inside = np.abs(pit - 0.5) <= prob / 2
+        unlikely = stats.binomtest(int(inside.sum()), len(pit), prob).pvalue < _LEVEL / 2
+        if unlikely and abs(inside.mean() - prob) > _COVERAGE_GAP:
+            yield Finding(
+                "miscalibrated",
+                f"The {prob:.0%} leave-one-out intervals hold {inside.mean():.0%} of the rows, so they are too "
+                f"{'narrow' if inside.mean() < prob else 'wide'}.",
+                "Look at replicate(fit, 'loo'). The usual causes are over-fitted hyperparameters, a wrong fixed "
+                "noise, heavy tails and noise that varies.",
+            )
+            return
+
+
+def _varying_noise(fit: Fit, z: Array, predicted: Array) -> Iterator[Finding]:
+    data = fit._process.data
+    columns = np.column_stack([data.X, predicted])
+    names = [*(data.encoder.names[j] for j in data.encoder.owner), None]
+    size, found = np.abs(z), {}
+    for name, column in zip(names, columns.T, strict=True):
+        bins = np.searchsorted(np.quantile(column, [0.2, 0.4, 0.6, 0.8]), column)
+        parts = [part for part in (size[bins == k] for k in range(5)) if len(part) >= 5]
+        if len(parts) > 1 and np.ptp(size) > 0 and stats.kruskal(*parts).pvalue < _LEVEL / len(names):
+            spreads = [part.mean() for part in parts]
+            found[name] = max(found.get(name, 0.0), max(spreads) / max(min(spreads), 1e-12))
+    found = {name: ratio for name, ratio in found.items() if ratio > _SPREAD_RATIO}
+    if found:
+        inputs = tuple(name for name in found if name is not None)
+        yield Finding(
+            "varying-noise",
+            f"The noise varies with {listing(inputs) if inputs else 'the predicted value'}: standardized residuals "
+            f"are {max(found.values()):.0f} times as large in one part of the range as in another.",
+            "Transform y, or give bg.Marginal a noise per row that depends on the inputs.",
+            inputs,
+        )

@@ -1,0 +1,20 @@
+"""Pictures of fits and comparisons. Each takes ``ax=`` and returns the Matplotlib axes that it drew on.
+
+For traces, predictive checks and Pareto k, use ArviZ's plots on `Fit.idata`, `replicate` and `loo`.
+"""
+
+from bayesgp.plots.criteria import optimization, profile, surface
+from bayesgp.plots.hyperparameters import prior_posterior, relevance
+from bayesgp.plots.predictions import prediction
+from bayesgp.plots.scores import comparison, path
+
+__all__ = [
+    "comparison",
+    "optimization",
+    "path",
+    "prediction",
+    "prior_posterior",
+    "profile",
+    "relevance",
+    "surface",
+]

@@ -1,0 +1,183 @@
+"""The criteria as functions of the hyperparameters."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+from bayesgp._checks import check_choice
+from bayesgp._text import plot_label
+from bayesgp._types import Array
+from bayesgp.assessment.cross_validation import require_fit
+from bayesgp.inference.geometry import Geometry
+from bayesgp.inference.methods import METHODS
+from bayesgp.inference.naming import theta_names
+from bayesgp.inference.prediction import Component, Predictor
+from bayesgp.inference.result import Fit
+from bayesgp.inference.running import blas_threads
+from bayesgp.plots.canvas import CRITERION_LABELS, axes
+from bayesgp.solvers.base import CRITERIA
+
+_MOST_STEPS = 80
+
+
+class _Sweep:
+    """Multiples of one hyperparameter, or of all entries of a vector, around their fitted values."""
+
+    def __init__(self, fit: Fit, name: str, factor: float, points: int) -> None:
+        if not factor > 1:
+            raise ValueError(f"factor must be above 1, not {factor!r}.")
+        names = np.array(theta_names(fit), dtype=str)
+        stems = np.array([entry.partition("[")[0] for entry in names], dtype=str)
+        positive = Geometry(fit._estimate.problem).positive | (fit._theta > 0).all(axis=(0, 1))
+        check_choice(
+            "hyperparameter", name, dict.fromkeys([*stems[positive].tolist(), *names[positive].tolist()])
+        )
+        self.entries = (names == name) | (stems == name)
+        self.factors = np.geomspace(1 / factor, factor, points)
+        values = np.median(fit._theta, axis=(0, 1))[self.entries]
+        single = np.ptp(values) == 0
+        self.center = abs(values[0]) if single else 1.0
+        self.label = plot_label(name if single else f"{name}, as a multiple of the fitted values")
+
+    def at(self, theta: Array, factor: float) -> Array:
+        return np.where(self.entries, theta * factor, theta)
+
+
+class _Step(Predictor):
+    def __init__(self, component: Component) -> None:
+        self._component = component
+
+    @property
+    def _components(self) -> list[Component]:
+        return [self._component]
+
+
+def _evaluate(fit: Fit, thetas: list[Array], criteria: tuple[str, ...]) -> Array:
+    """Return the criteria in nats, by θ and criterion."""
+    rows = len(fit._process.data.y)
+    out = np.full((len(thetas), len(criteria)), np.nan)
+    with blas_threads(fit._estimate.problem.seconds):
+        for index, theta in enumerate(thetas):
+            try:
+                conditioned = fit._process.condition(theta)
+            except np.linalg.LinAlgError:
+                continue
+            out[index] = [conditioned.value(criterion) for criterion in criteria]
+    squared = np.array(criteria) == "mse_loo"
+    out[:, squared] = rows / 2 * np.log(out[:, squared])
+    return out - np.nanmin(out, axis=0)
+
+
+def _available(fit: Fit) -> tuple[str, ...]:
+    require_fit(fit)
+    return CRITERIA if fit._process.solver.has_loo else ("nle",)
+
+
+def profile(fit: Fit, name: str, *, factor: float = 10.0, ax: Axes | None = None) -> Axes:
+    """Plot the criteria along one hyperparameter, with the others held at their fitted values.
+
+    Each is drawn in nats above its own minimum; for the squared error that is n/2 · log ``mse_loo``.
+
+    Parameters
+    ----------
+    fit : Fit
+        Where there are draws, the posterior medians are the fitted values.
+    name : str
+        Such as "noise" or "lengthscale[age]". "lengthscale" moves all of them together.
+    factor : float, default 10
+        How far to go in each direction.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    criteria, sweep = _available(fit), _Sweep(fit, name, factor, 61)
+    theta = np.median(fit._theta, axis=(0, 1))
+    values = _evaluate(fit, [sweep.at(theta, f) for f in sweep.factors], criteria)
+    ax = axes(ax)
+    for criterion, column in zip(criteria, values.T, strict=True):
+        ax.plot(sweep.center * sweep.factors, column, label=CRITERION_LABELS[criterion])
+    ax.axvline(sweep.center, color="0.5", linestyle="--", linewidth=1, label="fitted")
+    top = min(np.nanmax(values), 30 + 2 * np.nanmax(values[30])) + 0.1
+    ax.set(xscale="log", xlabel=sweep.label, ylabel="nats above the minimum", ylim=(-0.03 * top, top))
+    ax.legend(fontsize="small")
+    return ax
+
+
+def surface(
+    fit: Fit, x: str, y: str, *, criterion: str = "nle", factor: float = 10.0, ax: Axes | None = None
+) -> Axes:
+    """Plot a criterion's contours over two hyperparameters, with the others held at their fitted values.
+
+    Parameters
+    ----------
+    fit, factor, ax
+        As for `profile`.
+    x, y : str
+        Two hyperparameters, named as for `profile`.
+    criterion : {"nle", "nlp_loo", "mse_loo"}, default "nle"
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    check_choice("criterion", criterion, _available(fit))
+    across, up = _Sweep(fit, x, factor, 31), _Sweep(fit, y, factor, 31)
+    if (across.entries & up.entries).any():
+        raise ValueError(f"{x!r} and {y!r} overlap. Choose two different hyperparameters.")
+    theta = np.median(fit._theta, axis=(0, 1))
+    thetas = [up.at(across.at(theta, a), b) for b in up.factors for a in across.factors]
+    values = _evaluate(fit, thetas, (criterion,)).reshape(31, 31)
+    ax = axes(ax)
+    grid = across.center * across.factors, up.center * up.factors
+    levels = [0, 0.5, 1, 2, 4, 8, 16, 32, 64]
+    filled = ax.contourf(
+        *grid, values, levels, colors=colormaps["Blues_r"](np.linspace(0.1, 1, 9)), extend="max"
+    )
+    ax.figure.colorbar(filled, ax=ax, format="%g", label=f"{criterion}, nats above the minimum")
+    ax.plot(across.center, up.center, "X", color="C1", markeredgecolor="white", markersize=9, label="fitted")
+    ax.set(xscale="log", yscale="log", xlabel=across.label, ylabel=up.label)
+    ax.legend()
+    return ax
+
+
+def optimization(fit: Fit, X: Any, y: Any, *, metric: str = "mse", ax: Axes | None = None) -> Axes:
+    """Plot the training criterion against held-out error, along the optimizer's steps.
+
+    Over-fitting shows as a criterion that keeps falling while the held-out error rises.
+
+    Parameters
+    ----------
+    fit : Fit
+        For "nuts" and "laplace", the steps are those of the search for the mode.
+    X, y : array_like or table
+        Held-out rows.
+    metric : {"mse", "nlpd"}, default "mse"
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+        The criterion's. The held-out error is on its twin, at the right.
+    """
+    require_fit(fit)
+    check_choice("metric", metric, ("mse", "nlpd"))
+    process, prior, steps = fit._process, fit._estimate.problem.prior, fit._estimate.optima[0].steps
+    criterion = METHODS[fit.method].criterion
+    shown = np.unique(np.linspace(0, len(steps) - 1, _MOST_STEPS).round().astype(int))
+    values, errors = [], []
+    for u in steps[shown]:
+        component = Component(1.0, process, prior.theta(u), u, keep=True)
+        errors.append(_Step(component).score(X, y, noise=metric == "nlpd")[metric])
+        values.append(component.condition().value(criterion))
+    ax = axes(ax)
+    twin = ax.twinx()
+    ax.plot(shown, values, ".-", color="C0")
+    twin.plot(shown, errors, ".-", color="C1")
+    ax.set_xlabel("step of the optimizer")
+    ax.set_ylabel(f"training: {CRITERION_LABELS[criterion]}", color="C0")
+    twin.set_ylabel(f"held out: {metric.upper()}", color="C1")
+    return ax

@@ -1,0 +1,82 @@
+"""Predictions along one input."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from bayesgp._checks import check_choice
+from bayesgp._text import plot_label
+from bayesgp.inference.prediction import Predictor
+from bayesgp.plots.canvas import axes
+
+
+def prediction(
+    fit: Predictor,
+    along: str | None = None,
+    *,
+    at: Mapping[str, Any] | None = None,
+    prob: float = 0.9,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the predictive mean and bands along one input, with the other inputs held fixed.
+
+    Parameters
+    ----------
+    fit : Fit or the result of `stack`
+    along : str, optional
+        The input to vary. Default: the first.
+    at : mapping, optional
+        Values for other inputs. Default: their medians, or the commonest category.
+    prob : float, default 0.9
+        The probability inside the bands. The band for new observations needs one noise for all rows.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    if not isinstance(fit, Predictor):
+        raise TypeError(f"Expected a Fit from bg.fit, not {type(fit).__name__}.")
+    components = fit._components
+    data = components[0].process.data
+    table, at = data.encoder.decode(data.X), dict(at or {})
+    along = data.encoder.names[0] if along is None else along
+    for name in (along, *at):
+        check_choice("input", name, data.encoder.names)
+    x = table[along]
+    discrete = isinstance(x.dtype, pd.CategoricalDtype)
+    grid = x.cat.categories if discrete else x.min() + (x.max() - x.min()) * np.linspace(0, 1, 200)
+    typical = {
+        name: c.mode()[0] if isinstance(c.dtype, pd.CategoricalDtype) else c.median()
+        for name, c in table.items()
+    }
+    new = pd.DataFrame(typical | at | {along: grid})
+
+    function = fit.predict(new, noise=False, prob=prob)
+    bands = [(function, 0.4, f"function, {prob:.0%}")]
+    if not any(np.ndim(c.process.unpack(c.theta).noise) for c in components):
+        bands.insert(0, (fit.predict(new, prob=prob), 0.15, f"new observation, {prob:.0%}"))
+    ax, places = axes(ax), np.arange(len(grid)) if discrete else new[along]
+    for band, alpha, label in bands:
+        if discrete:
+            ax.vlines(
+                places, band["lower"], band["upper"], color="C0", alpha=alpha, linewidth=14, label=label
+            )
+        else:
+            ax.fill_between(
+                places, band["lower"], band["upper"], color="C0", alpha=alpha, linewidth=0, label=label
+            )
+    ax.plot(places, function["mean"], "D" if discrete else "-", color="C0", label="mean")
+    sliced = table.shape[1] > 1
+    every = -(-len(x) // 2000)
+    points = (x.cat.codes if discrete else x)[::every], data.y[::every]
+    label = "rows, at their own other inputs" if sliced else "rows"
+    ax.plot(*points, ".", color="0.6" if sliced else "0.15", markersize=4, label=label)
+    if discrete:
+        ax.set_xticks(places, [plot_label(level) for level in grid])
+    ax.set(xlabel=plot_label(along), ylabel=plot_label(data.target))
+    ax.legend(fontsize="small")
+    return ax

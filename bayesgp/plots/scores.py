@@ -1,0 +1,75 @@
+"""Fair scores beside plug-in ones."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+
+from bayesgp._checks import check_choice
+from bayesgp._text import plot_label
+from bayesgp.plots.canvas import axes
+
+_PLUGIN = "plug-in (has seen the rows)"
+
+
+def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Plot each fit's elpd beside its plug-in value; the gap between them is its optimism.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        From `compare`.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    if not isinstance(table, pd.DataFrame) or "elpd_plugin" not in table:
+        raise TypeError("comparison takes the table that bg.compare returns.")
+    ax, places = axes(ax, 1.7 + 0.45 * len(table)), np.arange(len(table))
+    ax.axvline(table["elpd"].max(), color="0.8", linestyle="--", linewidth=1)
+    ax.errorbar(table["elpd"], places, xerr=table["dse"], fmt="o", label="fair, ± se of its gap to the best")
+    if table["elpd_plugin"].notna().any():
+        ax.hlines(places, table["elpd"], table["elpd_plugin"], color="C1", linestyle=":", linewidth=1)
+        ax.plot(table["elpd_plugin"], places, "o", color="C1", markerfacecolor="white", label=_PLUGIN)
+    ax.set_yticks(places, [plot_label(name) for name in table.index])
+    ax.set(xlabel="elpd (higher is better)", ylim=(len(table) - 0.5, -0.5))
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small")
+    return ax
+
+
+def path(result: xr.Dataset, name: str = "elpd", *, ax: Axes | None = None) -> Axes:
+    """Plot a regularization path.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        From `regularization_path`.
+    name : str, default "elpd"
+        What to plot against the prior's strength: "elpd", drawn beside its plug-in value, a criterion, or a
+        hyperparameter such as "lengthscale".
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    check_choice("variable", name, [str(key) for key in result.data_vars])
+    ax, result = axes(ax), result.sortby("strength")
+    strength, values = result["strength"].values, result[name].transpose("strength", ...)
+    if name == "elpd":
+        ax.errorbar(strength, values, yerr=result["dse"], fmt="o-", label="fair, ± se of its gap to the best")
+        ax.plot(strength, result["elpd_plugin"], "o:", markerfacecolor="white", label=_PLUGIN)
+        ax.legend(frameon=False)
+    else:
+        lines = ax.plot(strength, values.values.reshape(len(strength), -1), ".-")
+        if values.ndim == 2 and len(lines) <= 10:
+            labels = [plot_label(label) for label in values[values.dims[1]].values]
+            ax.legend(
+                lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small"
+            )
+        if values.min() > 0 and name not in ("nle", "nlp_loo"):
+            ax.set_yscale("log")
+    ax.set(xscale="log", xlabel="strength of the prior", ylabel=plot_label(name))
+    return ax
