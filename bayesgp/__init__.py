@@ -8,6 +8,7 @@ if _TYPE_CHECKING:
     from bayesgp import kernels as kernels
     from bayesgp import plots as plots
     from bayesgp import solvers as solvers
+    from bayesgp import study as study
     from bayesgp.assessment.comparison import compare as compare
     from bayesgp.assessment.cross_validation import loo as loo
     from bayesgp.assessment.diagnosis import diagnose as diagnose
@@ -21,6 +22,7 @@ if _TYPE_CHECKING:
     from bayesgp.model.assembly import criteria as criteria
     from bayesgp.model.gp_model import gp_model as gp_model
     from bayesgp.model.marginal import Marginal as Marginal
+    from bayesgp.study import datasets as datasets
 
 __version__ = "0.1.0"
 
@@ -30,6 +32,8 @@ _MODULES = {
     "kernels": "kernels",
     "priors": "model.priors",
     "solvers": "solvers",
+    "study": "study",
+    "datasets": "study.datasets",
 }
 _OBJECTS = {
     "stack": "assessment.stacking",
