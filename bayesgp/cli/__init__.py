@@ -15,7 +15,7 @@ from typing import Any
 
 from bayesgp import __version__
 
-_SUBCOMMANDS = ("compare", "reproduce")
+_SUBCOMMANDS = ("compare", "study", "reproduce")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

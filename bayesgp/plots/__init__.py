@@ -7,9 +7,11 @@ from bayesgp.plots.criteria import optimization, profile, surface
 from bayesgp.plots.hyperparameters import prior_posterior, relevance
 from bayesgp.plots.predictions import prediction
 from bayesgp.plots.scores import comparison, path
+from bayesgp.plots.study import critical_difference
 
 __all__ = [
     "comparison",
+    "critical_difference",
     "optimization",
     "path",
     "prediction",
