@@ -1,30 +1,160 @@
 """Optimizing in stages when one evaluation is dear: starts on a sample of rows, then one descent on all."""
 
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
 from bayesgp._checks import check_count
+from bayesgp._types import Array, Index
+from bayesgp.data.training import Scales
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.objective import Objective
-from bayesgp.inference.running import Run
-from bayesgp.inference.search import DEFAULT_STARTS, Optimum, chart_for, descend, search
+from bayesgp.inference.polish import Polish, whitened
+from bayesgp.inference.running import Run, blas_threads
+from bayesgp.inference.search import DEFAULT_STARTS, Chart, Optimum, chart_for, search
 from bayesgp.model.problem import Problem
-from bayesgp.solvers.exact import Exact
+from bayesgp.solvers import Exact, Sparse
 
-PILOT_ROWS = 1000
+#: With the exact solver, every start runs on all rows up to this many.
+DIRECT_ROWS = 2000
+#: The starts run on the first number of rows. Unless the solver is sparse, the best goes on with the second.
+PILOT_ROWS = (500, 1500)
+
+_CHEAP_SECONDS = 0.02
+_CLUSTERS, _CLUSTERED_INPUTS = 4, 4
+# In ψ, the log of a ratio to the typical value.
+_LONGEST, _QUIETEST = 2.5, np.log(0.01)
 
 
-def optimize(objective: Objective, starts: int | None, run: Run) -> tuple[Problem, list[Optimum]]:
-    """Return the problem, with its solver prepared, and the optima, best first."""
+def optimize(
+    objective: Objective, starts: int | None, run: Run, rows: Index | None = None
+) -> tuple[Problem, list[Optimum]]:
+    """Return the problem, with its solver prepared, and the optima, best first.
+
+    The pilot fit and the solver's preparation see only `rows`, if they are given.
+    """
     starts = DEFAULT_STARTS if starts is None else starts
     check_count("starts", starts)
     problem = objective.problem
-    process = problem.process
-    if isinstance(process.solver, Exact):
+    solver = problem.process.solver
+    if isinstance(solver, Exact) and len(problem.process.data.y) <= DIRECT_ROWS:
         return problem, search(objective, starts, run)
-    rows = run.rng(2).permutation(len(process.data.y))[:PILOT_ROWS]
-    pilot = search(objective.on(problem.select(rows).with_solver(Exact())), starts, run.labelled("pilot"))[0]
-    problem = problem.with_solver(
-        process.solver.prepare(*process.arguments(problem.prior.theta(pilot.u)), run.rng(3))
+
+    seen = problem if rows is None else problem.select(rows)
+    evidence = Objective(seen, penalized=objective.penalized, jacobian=objective.jacobian)
+    sample, u = _pilot(evidence, starts, run)
+    if isinstance(solver, Sparse):
+        sample, u = _rehearsal(evidence, solver, u, run)
+    chart = _chart(sample, u, len(problem.process.data.y))
+
+    def descend(problem: Problem, u: Array, stage: str, **settings: Any) -> tuple[Problem, Optimum]:
+        return run.labelled(stage).map(Polish(objective.on(problem), chart, **settings), [u], 0.0)[0]
+
+    def prepared(u: Array) -> Problem:
+        return problem.with_solver(
+            solver.prepare(*seen.process.arguments(problem.prior.theta(u)), run.rng(3))
+        )
+
+    if isinstance(solver, Sparse) and solver.basis in ("greedy", "pivoted", "kmeans"):
+        # These bases follow the lengthscales, which the rehearsal's smaller basis has drawn out.
+        u = _tempered(problem, descend(prepared(u), u, "basis", evaluations=3)[1].u)
+    current = prepared(u)
+    if current.process.solver.free.size:
+        current, optimum = descend(current, u, "basis", jointly=True)
+        u = optimum.u
+    current, optimum = descend(current, u, "all rows")
+    if not np.isfinite(optimum.value):
+        # Lets the solver say what is wrong.
+        current.process.condition(problem.prior.theta(u))
+        raise ValueError("The objective is not finite at the pilot fit's hyperparameters. Add some noise.")
+    return current, [optimum]
+
+
+def _chart(sample: Objective, u: Array, rows: int) -> Chart:
+    """Return the region to search, whitened for this many rows by the curvature on a sample."""
+    problem = sample.problem
+    with blas_threads(problem.seconds):
+        return whitened(
+            chart_for(Geometry(problem), sample.penalized), sample, u, rows / len(problem.process.X)
+        )
+
+
+def _settle(sample: Objective, chart: Chart, u: Array, run: Run) -> Array:
+    """Descend roughly on a sample, to a point from which a larger one can go on."""
+    with blas_threads(sample.problem.seconds):
+        u = run.labelled("pilot").map(Polish(sample, chart, rough=True), [u], 0.0)[0][1].u
+    return _tempered(sample.problem, u)
+
+
+def _tempered(problem: Problem, u: Array) -> Array:
+    """Undo a sample's switching off of weak inputs or the noise: no gradient leads back from there."""
+    geometry = Geometry(problem)
+    psi = geometry.psi(u)
+    target = np.where(geometry.roles == "lengthscale", np.minimum(psi, _LONGEST), psi)
+    target = np.where(geometry.roles == "noise", np.maximum(psi, _QUIETEST), target)
+    return u if np.array_equal(psi, target) else geometry.locate(target, u)
+
+
+def _pilot(evidence: Objective, starts: int, run: Run) -> tuple[Objective, Array]:
+    """Return the exact evidence on a sample of rows, and hyperparameters that suit it."""
+    problem = evidence.problem
+    X, order, (few, more) = problem.process.X, run.rng(2).permutation(len(problem.process.X)), PILOT_ROWS
+
+    def on(rows: Index, scales: Scales = problem.scales) -> Objective:
+        return evidence.on(replace(problem.select(rows).with_solver(Exact()), scales=scales))
+
+    def best(sample: Objective) -> Array:
+        with blas_threads(sample.problem.seconds):
+            return _tempered(problem, search(sample, starts, run.labelled("pilot"))[0].u)
+
+    rows, more_rows = order[:few], order[:more]
+    u = best(on(rows))
+    if len(X) > 2 * more and X.shape[1] <= _CLUSTERED_INPUTS:
+        # Scattered rows take fine detail for noise. Clusters of neighbors see it, from starts on their scale.
+        Z = X / Geometry(problem).column_scales
+        clusters = _clusters(Z, order[:_CLUSTERS], few)
+        spread = np.sqrt(Z[clusters].var(axis=1).mean()) or 1.0
+        fine = best(on(np.unique(clusters), problem.scales._replace(x_scale=problem.scales.x_scale * spread)))
+        # Other rows, of both kinds, decide between the two.
+        mixed = [np.union1d(order[-n // 2 :], _clusters(Z, order[-_CLUSTERS:], n // 2)) for n in PILOT_ROWS]
+        if on(mixed[1]).value(fine) < on(mixed[1]).value(u):
+            (rows, more_rows), u = mixed, fine
+    if isinstance(problem.process.solver, Sparse) or len(X) < 2 * more:
+        return on(rows), u
+    return on(more_rows), _settle(on(more_rows), _chart(on(rows), u, more), u, run)
+
+
+def _clusters(Z: Array, centers: Index, size: int) -> Index:
+    """Return the rows nearest to each of the given ones, `size` in all."""
+    distances = [((Z - Z[i]) ** 2).sum(axis=1) for i in centers]
+    return np.argsort(distances, axis=1, kind="stable")[:, : size // len(centers)]
+
+
+def _rehearsal(evidence: Objective, solver: Sparse, u: Array, run: Run) -> tuple[Objective, Array]:
+    """Fit a smaller copy of a sparse problem, whose optimum and curvature differ from the exact GP's."""
+    problem = evidence.problem
+    rows, size = len(problem.process.X), solver.count(len(problem.process.X))
+    if problem.seconds > _CHEAP_SECONDS:
+        rows, size = (40 * size, size) if rows > 320 * size else (max(rows // 4, size), -(-size // 2))
+    part = problem.select(run.rng(2).permutation(len(problem.process.X))[:rows])
+    basis = "greedy" if solver.basis in ("optimized", "given") else solver.basis
+    smaller = replace(solver, size=size, basis=basis, points=None, scale=None)
+    sample = evidence.on(
+        part.with_solver(smaller.prepare(*part.process.arguments(part.prior.theta(u)), run.rng(3)))
     )
-    chart = chart_for(Geometry(problem), objective.penalized)
-    return problem, run.map(
-        lambda u, report: descend(objective.on(problem), chart, u, report), [pilot.u], 0.0
+    u = _with_room_for_error(sample.problem, solver.approximation, u)
+    return sample, _settle(sample, _chart(sample, u, rows), u, run)
+
+
+def _with_room_for_error(problem: Problem, approximation: str, u: Array) -> Array:
+    """Raise the noise to cover what a sparse basis misses; from below, the descent would only creep there."""
+    geometry = Geometry(problem)
+    if approximation == "fitc" or (geometry.roles == "noise").sum() != 1:
+        return u
+    kernel, X, residual, variance = problem.process.arguments(problem.prior.theta(u))
+    mean, spread = problem.process.solver.condition(kernel, X, residual, variance).predict(X)
+    shift = 0.5 * np.log(
+        np.mean((residual - mean) ** 2 + (approximation == "vfe") * spread) / variance.mean()
     )
+    return geometry.locate(geometry.psi(u) + shift * (geometry.roles == "noise"), u) if shift > 0 else u

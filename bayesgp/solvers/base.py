@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from bayesgp._checks import check_count
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import threads
@@ -214,13 +215,8 @@ def held_out_loss(loss: str, error: Array, variance: Array) -> tuple[float, Arra
     return -float(log_normal(error, variance).sum()), slope, 0.5 * (1 / variance - slope**2)
 
 
-def check_choice(name: str, value: object, allowed: Sequence[str]) -> None:
-    """Refuse a solver's setting that is not one of the allowed strings."""
-    if not isinstance(value, str) or value not in allowed:
-        raise ValueError(f"{name} must be one of {list(allowed)}, not {value!r}.")
-
-
-def check_count(name: str, value: object, least: int, most: int) -> None:
+def check_range(name: str, value: int, least: int, most: int) -> None:
     """Refuse a solver's setting that is not a whole number in range."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= int(value) <= most:
-        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    check_count(name, value, least)
+    if value > most:
+        raise ValueError(f"{name} must be at most {most:,}, not {value:,}.")

@@ -6,10 +6,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from bayesgp._checks import check_choice, check_fraction
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import products, selection, spatial
-from bayesgp.solvers.base import Conditioned, Solver, check_choice, check_count
+from bayesgp.solvers.base import Conditioned, Solver, check_range
 from bayesgp.solvers.iterated import Iterated
 
 PRODUCTS: dict[str, Callable[[Kernel, Array, float], products.Product]] = {
@@ -73,14 +74,13 @@ class CG(Solver):
     def __post_init__(self) -> None:
         check_choice("product", self.product, list(PRODUCTS))
         check_choice("variances", self.variances, ("auto", "solve", "bound"))
-        check_count("max_iterations", self.max_iterations, 1, 100_000)
-        check_count("probes", self.probes, 2, 1000)
-        check_count("seed", self.seed, 0, 2**32 - 1)
+        check_range("max_iterations", self.max_iterations, 1, 100_000)
+        check_range("probes", self.probes, 2, 1000)
+        check_range("seed", self.seed, 0, 2**32 - 1)
         if self.rank is not None:
-            check_count("rank", self.rank, 1, 10_000)
-        for name, value in (("threshold", self.threshold), ("tolerance", self.tolerance)):
-            if not isinstance(value, float | np.floating) or not 0 < value < 1:
-                raise ValueError(f"{name} must be a number between 0 and 1, exclusive, not {value!r}.")
+            check_range("rank", self.rank, 1, 10_000)
+        check_fraction("threshold", self.threshold)
+        check_fraction("tolerance", self.tolerance)
 
     def _rank(self, rows: int) -> int:
         default = 100 if self.product == "sparse" else int(np.clip(rows // 10, 100, 1000))
@@ -113,7 +113,7 @@ class CG(Solver):
             )
         if self.product == "dense" and rows > MAX_DENSE_ROWS:
             raise ValueError(
-                f"The 'dense' product takes up to {MAX_DENSE_ROWS:,} rows; {rows:,} would need hours for each "
+                f"The 'dense' product takes up to {MAX_DENSE_ROWS:,} rows; {rows:,} would need hours per "
                 "solve. Use solver='sparse', or product='tree', 'sparse' or 'lowrank'."
             )
         if self._rank(rows) * rows > _MAX_ENTRIES:

@@ -79,9 +79,9 @@ class Iterated(Conditioned):
         if self._settings.product == "dense":
             return "Check that the kernel is a valid covariance, or give the model more noise."
         return (
-            f"The {self._settings.product!r} product's threshold of {self._settings.threshold:g} is too coarse "
-            "for this noise. Lower threshold= in bg.solvers.CG, use product='dense', or use a Wendland kernel, "
-            "which is sparse without thresholding."
+            f"The {self._settings.product!r} product's threshold of {self._settings.threshold:g} is too "
+            "coarse for this noise. Lower threshold= in bg.solvers.CG, use product='dense', or use a "
+            "Wendland kernel, which is sparse without thresholding."
         )
 
     def _iterate(self, B: Array) -> lanczos.Solution:

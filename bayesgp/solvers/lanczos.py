@@ -39,7 +39,8 @@ def conjugate_gradients(
     R = B[:, active]
     D = precondition(R)
     energy = column_dots(R, D)
-    steps, turns = [], []
+    steps: list[Array] = []
+    turns: list[Array] = []
     while len(active):
         if len(steps) == max_iterations:
             worst = (np.linalg.norm(R, axis=0) / sizes[active]).max()

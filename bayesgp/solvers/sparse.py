@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from bayesgp._checks import check_choice
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import selection
-from bayesgp.solvers.base import Conditioned, Solver, check_choice, check_count
+from bayesgp.solvers.base import Conditioned, Solver, check_range
 from bayesgp.solvers.projected import Projected
 
 MAX_SIZE = 10_000
@@ -24,8 +25,8 @@ class Sparse(Solver):
     Parameters
     ----------
     size : int, optional
-        k, up to 10,000, and cut to the number of distinct rows. By default up to 3,000, fewer as the rows
-        grow so that the time stays level, and fewer if fewer already span the kernel.
+        k, up to 10,000. By default 2,000, falling towards 500 past 30,000 rows; 256 if optimized. It is cut
+        to the number of distinct rows, and where "greedy" or "pivoted" finds that far fewer span the kernel.
     approximation : {"vfe", "fitc", "dtc", "sor"}, default "vfe"
         "vfe" is Titsias's variational bound, whose `nle` is never below the exact one. "dtc" predicts in the
         same way but drops the bound's penalty on what the basis misses. "fitc" treats that as extra noise.
@@ -49,7 +50,7 @@ class Sparse(Solver):
 
     def __post_init__(self) -> None:
         if self.size is not None:
-            check_count("size", self.size, 1, MAX_SIZE)
+            check_range("size", self.size, 1, MAX_SIZE)
         check_choice("approximation", self.approximation, list(APPROXIMATIONS))
         check_choice("basis", self.basis, BASES)
         if self.points is not None:
@@ -68,7 +69,7 @@ class Sparse(Solver):
             return min(self.size, rows)
         if self.basis == "optimized":
             return min(256, rows)
-        return min(int(np.clip(round(np.sqrt(3.6e11 / rows), -2), 500, 3000)), rows)
+        return min(int(np.clip(round(np.sqrt(1.2e11 / rows), -2), 500, 2000)), rows)
 
     def condition(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> Conditioned:
         """Sweep the rows once. Before `prepare`, the basis is random rows, the same at every call."""
@@ -112,7 +113,7 @@ class Sparse(Solver):
         else:
             points = selection.greedy_rows(kernel, X, residual, variance, size, rng)
         # Selection stops once the kernel is spanned. Spare points allow for shorter lengthscales later.
-        wanted = size if self.size is not None else min(size, 2 * len(points) + 50)
+        wanted = min(size, 2 * len(points) + 50)
         if len(points) < wanted:
             points = selection.distinct(np.vstack([points, selection.random_rows(X, wanted, rng)]), wanted)
         scale = None

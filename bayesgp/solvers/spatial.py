@@ -98,8 +98,8 @@ class _Thresholded:
             # Each entry has an index too, and stacking the strips copies them.
             if 2 * sum(counts) > MAX_STORED:
                 raise IterationError(
-                    f"The kernel matrix is not sparse: over {MAX_STORED:,} entries exceed the threshold. That "
-                    "product suits short lengthscales. Use product='tree' or 'dense', or solver='sparse'."
+                    f"The kernel matrix is not sparse: over {MAX_STORED:,} entries exceed the threshold. "
+                    "Use product='tree' or 'dense', or solver='sparse'."
                 )
             shape = (len(K), len(tree.X))
             return sparse.csr_array((strip.data, columns[strip.indices], strip.indptr), shape)
@@ -130,7 +130,7 @@ class _Thresholded:
 
 
 def thresholded(kernel: Kernel, X: Array, threshold: float) -> Product:
-    """Keep the entries above the threshold in a sparse matrix, never visiting boxes that are too far apart."""
+    """Keep the entries above the threshold in a sparse matrix, never visiting boxes that are far apart."""
     tree = _Tree(kernel, X, 64)
     return _Reordered(_Thresholded(kernel, tree, threshold), tree.order)
 
@@ -173,7 +173,7 @@ def _compress(kernel: Kernel, tree: _Tree, rows: slice, columns: slice, error: f
     for count in (48, 192):
         some_rows = draw_rows(count)
         R, order = qr(kernel.block(X[some_rows], X[columns])[0], mode="r", pivoting=True, check_finite=False)
-        rank = max(np.count_nonzero(np.abs(R.diagonal()) > error / 10), 1)
+        rank = max(int((np.abs(R.diagonal()) > error / 10).sum()), 1)
         if rank > 0.75 * len(some_rows):
             continue
         if 3 * rank > _size(rows):

@@ -156,5 +156,5 @@ def test_what_cannot_work_is_refused_up_front(solver, name, rows, width, message
     "settings", [{"product": "fmm"}, {"probes": 1}, {"rank": 0}, {"tolerance": 0.0}, {"threshold": "small"}]
 )
 def test_bad_settings_are_refused(settings):
-    with pytest.raises(ValueError, match=f"{next(iter(settings))} must be"):
+    with pytest.raises(ValueError, match=next(iter(settings))):
         CG(**settings)

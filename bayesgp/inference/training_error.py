@@ -1,0 +1,41 @@
+"""Point fits on the training error: a sparse GP as a network of radial basis functions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesgp.inference.estimate import Estimate, point_estimate
+from bayesgp.inference.geometry import Geometry
+from bayesgp.inference.objective import Objective
+from bayesgp.inference.running import Run
+from bayesgp.inference.search import Chart, descend
+from bayesgp.inference.staging import optimize
+from bayesgp.inference.validation import profiled
+from bayesgp.model.problem import Problem
+from bayesgp.solvers import Sparse
+
+ROWS_PER_BASIS_POINT = 20
+
+
+@dataclass(frozen=True, eq=False)
+class _TrainingError(Objective):
+    def _in_nats(self, value: float) -> tuple[float, float]:
+        return profiled(value, len(self.problem.process.data.y))
+
+
+def fit_train_mse(problem: Problem, run: Run, *, starts: int | None = None) -> Estimate:
+    """Minimize the training error, then set the amplitude and noise, which it leaves loose, by `nlp_loo`."""
+    solver, rows = problem.process.solver, len(problem.process.data.y)
+    most = rows // ROWS_PER_BASIS_POINT
+    if not isinstance(solver, Sparse) or solver.count(rows) > most:
+        advice = f"solver=bg.solvers.Sparse({min(most, 256)}, basis='optimized'), or " if most else ""
+        raise ValueError(
+            f"'train-mse' needs a sparse solver with at least {ROWS_PER_BASIS_POINT} rows per basis point; "
+            f"the solver ({solver.describe()}) would only interpolate the noise. Use {advice}method 'loo-mse'."
+        )
+    problem, optima = optimize(_TrainingError(problem, "mse_train"), starts, run)
+    geometry = Geometry(problem)
+    scales = geometry.drives[:, np.isin(geometry.roles, ("amplitude", "factor", "noise"))].any(axis=1)
+    chart = Chart(np.diag(geometry.unit)[:, scales], geometry.bounds())
+    u = descend(Objective(problem, "nlp_loo"), chart, optima[0].u).u
+    return point_estimate(problem, u, optima, uses_prior=False)

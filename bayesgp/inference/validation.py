@@ -1,0 +1,89 @@
+"""Point fits on a held-out fraction of the rows."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesgp._checks import check_choice, check_fraction
+from bayesgp._types import Array, Index
+from bayesgp.inference.estimate import Estimate, point_estimate
+from bayesgp.inference.leave_one_out import rescale
+from bayesgp.inference.objective import Evaluation, Objective
+from bayesgp.inference.running import Run
+from bayesgp.inference.staging import optimize
+from bayesgp.model.problem import Problem
+from bayesgp.solvers.base import Gradient
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutObjective(Objective):
+    """The "nlpd" or "mse" of the `held` rows, predicted from the others; in nats, summed over rows."""
+
+    held: Index = field(kw_only=True)
+    kept: Index = field(kw_only=True)
+
+    def value(self, u: Array) -> float:
+        """Evaluate."""
+        return self(u).value
+
+    def __call__(self, u: Array) -> Evaluation:
+        """Evaluate with the gradient."""
+        process, prior, held, kept = self.problem.process, self.problem.prior, self.held, self.kept
+        theta = prior.theta(u)
+        kernel, *data = process.arguments(theta)
+        try:
+            conditioned = process.solver.condition(kernel, *(part[kept] for part in data))
+            X, residual, variance = (part[held] for part in data)
+            loss = conditioned.held_out(X, residual, variance, "mse" if self.criterion == "mse" else "nlp")
+        except np.linalg.LinAlgError:
+            return Evaluation(np.inf, np.zeros(len(u)))
+        value, factor = (loss.value, 1.0) if self.criterion == "nlpd" else profiled(loss.value, len(held))
+        by_row = np.empty((2, len(held) + len(kept)))
+        by_row[:, kept] = loss.gradient.variance, loss.gradient.residual
+        by_row[:, held] = loss.variance, loss.residual
+        gradient = factor * prior.pull_back(
+            u, process.pull_back(theta, Gradient(loss.gradient.kernel, *by_row))
+        )
+        if not np.isfinite(value + gradient.sum()):
+            return Evaluation(np.inf, np.zeros(len(u)))
+        own = loss.gradient.solver
+        return Evaluation(value, gradient, None, None if own is None else factor * own)
+
+
+def profiled(mse: float, rows: int) -> tuple[float, float]:
+    """Turn a mean squared error into nats, and return the factor that this puts on its gradient."""
+    return rows / 2 * np.log(mse), rows / 2 / np.float64(mse)
+
+
+def fit_validation(
+    problem: Problem,
+    run: Run,
+    *,
+    starts: int | None = None,
+    fraction: float = 0.2,
+    criterion: str | None = None,
+) -> Estimate:
+    """Choose the hyperparameters that best predict a random `fraction` of the rows from the rest.
+
+    The fit then predicts from all rows. The criterion is "nlpd", or "mse" for a solver without leave-one-out
+    terms, for which each variance is a solve of its own.
+    """
+    check_fraction("fraction", fraction)
+    criterion = ("nlpd" if problem.process.solver.has_loo else "mse") if criterion is None else criterion
+    check_choice("criterion", criterion, ("nlpd", "mse"))
+    rows = len(problem.process.data.y)
+    held, kept = (np.sort(part) for part in np.split(run.rng(7).permutation(rows), [round(fraction * rows)]))
+    if min(len(held), len(kept)) < 2:
+        raise ValueError(
+            f"Holding out {fraction:g} of {rows} rows leaves {len(held)} to score and {len(kept)} to fit, and "
+            "each needs at least 2. Change fraction, or use 'loo-nlp'."
+        )
+    problem, optima = optimize(HeldOutObjective(problem, criterion, held=held, kept=kept), starts, run, kept)
+    u = optima[0].u
+    if criterion == "mse":
+        # The squared error cannot see the overall scale. This factor on the covariance minimizes the nlpd.
+        theta, some = problem.prior.theta(u), run.rng(8).permutation(held)[:2000]
+        _, X, residual, variance = problem.process.select(some).arguments(theta)
+        mean, spread = problem.process.select(kept).condition(theta).predict(X)
+        u = rescale(problem, u, float(np.mean((residual - mean) ** 2 / (spread + variance))))
+    return point_estimate(problem, u, optima, uses_prior=False)

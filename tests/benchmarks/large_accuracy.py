@@ -1,0 +1,56 @@
+"""Test error, time and memory on fold 0 of a large table.
+
+python -m tests.benchmarks.large_accuracy kin40k [auto|best]
+
+Reads BAYESGP_TEST_DATA/large. One table per process, so that the peak memory is its own.
+"""
+
+import os
+import resource
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import bayesgp as bg
+
+#: RMSE in standard deviations of y: the aim for "auto", and that of published full-kernel GPs.
+REFERENCE = {
+    "kin40k": (0.15, 0.099),
+    "protein": (0.63, 0.550),
+    "elevators": (0.375, 0.364),
+    "pol": (0.125, 0.117),
+}
+SOLVERS = {"auto": "auto", "best": bg.solvers.Sparse(4000), "cg": bg.solvers.CG(tolerance=1e-2)}
+
+
+def load(name):
+    """Return the training X and y, then the test X and y, with y in its standard deviations."""
+    folder = Path(os.environ["BAYESGP_TEST_DATA"], "large")
+    table = pd.read_csv(folder / f"{name}.csv.gz").to_numpy()
+    test = pd.read_csv(folder / f"{name}_folds.csv").to_numpy()[:, -1] == 0
+    X, y = table[:, :-1], table[:, -1] / table[~test, -1].std()
+    X = X[:, np.ptp(X[~test], axis=0) > 0]
+    return X[~test], y[~test], X[test], y[test]
+
+
+def main(name, setting="auto"):
+    X, y, X_test, y_test = load(name)
+    wall, cpu = time.perf_counter(), time.process_time()
+    fit = bg.fit(bg.gp_model(X, y, solver=SOLVERS[setting]), "ml", seed=0, progressbar=False)
+    score = fit.score(X_test, y_test)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    rmse, (aim, published) = score["mse"] ** 0.5, REFERENCE[name]
+    print(fit)
+    print(
+        f"{name} {setting}: RMSE {rmse:.4f} (aim {aim}; {rmse / published:.2f} of published), "
+        f"nlpd {score['nlpd']:.3f}, 90% coverage {score['coverage']:.3f}, "
+        f"{fit._estimate.optima[0].evaluations} gradients on all rows, {wall:.0f} s wall, {cpu:.0f} s CPU, "
+        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
