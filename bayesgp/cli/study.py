@@ -1,4 +1,4 @@
-"""``bayesgp study``: which strategy is best across these files?"""
+"""``bayesgp study``: rank strategies across several files."""
 
 from __future__ import annotations
 

@@ -80,7 +80,7 @@ def _headline(results: xr.Dataset, error: Ranking) -> str:
     return (
         f"Best average rank by test MSE: {', '.join(best)}. Every strategy was fitted on the same {splits} of "
         f"{counted(len(error.ranks), 'data set')} (seed {results.attrs['seed']}, bayesgp "
-        f"{results.attrs['bayesgp']}). Lower is better; in the diagrams, a bar joins strategies that do not "
+        f"{results.attrs['bayesgp']}). Lower is better; a diagram's bar joins strategies that do not "
         "differ significantly."
     )
 

@@ -1,36 +1,49 @@
 """Pictures of the step-function experiment."""
 
+from typing import Any
+
 import matplotlib.pyplot as plt
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
 
 _LABELS = {"nle": "evidence", "nlp_loo": "NLP-LOO", "mse_loo": "MSE-LOO"}
 
 
 def criteria_against_theta(results: xr.Dataset, replication: int = 0) -> Figure:
-    """Draw one replication of each target: its fit, and the criteria and the true error against θ."""
-    figure, panels = plt.subplots(2, 2, figsize=(9, 6.2), layout="constrained")
-    for target, (top, bottom) in zip(results["target"].values, panels.T, strict=True):
+    """Draw, for each target, one fit, its criteria and true error against θ, and the average such curves."""
+    figure, panels = plt.subplots(3, 2, figsize=(9, 8.4), layout="constrained")
+    curves = _scaled(results[[*_LABELS, "true_mse"]])
+    for target, (top, middle, bottom) in zip(results["target"].values, panels.T, strict=True):
         one = results.sel(target=target, replication=replication)
         top.plot(one["x"], one["y"], ".", color="0.6", label="data")
         top.plot(one["grid"], one["truth"], color="k", linewidth=1, label="truth")
         top.plot(one["grid"], one["prediction"], label="fit by evidence")
         fitted = f"a = {one['a']:.2f}, θ = {one['theta']:.0f}, σ² = {one['noise_variance']:.3f}"
         top.set(xlabel="x", ylabel="y", title=f"{target}: {fitted}")
-        theta = (one["theta"] * one["factor"]).values
-        for name, label in (_LABELS | {"true_mse": "true MSE"}).items():
-            curve = one[name].values
-            style = {"color": "k", "linestyle": "--"} if name == "true_mse" else {}
-            scaled = (curve - curve.min()) / (curve.max() - curve.min())
-            bottom.plot(theta, scaled, marker="o", markevery=[int(curve.argmin())], label=label, **style)
-        bottom.set(xscale="log", xlabel="θ", ylabel="scaled to [0, 1]; a dot marks the least")
-        ticks = theta[:: len(theta) // 4]
-        bottom.set_xticks(ticks, [f"{tick:.0f}" for tick in ticks])
-        bottom.xaxis.set_minor_formatter(NullFormatter())
-    for panel in panels[:, 0]:
+        _draw(middle, curves.sel(target=target, replication=replication), float(one["theta"]))
+        middle.set(xlabel="θ", title="that replication")
+        _draw(bottom, _scaled(curves.sel(target=target).mean("replication")), 1.0)
+        bottom.set(xlabel="θ over the evidence's", title=f"average of {results.sizes['replication']}")
+    for panel in panels[:2, 0]:
         panel.legend(fontsize="small")
     return figure
+
+
+def _scaled(curves: xr.Dataset) -> xr.Dataset:
+    return (curves - curves.min("factor")) / (curves.max("factor") - curves.min("factor"))
+
+
+def _draw(ax: Axes, curves: xr.Dataset, center: float) -> None:
+    theta = center * curves["factor"].values
+    for name, label in (_LABELS | {"true_mse": "true MSE"}).items():
+        curve = curves[name].values
+        style: dict[str, Any] = {"color": "k", "linestyle": "--"} if name == "true_mse" else {}
+        ax.plot(theta, curve, marker="o", markevery=[int(curve.argmin())], label=label, **style)
+    ax.set(xscale="log", ylabel="scaled to [0, 1]")
+    ticks = theta[:: len(theta) // 4]
+    ax.set_xticks(ticks, [f"{tick:.0f}" if tick > 10 else f"{tick:.2g}" for tick in ticks])
+    ax.minorticks_off()
 
 
 def ratios(results: xr.Dataset) -> Figure:

@@ -1,8 +1,9 @@
-"""Chapelle's (2005) step function: which criterion picks the bandwidth best when the kernel is wrong?"""
+"""Chapelle's (2005) step function: the evidence against leave-one-out when the kernel is wrong."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import linalg
 
@@ -117,7 +118,7 @@ def _replicate(item: tuple[int, str, int], report: Report) -> dict[str, Any]:
     }
 
 
-def summarize(results: xr.Dataset) -> Any:
+def summarize(results: xr.Dataset) -> pd.DataFrame:
     """Tabulate the ratios by target and criterion, with each one's paired difference from the evidence's."""
     ratio = results["ratio"]
     gap, root = ratio - ratio.sel(criterion="nle", drop=True), results.sizes["replication"] ** 0.5

@@ -82,8 +82,8 @@ def _train_rows(rows: int, train_size: float) -> int:
     train = train_size if isinstance(train_size, int) else math.ceil(round(rows * train_size, 6))
     if not 2 <= train < rows:
         raise ValueError(
-            f"a training size of {train_size} leaves {min(train, rows):,} of its {rows:,} rows to train on and "
-            f"{max(rows - train, 0):,} to test on; the least is 2 and 1. Change it, or leave the data set out."
+            f"a training size of {train_size} leaves {min(train, rows):,} of its {rows:,} for training and "
+            f"{max(rows - train, 0):,} for testing; the least is 2 and 1. Change it, or leave this set out."
         )
     return train
 
@@ -100,7 +100,7 @@ def _typed(cells: pd.Series, kind: str) -> pd.Series:
 
 
 def _filled(cells: pd.Series, train: np.ndarray) -> pd.Series:
-    """Fill with the training rows' median or commonest category. A category that they lack counts as missing."""
+    """Fill with the training rows' median or commonest category. One that they lack counts as missing."""
     seen = cells.iloc[train].dropna()
     if seen.empty:
         # The training rows say nothing about this column; made constant, it is ignored.

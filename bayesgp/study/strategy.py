@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bayesgp import kernels
-from bayesgp._checks import check_choice
+from bayesgp._checks import check_choice, check_count
 from bayesgp.inference.methods import check_method
 from bayesgp.kernels.base import Kernel
 from bayesgp.model.assembly import require_kernel
@@ -53,6 +53,9 @@ class Strategy:
             raise TypeError(f"options must map fit's arguments to values, not be {self.options!r}.")
         object.__setattr__(self, "options", dict(self.options))
         check_method(self.method, dict(self.options))
+        for name in ("starts", "draws", "chains", "tune"):
+            if self.options.get(name) is not None:
+                check_count(name, self.options[name])
         if isinstance(self.kernel, str):
             check_choice("kernel", self.kernel, kernels._NAMED)
         else:
@@ -120,6 +123,6 @@ def as_strategies(strategies: Any) -> dict[str, Strategy]:
     for name, strategy in strategies.items():
         if not isinstance(strategy, Strategy) and not callable(strategy):
             raise TypeError(
-                f"Strategy {name!r} must be a Strategy or a function from (X, y) to a model, not {strategy!r}."
+                f"Strategy {name!r} must be a Strategy or a function that builds a model, not {strategy!r}."
             )
     return {name: s if isinstance(s, Strategy) else Strategy(model=s) for name, s in strategies.items()}

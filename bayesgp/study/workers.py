@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Generator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, CancelledError
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,6 +69,11 @@ class Work:
                 except KilledWorker as error:
                     outcome = Outcome(error=describe_error(error))
                 yield futures.pop(future), outcome
+        except CancelledError as error:
+            raise ConnectionError(
+                "Dask cancelled the study, perhaps because its scheduler stopped. Run it again; the fits "
+                "stored in its folder are kept."
+            ) from error
         finally:
             if client.status == "running":
                 client.cancel([*futures, *tables.values()])

@@ -108,18 +108,19 @@ def _from_folder(name: str, folder: Path) -> pd.DataFrame:
     path = folder / f"{name}.csv"
     if not path.is_file():
         raise FileNotFoundError(f"{folder} has no {name}.raw or {name}.csv. {_how_to_supply(name)}")
-    table = pd.read_csv(path, float_precision="round_trip")
+    table = pd.read_csv(path)
     if table.shape != (source.rows, source.inputs + 1) or table.columns[-1] != source.target:
         raise ValueError(
-            f"{path} should have {source.rows:,} rows of {source.inputs} inputs and then {source.target!r}, but "
-            f"has {len(table):,} of {table.shape[1] - 1} and then {table.columns[-1]!r}. {_how_to_supply(name)}"
+            f"{path} should have {source.rows:,} rows of {source.inputs} inputs, then {source.target!r}. "
+            f"It has {len(table):,} of {table.shape[1] - 1}, then {table.columns[-1]!r}. "
+            + _how_to_supply(name)
         )
     return table
 
 
 def _parse(path: Path, source: Source) -> pd.DataFrame:
     columns = source.columns.split() or None
-    table = pd.read_csv(path, names=columns, na_values="?", float_precision="round_trip", **source.layout)
+    table = pd.read_csv(path, names=columns, na_values="?", **source.layout)
     if columns:
         return table
     # The header does not name the identifiers that start each row, so pandas has made them the index.

@@ -35,8 +35,10 @@ SOURCES = {
         sha256="f1746df437a75b4eb96a3f278c5aa8939ac0d19ae34867baa45721264d0d0477",
         rows=1503,
         inputs=5,
-        columns="frequency angle_of_attack chord_length free_stream_velocity suction_side_displacement_thickness "
-        "scaled_sound_pressure",
+        columns=(
+            "frequency angle_of_attack chord_length free_stream_velocity "
+            "suction_side_displacement_thickness scaled_sound_pressure"
+        ),
         target="scaled_sound_pressure",
         layout={"sep": _SPACE, "skiprows": 1},
         creators="Brooks, Pope & Marcolini (NASA, 1989)",
@@ -49,13 +51,17 @@ SOURCES = {
         sha256="43d290fd2c2a399ad7e62c45cab5337ba94ece69ebdcf5875aa668cb886243de",
         rows=1030,
         inputs=8,
-        columns="cement blast_furnace_slag fly_ash water superplasticizer coarse_aggregate fine_aggregate age "
-        "compressive_strength",
+        columns=(
+            "cement blast_furnace_slag fly_ash water superplasticizer coarse_aggregate fine_aggregate age "
+            "compressive_strength"
+        ),
         target="compressive_strength",
         layout={"sep": _SPACE},
         creators="I-C. Yeh (1998)",
-        cautions="The target is in MPa. 25 rows repeat others, so a test row may have a twin among the training "
-        "rows. This copy is rounded.",
+        cautions=(
+            "The target is in MPa. 25 rows repeat others, so a test row may have a twin among the training "
+            "rows."
+        ),
     ),
     "crime": Source(
         repository="lucjb/pydata2017",
@@ -66,8 +72,10 @@ SOURCES = {
         inputs=99,
         target="violent_crimes_per_pop",
         creators="M. Redmond (2009)",
-        cautions="Its creator rescaled every column. Left out: 5 identifiers, 22 police columns that 1,675 rows "
-        "lack, and OtherPerCap, which one row lacks. Mohammed & Cawley have 1,991 rows, three fewer.",
+        cautions=(
+            "Its creator rescaled every column. Left out: 5 identifiers, 22 police columns that 1,675 rows "
+            "lack, and OtherPerCap, which one row lacks. Mohammed & Cawley have 1,991 rows, three fewer."
+        ),
     ),
     "dat": Source(
         repository="gpstuff-dev/gpstuff",
@@ -79,11 +87,15 @@ SOURCES = {
         columns="x1 x2 y",
         target="y",
         layout={"sep": _SPACE},
-        creators="GPstuff's demonstration data (Vanhatalo, Vehtari and others), used by Paciorek & Schervish "
-        "(2004)",
+        creators=(
+            "GPstuff's demonstration data (Vanhatalo, Vehtari and others), used by Paciorek & Schervish "
+            "(2004)"
+        ),
         license="not stated; GPstuff is under GPL-3 or later",
-        cautions="Not a UCI set. Mohammed & Cawley give no source; we take this one because its name, rows and "
-        "inputs match theirs. The inputs come standardized.",
+        cautions=(
+            "Not a UCI set. Mohammed & Cawley give no source; we take this one because its name, rows and "
+            "inputs match theirs. The inputs come standardized."
+        ),
     ),
     "energy": Source(
         repository="NickChubb27/EnergyEfficiency",
@@ -92,13 +104,17 @@ SOURCES = {
         sha256="be48168b2273474e291082520cf39beff956a1052b6fdbeca09439bfe4f2b78e",
         rows=768,
         inputs=8,
-        columns="relative_compactness surface_area wall_area roof_area overall_height orientation glazing_area "
-        "glazing_area_distribution heating_load",
+        columns=(
+            "relative_compactness surface_area wall_area roof_area overall_height orientation glazing_area "
+            "glazing_area_distribution heating_load"
+        ),
         target="heating_load",
         layout={"skiprows": 1, "usecols": range(9)},
         creators="Tsanas & Xifara (2012)",
-        cautions="The second target, cooling load, is left out. orientation and glazing_area_distribution are "
-        "integer codes for categories.",
+        cautions=(
+            "The second target, cooling load, is left out. orientation and glazing_area_distribution are "
+            "integer codes for categories."
+        ),
     ),
     "fertility": Source(
         repository="zunaira11000/fertility",
@@ -107,13 +123,17 @@ SOURCES = {
         sha256="f201c2d588a0e25f80c3ecc06c9fbfd4379cffb36a9caf674e8b3d16698cd8b3",
         rows=100,
         inputs=8,
-        columns="season age childhood_diseases accident_or_trauma surgical_intervention high_fevers "
-        "alcohol_consumption smoking_habit hours_sitting",
+        columns=(
+            "season age childhood_diseases accident_or_trauma surgical_intervention high_fevers "
+            "alcohol_consumption smoking_habit hours_sitting"
+        ),
         target="hours_sitting",
         layout={"skiprows": 1, "usecols": range(9)},
         creators="Gil, Girela and others (2012)",
-        cautions="Made for classification, and rescaled by its creators. Dropping the diagnosis and predicting the"
-        " last numeric column is our inference from the 8 inputs that Mohammed & Cawley count.",
+        cautions=(
+            "Made for classification, and rescaled by its creators. Dropping the diagnosis and predicting "
+            "the last numeric column is our inference from the 8 inputs that Mohammed & Cawley count."
+        ),
     ),
     "housing": Source(
         repository="jbrownlee/Datasets",
@@ -127,9 +147,11 @@ SOURCES = {
         layout={"sep": _SPACE},
         creators="Harrison & Rubinfeld (1978)",
         license="not stated",
-        cautions="Use it only to reproduce published work: column b is computed from the share of Black residents "
-        "in each town, on the racist premise that segregation raises house prices. The target, in $1000s,"
-        " is capped at 50 in 16 rows.",
+        cautions=(
+            "Use it only to reproduce published work: column b is computed from the share of Black "
+            "residents in each town, on the racist premise that segregation raises house prices. The "
+            "target, in $1000s, is capped at 50 in 16 rows."
+        ),
     ),
     "istanbul": Source(
         repository="dvd42/Stock_Prediction_Model",
@@ -142,8 +164,10 @@ SOURCES = {
         target="ise_tl",
         layout={"skiprows": 2, "usecols": range(1, 10)},
         creators="Akbilgic, Bozdogan & Balaban (2013)",
-        cautions="Daily returns in order, from 2009-01-05 to 2011-02-22, without the date. That ise_tl is the "
-        "target is our inference; the input ise_usd is the same index in dollars (correlation 0.94).",
+        cautions=(
+            "Daily returns in order, from 2009-01-05 to 2011-02-22, without the date. That ise_tl is the "
+            "target is our inference; the input ise_usd is the same index in dollars (correlation 0.94)."
+        ),
     ),
     "mpg": Source(
         repository="edwibedi/Auto-MPG",
@@ -156,8 +180,10 @@ SOURCES = {
         target="mpg",
         layout={"sep": _SPACE, "skiprows": 1, "usecols": range(8)},
         creators="StatLib; R. Quinlan (1993)",
-        cautions="horsepower is missing in six rows. origin is a code: 1 USA, 2 Europe, 3 Japan. The car's name is"
-        " left out.",
+        cautions=(
+            "horsepower is missing in six rows. origin is a code: 1 USA, 2 Europe, 3 Japan. The car's name "
+            "is left out."
+        ),
     ),
     "servo": Source(
         repository="prajjwaldangal/servo-data",
@@ -178,8 +204,10 @@ SOURCES = {
         sha256="c99383cf67053991c5527832a0afc5a2e46fb4a16761434175abadf084ca007b",
         rows=308,
         inputs=6,
-        columns="longitudinal_position prismatic_coefficient length_displacement_ratio beam_draught_ratio "
-        "length_beam_ratio froude_number residuary_resistance",
+        columns=(
+            "longitudinal_position prismatic_coefficient length_displacement_ratio beam_draught_ratio "
+            "length_beam_ratio froude_number residuary_resistance"
+        ),
         target="residuary_resistance",
         layout={"sep": _SPACE, "skiprows": 1},
         creators="Gerritsma, Onnink & Versluis (Delft)",
