@@ -78,7 +78,7 @@ def _headline(results: xr.Dataset, error: Ranking) -> str:
     splits = counted(most, "random split") if least == most else f"{least} to {most} random splits"
     best = error.average.index[error.average == error.average.min()]
     return (
-        f"Best average rank by test MSE: {', '.join(best)}. Every strategy was fitted on the same {splits} of "
+        f"Best average rank by test MSE: {', '.join(best)}. All were fitted on the same {splits} of "
         f"{counted(len(error.ranks), 'data set')} (seed {results.attrs['seed']}, bayesgp "
         f"{results.attrs['bayesgp']}). Lower is better; a diagram's bar joins strategies that do not "
         "differ significantly."

@@ -164,7 +164,7 @@ def rank(results: xr.Dataset, metric: str = "mse", *, alpha: float = 0.05) -> Ra
     results, paired = results.isel(dataset=begun), paired.isel(dataset=begun)
 
     failed = (results["status"] == "failed") & paired
-    lacking = (~np.isfinite(results[metric]) & paired & ~failed).any(["dataset", "replication"])
+    lacking = (paired & ~failed & ~np.isfinite(results[metric])).any(["dataset", "replication"])
     if lacking.any():
         raise ValueError(
             f"The strategy {listing(results['strategy'].values[lacking])} has no finite {metric}. "
