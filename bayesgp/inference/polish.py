@@ -1,5 +1,7 @@
 """One descent on an objective that is dear, in as few evaluations as possible."""
 
+import warnings
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +17,7 @@ from bayesgp.model.problem import Problem
 _DEAR_SECONDS = 3.5
 #: How many evaluations may move a solver's own numbers, of which there can be thousands.
 _FREE_EVALUATIONS = 200
-_WINDOW = 3
+_WINDOW, _LINE_STEPS = 3, 8
 
 
 def whitened(chart: Chart, cheap: Objective, u: Array, weight: float) -> Chart:
@@ -28,6 +30,13 @@ def whitened(chart: Chart, cheap: Objective, u: Array, weight: float) -> Chart:
     curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
     # What a sample cannot see, all rows may: a flat direction gets a moderate step, not an endless one.
     return Chart(T @ axes / np.sqrt(weight * np.maximum(np.abs(curvatures), 1.0)), chart.bounds)
+
+
+def _warn_blocked(problem: Problem, u: Array) -> None:
+    try:
+        problem.process.condition(problem.prior.theta(u))
+    except np.linalg.LinAlgError as error:
+        warnings.warn(f"The fit stopped short of the optimum, where the solver fails. {error}", stacklevel=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +65,8 @@ class Polish:
         # The conditioned GP can hold gigabytes.
         first = first._replace(conditioned=None)
         best, steps, values = [first.value, start, problem], [start], [first.value]
+        # Of the latest evaluations, the u of those that failed.
+        failures: deque[Array | None] = deque(maxlen=_LINE_STEPS)
 
         def evaluate(v: Array) -> tuple[float, Array]:
             wanted = start + T @ v[:size]
@@ -64,6 +75,7 @@ class Polish:
             value, gradient, _, own = self.objective.on(at)(u) if v.any() else first
             if value < best[0]:
                 best[:] = value, u, at
+            failures.append(None if np.isfinite(value) else u)
             if not np.isfinite(value):
                 # An infinite value would end the line search; a high one shortens the step.
                 return 10 * stride**2, np.zeros(len(v))
@@ -90,14 +102,19 @@ class Polish:
 
         options = {
             "maxfun": limit,
-            "maxls": 8,
+            "maxls": _LINE_STEPS,
             "maxcor": 30,
             "ftol": 0.0,
             "gtol": 0.03 * stride * tolerance**0.5,
         }
         result = minimize(stretched, origin, jac=True, method="L-BFGS-B", callback=record, options=options)
-        optimum = Optimum(best[1], float(best[0]), np.array(steps), result.status != 1, result.nfev)
-        return best[2], optimum
+        walls = [u for u in failures if u is not None]
+        # In a whitened chart, half the squared slope is what is left to gain.
+        blocked = bool(walls) and np.linalg.norm(result.jac[:size] / stride) ** 2 / 2 > max(tolerance, 1.0)
+        if blocked and not (self.rough or self.jointly or self.evaluations):
+            _warn_blocked(best[2], walls[-1])
+        converged = result.status != 1 and not blocked
+        return best[2], Optimum(best[1], float(best[0]), np.array(steps), converged, result.nfev)
 
     def _limits(self, noise: float) -> tuple[float, int]:
         """Return the gain in nats, over a few steps, at which to stop, and the most evaluations."""

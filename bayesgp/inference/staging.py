@@ -138,7 +138,7 @@ def _rehearsal(evidence: Objective, solver: Sparse, u: Array, run: Run) -> tuple
     if problem.seconds > _CHEAP_SECONDS:
         rows, size = (40 * size, size) if rows > 320 * size else (max(rows // 4, size), -(-size // 2))
     part = problem.select(run.rng(2).permutation(len(problem.process.X))[:rows])
-    basis = "greedy" if solver.basis in ("optimized", "given") else solver.basis
+    basis = "greedy" if solver.basis == "optimized" else solver.basis
     smaller = replace(solver, size=size, basis=basis, points=None, scale=None)
     sample = evidence.on(
         part.with_solver(smaller.prepare(*part.process.arguments(part.prior.theta(u)), run.rng(3)))

@@ -40,7 +40,7 @@ class CG(Solver):
     threshold : float, default 1e-8
         The error allowed in an entry of the matrix, as a share of its diagonal. "dense" ignores it.
     tolerance : float, default 1e-4
-        The relative residual at which the iteration stops.
+        The relative error of a solve, in the covariance's norm, at which the iteration stops.
     max_iterations : int, default 1000
         Reaching it is an error.
     rank : int, optional

@@ -32,10 +32,13 @@ def conjugate_gradients(
 ) -> Solution:
     """Solve for every column of B at once, so that each pass over K serves them all.
 
+    A column is done when rᵀM⁻¹r ≤ tolerance² xᵀK x. For a preconditioner M ≤ K that bounds the relative
+    error of x in K's norm, which a small residual alone does not when there is little noise.
+
     SciPy's `cg` takes one column and does not return the coefficients.
     """
-    X, sizes = np.zeros(B.shape), np.linalg.norm(B, axis=0)
-    active = np.flatnonzero(sizes)
+    X, sizes = np.zeros(B.shape), np.zeros(B.shape[1])
+    active = np.flatnonzero(np.linalg.norm(B, axis=0))
     R = B[:, active]
     D = precondition(R)
     energy = column_dots(R, D)
@@ -43,10 +46,10 @@ def conjugate_gradients(
     turns: list[Array] = []
     while len(active):
         if len(steps) == max_iterations:
-            worst = (np.linalg.norm(R, axis=0) / sizes[active]).max()
+            worst = np.sqrt(energy / sizes[active]).max()
             raise IterationError(
                 f"Conjugate gradients did not converge: after {max_iterations:,} iterations the relative "
-                f"residual is {worst:.1e}, against a tolerance of {tolerance:g}. Raise rank= or "
+                f"error is up to {worst:.1e}, against a tolerance of {tolerance:g}. Raise rank= or "
                 "max_iterations= in bg.solvers.CG, give the model more noise, or use solver='sparse'."
             )
         KD = times(D)
@@ -55,13 +58,14 @@ def conjugate_gradients(
             raise IterationError(f"The covariance matrix is not positive definite. {if_indefinite}")
         step = energy / curvature
         X[:, active] += D * step
+        sizes[active] += step * energy
         R = R - KD * step
         Z = precondition(R)
         previous, energy = energy, column_dots(R, Z)
         D = Z + D * (energy / previous)
         steps.append(np.bincount(active, step, len(sizes)))
         turns.append(np.bincount(active, energy / previous, len(sizes)))
-        going = np.linalg.norm(R, axis=0) > tolerance * sizes[active]
+        going = energy > tolerance**2 * sizes[active]
         if not going.all():
             active, R, D, energy = active[going], R[:, going], D[:, going], energy[going]
     return Solution(X, np.reshape(steps, (-1, len(sizes))), np.reshape(turns, (-1, len(sizes))))

@@ -15,7 +15,7 @@ from bayesgp.solvers.projected import Projected
 MAX_SIZE = 10_000
 
 APPROXIMATIONS = {"vfe": "variational bound", "fitc": "FITC", "dtc": "DTC", "sor": "subset of regressors"}
-BASES = ("greedy", "pivoted", "random", "kmeans", "optimized", "given")
+BASES = ("greedy", "pivoted", "random", "kmeans", "optimized")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +31,11 @@ class Sparse(Solver):
         "vfe" is Titsias's variational bound, whose `nle` is never below the exact one. "dtc" predicts in the
         same way but drops the bound's penalty on what the basis misses. "fitc" treats that as extra noise.
         "sor", the subset of regressors, ignores it, so its variances shrink away from the basis.
-    basis : {"greedy", "pivoted", "random", "kmeans", "optimized", "given"}, default "greedy"
+    basis : {"greedy", "pivoted", "random", "kmeans", "optimized"}, default "greedy"
         Rows by forward selection on the squared error, by pivoted Cholesky, or at random; k-means centers;
-        locations optimized together with the hyperparameters; or `points` as they are.
-    points : ndarray of shape (k, inputs), optional
-        The basis, which `fit` fills in. Pass it only with ``basis="given"``, in the units that the kernel
-        sees: those of X in `Marginal`, and standardized ones in `gp_model`.
-    scale : ndarray, optional
-        Filled in by `fit`: the unit, per column, in which optimized locations move.
+        or locations optimized together with the hyperparameters.
+    points, scale : ndarray
+        Not settings: `fit` fills in the basis and, if it is optimized, the unit per column in which it moves.
     """
 
     size: int | None = None
@@ -53,13 +50,6 @@ class Sparse(Solver):
             check_range("size", self.size, 1, MAX_SIZE)
         check_choice("approximation", self.approximation, list(APPROXIMATIONS))
         check_choice("basis", self.basis, BASES)
-        if self.points is not None:
-            points = np.array(self.points, dtype=float, ndmin=1)
-            if points.ndim > 2 or not 0 < len(points) <= MAX_SIZE or not np.isfinite(points).all():
-                raise ValueError(f"points must be a matrix of finite numbers, with 1 to {MAX_SIZE:,} rows.")
-            object.__setattr__(self, "points", points.reshape(len(points), -1))
-        elif self.basis == "given":
-            raise ValueError("basis='given' needs points=, an array with one row per basis point.")
 
     def count(self, rows: int) -> int:
         """Return the number of basis points for this many rows; before `prepare`, the most there can be."""
@@ -85,12 +75,7 @@ class Sparse(Solver):
         return f"sparse ({APPROXIMATIONS[self.approximation]}, {count}{self.basis} basis points)"
 
     def check(self, kernel: Kernel, rows: int, width: int) -> None:
-        """Refuse points of the wrong width."""
-        if self.points is not None and self.points.shape[1] != width:
-            raise ValueError(
-                f"The basis points have {self.points.shape[1]} columns and the encoded inputs {width}. Give "
-                "points of that width, or leave them out and have them chosen."
-            )
+        """Accept any problem."""
 
     def seconds(self, rows: int, width: int) -> float:
         """Guess the time of one gradient."""
@@ -100,9 +85,7 @@ class Sparse(Solver):
     def prepare(
         self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
     ) -> Self:
-        """Choose the basis, afresh unless it was given."""
-        if self.basis == "given":
-            return self
+        """Choose the basis."""
         size = replace(self, points=None).count(len(X))
         if self.basis == "random" or size == len(X):
             points = selection.random_rows(X, size, rng)

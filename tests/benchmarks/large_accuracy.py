@@ -1,6 +1,6 @@
 """Test error, time and memory on fold 0 of a large table.
 
-python -m tests.benchmarks.large_accuracy kin40k [auto|best]
+python -m tests.benchmarks.large_accuracy kin40k [auto|best|cg]
 
 Reads BAYESGP_TEST_DATA/large. One table per process, so that the peak memory is its own.
 """
@@ -23,7 +23,7 @@ REFERENCE = {
     "elevators": (0.375, 0.364),
     "pol": (0.125, 0.117),
 }
-SOLVERS = {"auto": "auto", "best": bg.solvers.Sparse(4000), "cg": bg.solvers.CG(tolerance=1e-2)}
+SOLVERS = {"auto": "auto", "best": bg.solvers.Sparse(4000), "cg": bg.solvers.CG(tolerance=1e-3)}
 
 
 def load(name):

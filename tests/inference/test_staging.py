@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesgp as bg
 from bayesgp.inference import staging
+from bayesgp.inference.geometry import Geometry
 from bayesgp.solvers import CG, Sparse
 from tests.helpers import base_data
 
@@ -102,6 +103,25 @@ def test_cg_is_scored_on_validation_rows_and_refuses_loo(exact):
 def test_a_solver_that_fails_reports_its_remedy():
     with pytest.raises(np.linalg.LinAlgError, match="max_iterations="):
         fit(CG(rank=1, max_iterations=2))
+
+
+def test_a_solver_that_fails_on_the_way_to_the_optimum_says_so(monkeypatch):
+    real = CG.condition
+
+    def limited(self, kernel, *data):
+        if kernel.lengthscale[0] < 0.6:
+            raise np.linalg.LinAlgError("Raise rank=.")
+        return real(self, kernel, *data)
+
+    def far_pilot(evidence, starts, run):
+        geometry = Geometry(evidence.problem)
+        return evidence, geometry.locate(np.where(geometry.roles == "lengthscale", 1.0, 0.0))
+
+    monkeypatch.setattr(CG, "condition", limited)
+    monkeypatch.setattr(staging, "_pilot", far_pilot)
+    with pytest.warns(UserWarning) as caught:
+        fit("cg")
+    assert any("stopped short" in str(w.message) and "rank=" in str(w.message) for w in caught)
 
 
 @pytest.mark.parametrize("solver", [Sparse(30), CG(rank=30)], ids=["sparse", "cg"])

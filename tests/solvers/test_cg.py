@@ -109,6 +109,12 @@ def test_the_variance_bound_is_above_the_exact_variance_and_close(lengthscale):
     assert ratio.max() < 1.1
 
 
+def test_the_default_tolerance_holds_with_almost_no_noise():
+    kernel, (X, y) = k.Matern(1.0, 1.0), base_data(300, noise=0)
+    exact, gp = (solver.condition(kernel, X, y, np.full(300, 1e-7)) for solver in (Exact(), CG()))
+    assert y @ gp.weights == pytest.approx(y @ exact.weights, rel=1e-7)
+
+
 def test_failure_to_converge_names_the_remedy():
     with pytest.raises(np.linalg.LinAlgError, match=r"did not converge.*rank="):
         CG(rank=2, max_iterations=3).condition(k.Matern(0.2, 1.0), *problem(300))

@@ -18,7 +18,7 @@ POINTS = base_data(9, seed=5)[0]
 
 
 def given(kind, points=POINTS):
-    return Sparse(approximation=kind, basis="given", points=points)
+    return Sparse(approximation=kind, points=points)
 
 
 def problem(rows=30):
@@ -189,8 +189,6 @@ def test_the_default_size_shrinks_for_a_kernel_of_low_rank():
         ({"size": 10**6}, "10,000"),
         ({"approximation": "svgp"}, "fitc"),
         ({"basis": "best"}, "greedy"),
-        ({"basis": "given"}, "needs points"),
-        ({"basis": "given", "points": [[np.nan]]}, "finite"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):
