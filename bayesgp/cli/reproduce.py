@@ -7,9 +7,6 @@ from typing import Any
 
 from bayesgp.cli import study
 
-#: Sets with at least this many rows take most of the time.
-_LARGE_ROWS = 600
-
 
 def add_parser(subparsers: Any) -> None:
     """Register the subcommand."""
@@ -45,23 +42,33 @@ def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--data", metavar="DIR", help="read the data sets from this folder (default: download and cache)")
     add("--sets", nargs="+", metavar="NAME", help="only these data sets")
-    text = f"replications for the four sets of over {_LARGE_ROWS} rows; 0 leaves them out (default: the same)"
-    add("--large-replications", type=int, metavar="N", help=text)
+    text = "another number of replications for these sets, as in crime=20; 0 leaves one out"
+    add("--replications-on", nargs="+", type=_count, default=[], metavar="NAME=N", help=text)
+
+
+def _count(text: str) -> tuple[str, int]:
+    name, _, count = text.partition("=")
+    if not count.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected NAME=N, such as crime=20, not {text!r}")
+    return name, int(count)
 
 
 def _load(args: argparse.Namespace, more_than: float = 0) -> tuple[dict[str, Any], dict[str, int]]:
-    """Return the data sets that have enough rows, and each one's replications."""
+    """Return the data sets that have enough rows, smallest first, and each one's replications."""
+    from bayesgp._checks import check_choice
     from bayesgp.study import datasets
 
     rows = {name: int(datasets.describe(name)["rows"]) for name in args.sets or datasets.names()}
-    large = args.replications if args.large_replications is None else args.large_replications
+    special = dict(args.replications_on)
+    for name in special:
+        check_choice("data set", name, rows)
     counts = {
-        name: large if rows[name] >= _LARGE_ROWS else args.replications
+        name: special.get(name, args.replications)
         for name in sorted(rows, key=rows.__getitem__)
-        if rows[name] > more_than and (large or rows[name] < _LARGE_ROWS)
+        if rows[name] > more_than and special.get(name) != 0
     }
     if not counts:
-        raise ValueError("No data set is left to study. Check --sets, --large-replications and the sizes.")
+        raise ValueError("No data set is left to study. Check --sets, --replications-on and the sizes.")
     return {name: datasets.load(name, folder=args.data) for name in counts}, counts
 
 
