@@ -18,6 +18,7 @@ if _TYPE_CHECKING:
     from bayesgp.assessment.stacking import stack as stack
     from bayesgp.inference.fitting import fit as fit
     from bayesgp.inference.result import Fit as Fit
+    from bayesgp.inference.traces import add_loo as add_loo
     from bayesgp.model import priors as priors
     from bayesgp.model.assembly import criteria as criteria
     from bayesgp.model.gp_model import gp_model as gp_model
@@ -43,6 +44,7 @@ _OBJECTS = {
     "diagnose": "assessment.diagnosis",
     "Fit": "inference.result",
     "Marginal": "model.marginal",
+    "add_loo": "inference.traces",
     "compare": "assessment.comparison",
     "criteria": "model.assembly",
     "fit": "inference.fitting",

@@ -57,9 +57,10 @@ def _text_rows(path: Path, args: argparse.Namespace) -> Rows:
         lines = [line.strip() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        return {reader.line_num + args.skip_rows: [cell.strip() for cell in cells] for cells in reader}
+        numbered = [(reader.line_num + args.skip_rows, cells) for cells in reader]
     except csv.Error as error:
         raise ValueError(f"Line {reader.line_num + args.skip_rows}: {error}. Is a quote left open?") from None
+    return {number: [cell.strip() for cell in cells] for number, cells in numbered}
 
 
 def _separator(lines: list[str]) -> str:

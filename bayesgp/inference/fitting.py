@@ -20,6 +20,7 @@ def fit(
     progressbar: bool = True,
     starts: int | None = None,
     cores: int | None = None,
+    gp: "pm.gp.Marginal | None" = None,
     **options: Any,
 ) -> Fit:
     """Fit a GP's hyperparameters. The model is left as it is.
@@ -43,9 +44,13 @@ def fit(
         How many starts the optimizer makes; 4 by default. "nuts" and "laplace" use them to find the mode.
     cores : int, optional
         The most processor cores to use. Default: all.
+    gp : pm.gp.Marginal, optional
+        For a model written with `pm.gp`, the object whose ``marginal_likelihood`` it uses. Only prediction
+        needs it.
     **options
-        - "nuts": ``draws=1000``, ``chains=4``, ``tune`` (chosen from the posterior's shape) and
-          ``target_accept``.
+        - "nuts": ``chains=4``, ``draws=1000``, and ``tune`` and ``target_accept``, which are chosen from the
+          problem. If none of the last three is given, a run that fails its diagnostics is redone once, with
+          shorter steps and 2,000 draws.
         - "laplace": ``draws=1000``.
         - "map": ``jacobian=True``. False gives the mode that ``pm.find_MAP`` finds.
         - "loo-nlp", "loo-mse": ``regularize=False``. True adds the prior as a penalty.
@@ -63,7 +68,7 @@ def fit(
     options = options if starts is None else options | {"starts": starts}
     check_method(method, options)
     run = Run.checked(seed, cores, method if progressbar else None)
-    problem = read_model(model)
+    problem = read_model(model, gp)
     result = Fit(
         model, method, options, run.seed, problem.process.solver, estimate(problem, method, options, run)
     )

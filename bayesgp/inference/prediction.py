@@ -21,7 +21,7 @@ from bayesgp.model.process import Process
 from bayesgp.solvers.base import Conditioned, log_normal
 
 #: How many draws of a fit enter its predictions. More would change them by far less than their sd.
-PREDICTIVE_DRAWS = 256
+PREDICTIVE_DRAWS = 500
 MAX_JOINT_ROWS = 10_000
 _CELLS = 4_000_000
 
@@ -39,15 +39,15 @@ class Component:
 
     @cached_property
     def _kept(self) -> Conditioned:
-        return self.process.condition(self.theta)
+        return self.process.condition_function(self.theta)
 
     def condition(self) -> Conditioned:
         """Factorize, or reuse the factorization."""
-        return self._kept if self.keep else self.process.condition(self.theta)
+        return self._kept if self.keep else self.process.condition_function(self.theta)
 
     def noise(self) -> float:
         """Return the noise of a new row."""
-        noise = self.process.unpack(self.theta).noise
+        noise = self.process.new_noise(self.theta)
         if np.ndim(noise):
             raise ValueError(
                 "This model has a noise per row, so a noisy prediction needs that of the new rows. Pass "

@@ -123,7 +123,7 @@ def as_prior(prior: str | Prior) -> Prior:
 
 
 def build(data: Training, **recipe: Any) -> pm.Model:
-    """Make the model from checked data and the other arguments of `gp_model`, which it keeps as its recipe."""
+    """Make the model from checked data and the other arguments of `gp_model`, kept as its recipe."""
     kernel, mean = recipe["kernel"], recipe["mean"]
     slots = [*kernel.resolve(data.encoder.positions()).slots(), Slot("noise", "noise", recipe["noise"])]
     if mean == "linear":
@@ -153,7 +153,7 @@ def build(data: Training, **recipe: Any) -> pm.Model:
 
 
 class _Builder:
-    """Gives each slot its variable. The scales are data variables, so that other data needs no new program."""
+    """Gives each slot its variable. The scales are data variables, so other data needs no new program."""
 
     def __init__(self, model: pm.Model, data: Training, prior: Prior, ard: bool) -> None:
         self.model, self.encoder, self.prior, self.ard = model, data.encoder, prior, ard

@@ -20,7 +20,7 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.shape import ShapeFeature
 from pytensor.tensor.shape import SpecifyShape
 
-from bayesgp.model.program import Program
+from bayesgp.model.program import Frozen, Program
 
 _OPERATORS = {"Add": " + ", "Mul": " * ", "Sub": " - ", "TrueDiv": " / "}
 
@@ -36,6 +36,12 @@ def evaluate(output: Variable) -> Any:
         return output.get_value() if isinstance(output, SharedVariable) else output.data
     data = shared_inputs([output])
     return link(data, [], [output]).bind([v.get_value() for v in data])()[0]
+
+
+def freeze(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Frozen:
+    """Make a function of `inputs`, which may be random variables, at the data's present values."""
+    data = [v for v in ancestors(outputs, blockers=inputs) if isinstance(v, SharedVariable)]
+    return Frozen(link(data, inputs, outputs), [v.get_value() for v in data])
 
 
 def link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Program:

@@ -104,6 +104,14 @@ class Process:
         """Condition the GP on its data."""
         return self.solver.condition(*self.arguments(theta))
 
+    def condition_function(self, theta: Array) -> Conditioned:
+        """Condition the GP in order to predict the function, apart from any noise."""
+        return self.condition(theta)
+
+    def new_noise(self, theta: Array) -> Any:
+        """Return the standard deviation of a new row's noise; an array if it is known per row only."""
+        return self.unpack(theta).noise
+
     def simulate(self, theta: Array, z: Array) -> Array:
         """Turn standard normal numbers, with the rows on the last axis, into draws of y given θ."""
         kernel, X, residual, variance = self.arguments(theta)

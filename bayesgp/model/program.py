@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Any
 
@@ -21,6 +21,25 @@ class Program:
         namespace = self.names | {"np": np}
         exec(_compiled(self.source), namespace)
         return namespace["bind"](*data)
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen:
+    """A program with its data, as a function that can be pickled."""
+
+    program: Program
+    data: Sequence[Any]
+
+    @cached_property
+    def _run(self) -> Callable[..., tuple[Any, ...]]:
+        return self.program.bind(self.data)
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        """Run the program."""
+        return self._run(*inputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.program, self.data)
 
 
 @lru_cache(maxsize=256)

@@ -12,19 +12,26 @@ from pytensor.tensor.elemwise import DimShuffle
 from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.data.training import read_training
+from bayesgp.model.adoption.adopt import adopt
 from bayesgp.model.compiler import read_prior
 from bayesgp.model.hyperprior import Hyperprior, Layout, split
 from bayesgp.model.likelihood import MarginalRV
-from bayesgp.model.linker import link, shared_inputs
+from bayesgp.model.linker import freeze
 from bayesgp.model.marginal import fixed_value
 from bayesgp.model.problem import Problem
-from bayesgp.model.program import Program
+from bayesgp.model.process import Process
+from bayesgp.model.program import Frozen
 
 
 def likelihood_of(model: pm.Model) -> Any:
     """Return the model's one observed variable."""
     if not isinstance(model, pm.Model):
         raise TypeError(f"Expected a PyMC model, such as bg.gp_model(X, y), not {type(model).__name__}.")
+    if not model.observed_RVs and model.potentials:
+        raise ValueError(
+            "The model has no observed variable, only a Potential, as pm.gp.MarginalApprox makes; its rows "
+            "cannot be read from that. Use pm.gp.Marginal, or bg.Marginal with solver='sparse'."
+        )
     if not model.observed_RVs:
         raise ValueError("The model has no likelihood. Add one with bg.Marginal, or use bg.gp_model.")
     if len(model.observed_RVs) > 1:
@@ -41,22 +48,28 @@ def recipe_of(model: pm.Model) -> dict[str, Any] | None:
     return op.specification.recipe if isinstance(op, MarginalRV) else None
 
 
-def read_model(model: pm.Model) -> Problem:
-    """Turn a model into a `Problem`, leaving the model as it is."""
+def read_model(model: pm.Model, gp: Any = None) -> Problem:
+    """Turn a model, with its `pm.gp.Marginal` object if it has one, into a `Problem`. Neither is changed."""
+    process, theta, mean = read_process(model, gp)
+    prior = read_prior(model, theta)
+    if mean is not None:
+        process = replace(process, mean_function=compile_mean(model, mean, prior, process.data.X.shape[1]))
+    return Problem(process, prior, process.data.scales(), relative=recipe_of(model) is not None)
+
+
+def read_process(model: pm.Model, gp: Any) -> tuple[Process, list[Any], Any]:
+    """Return the model's GP, the tensors that make up its θ, and its mean function if it has one."""
     rv = likelihood_of(model)
     if not isinstance(rv.owner.op, MarginalRV):
-        raise ValueError(f"{rv.name!r} is not a marginal GP likelihood. Use bg.Marginal or bg.gp_model.")
+        return adopt(model, rv, gp)
+    if gp is not None:
+        raise ValueError("gp= is for a model written with pm.gp.Marginal, and this one is not. Leave it out.")
     specification = rv.owner.op.specification
     _, theta, X = rv.owner.inputs
     process = specification.on(fixed_value(X, "X"), fixed_value(model.rvs_to_values[rv], "y"))
     if process is not specification.process:
         read_training(process.data.X, process.data.y, remedy="Set complete data.")
-    prior = read_prior(model, _parts(theta) if process.learned else [])
-    if specification.mean is not None:
-        process = replace(
-            process, mean_function=compile_mean(model, specification.mean, prior, process.data.X.shape[1])
-        )
-    return Problem(process, prior, process.data.scales(), relative=specification.recipe is not None)
+    return process, _parts(theta) if process.learned else [], specification.mean
 
 
 def _parts(theta: Any) -> list[Any]:
@@ -71,18 +84,16 @@ def _is_widened_scalar(part: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _Mean:
-    program: Program
-    data: list[Any]
+    function: Frozen
     layout: Layout
 
     def __call__(self, X: Array, u: Array) -> Array:
-        return np.zeros(len(X)) + self.program.bind(self.data)(X, *split(u, self.layout))[0]
+        return np.zeros(len(X)) + self.function(X, *split(u, self.layout))[0]
 
 
 def compile_mean(model: pm.Model, function: Any, prior: Hyperprior, width: int) -> _Mean:
     """Compile a user's function from inputs to means, for prediction."""
     X = pt.tensor(shape=(None, width))
-    [mean] = model.replace_rvs_by_values([pt.as_tensor(function(X))])
-    data = shared_inputs([mean])
+    means = model.replace_rvs_by_values([pt.as_tensor(function(X))])
     values = [model.rvs_to_values[model[name]] for name in prior.structure.free]
-    return _Mean(link(data, [X, *values], [mean]), [v.get_value() for v in data], prior.structure.u_layout)
+    return _Mean(freeze([X, *values], means), prior.structure.u_layout)

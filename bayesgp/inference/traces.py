@@ -1,0 +1,103 @@
+"""`add_loo`: the right leave-one-out groups for a trace from ``pm.sample``."""
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from pytensor.graph import ancestors
+
+from bayesgp._text import listing
+from bayesgp._types import Array
+from bayesgp.inference.estimate import Terms, terms_of
+from bayesgp.inference.inference_data import SAMPLE, leave_one_out_groups
+from bayesgp.inference.running import Report, Run, blas_threads
+from bayesgp.model.hyperprior import join
+from bayesgp.model.linker import freeze
+from bayesgp.model.marginal import shape_of
+from bayesgp.model.reading import likelihood_of, read_process
+
+_MARK = "leave_one_out"
+
+
+def add_loo(
+    idata: xr.DataTree,
+    model: pm.Model | None = None,
+    *,
+    seed: int | None = None,
+    progressbar: bool = True,
+    cores: int | None = None,
+) -> xr.DataTree:
+    """Give a trace that you have sampled what ``az.loo``, ``az.compare`` and ``az.loo_pit`` need.
+
+    For each draw, ``log_likelihood`` gets log p(yᵢ | y₋ᵢ, θ), and ``posterior_predictive`` a draw from those
+    same conditionals. What PyMC had put there for the GP moves to the groups ``joint_log_likelihood`` and
+    ``joint_posterior_predictive``.
+
+    Parameters
+    ----------
+    idata : xarray.DataTree
+        From ``pm.sample``. It is changed in place.
+    model : pymc.Model, optional
+        The model that was sampled, with one `pm.gp.Marginal` or `Marginal` likelihood. Default: that of the
+        enclosing ``with`` block.
+    seed, progressbar, cores
+        As for `fit`.
+
+    Returns
+    -------
+    xarray.DataTree
+        `idata`.
+    """
+    if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
+        raise TypeError("idata must be a trace with a posterior group, as pm.sample returns.")
+    model = pm.modelcontext(model)
+    run, name = Run.checked(seed, cores, "add_loo" if progressbar else None), likelihood_of(model).name
+    process, parts, _ = read_process(model, None)
+    if not process.solver.has_loo:
+        raise ValueError(f"The solver ({process.solver.describe()}) has no leave-one-out terms.")
+    observed = idata["observed_data"].get(name) if "observed_data" in idata.children else None
+    if observed is not None and not np.array_equal(observed.values, process.data.y):
+        raise ValueError(f"The trace was sampled with other values of {name!r} than the model now holds.")
+    posterior = idata["posterior"].to_dataset()
+
+    def chain_terms(chain: Array, report: Report) -> list[Terms]:
+        terms = []
+        for theta in chain:
+            terms.append(terms_of(process.condition(theta), True))
+            report(len(terms) / len(chain))
+        return terms
+
+    theta, seconds = _theta(model, parts, posterior), process.solver.seconds(*process.data.X.shape)
+    with blas_threads(seconds, run.cores):
+        chains = run.map(chain_terms, list(theta), seconds * theta.shape[1])
+    terms = Terms(*(np.array([[draw[i] for draw in chain] for chain in chains]) for i in range(4)))
+    if observed is None:
+        observed = xr.DataArray(process.data.y, dims="row", coords={"row": np.arange(len(process.data.y))})
+        _put(idata, "observed_data", name, observed)
+    coords = {dim: posterior[dim] for dim in SAMPLE} | dict(observed.to_dataset(name=name).coords)
+    for group, values in leave_one_out_groups(name, process.data, terms, run.seed).items():
+        old = idata[group].to_dataset().get(name) if group in idata.children else None
+        if old is not None and _MARK not in old.attrs:
+            _put(idata, f"joint_{group}", name, old)
+        new = xr.DataArray(values[name].values, coords, (*SAMPLE, *observed.dims), attrs={_MARK: 1})
+        _put(idata, group, name, new)
+    return idata
+
+
+def _theta(model: pm.Model, parts: list, posterior: xr.Dataset) -> Array:
+    """Return θ by chain and draw."""
+    upstream = set(ancestors(parts, blockers=model.free_RVs))
+    free = [rv for rv in model.free_RVs if rv in upstream]
+    if missing := [rv.name for rv in free if rv.name not in posterior]:
+        raise ValueError(f"The trace has no draws of {listing(missing)}. Pass the model that was sampled.")
+    draws = [posterior[rv.name].transpose(*SAMPLE, ...).values for rv in free]
+    if odd := [rv.name for rv, values in zip(free, draws, strict=True) if values.shape[2:] != shape_of(rv)]:
+        raise ValueError(f"The trace has another shape for {listing(odd)}. Pass the model that was sampled.")
+    theta, (chains, count) = freeze(free, parts), (posterior.sizes[dim] for dim in SAMPLE)
+    return np.array([[join(theta(*(v[c, d] for v in draws))) for d in range(count)] for c in range(chains)])
+
+
+def _put(idata: xr.DataTree, group: str, name: str, values: xr.DataArray) -> None:
+    """Set one variable of a group, and keep its others."""
+    others = idata[group].to_dataset().drop_vars(name, errors="ignore") if group in idata.children else None
+    kept = others is not None and len(others.data_vars)
+    idata[group] = xr.DataTree(others.assign({name: values}) if kept else values.to_dataset(name=name))

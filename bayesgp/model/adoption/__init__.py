@@ -1,0 +1,1 @@
+"""Reading a model that was written with `pm.gp.Marginal`."""

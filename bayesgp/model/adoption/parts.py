@@ -1,0 +1,149 @@
+"""The kernels, encoder and process that only a `pm.gp` model needs. Running them needs no PyMC."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from bayesgp._types import Array
+from bayesgp.data.encoding import Encoder
+from bayesgp.kernels.base import Kernel, Leaf, Pullback, Slot
+from bayesgp.kernels.combine import Sum
+from bayesgp.model.hyperprior import join
+from bayesgp.model.process import Process
+from bayesgp.model.program import Frozen
+from bayesgp.solvers.base import Conditioned
+
+_DIAGONAL_BLOCK = 128
+
+
+class Constant(Leaf):
+    """amplitude² everywhere: a shared offset or, in a product, a scale."""
+
+    def __init__(self, amplitude: Any) -> None:
+        super().__init__(None, amplitude=amplitude)
+
+    def _block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        return np.full((len(A), len(B)), self.amplitude**2), self._diagonal(A)[1]
+
+
+class Compiled(Kernel):
+    """Any covariance function, from programs for K(A, B) and for the gradient of ΣQ∘K.
+
+    Its slots are the model's variables that it depends on, flattened.
+    """
+
+    _shapes: dict[str, tuple[int, ...]]
+    _values: tuple[Any, ...]
+    _forward: Frozen
+    _backward: Frozen
+    _memo: list[Array]
+
+    def __init__(
+        self, shapes: dict[str, tuple[int, ...]], values: Sequence[Any], forward: Frozen, backward: Frozen
+    ) -> None:
+        self.__dict__.update(_shapes=shapes, _values=tuple(values), _memo=[])
+        self.__dict__.update(_forward=forward, _backward=backward)
+
+    def slots(self) -> list[Slot]:
+        """List the parameters."""
+        return [Slot(name, "other", value) for name, value in zip(self._shapes, self._values, strict=True)]
+
+    def bind(self, values: Sequence[Any]) -> Self:
+        """Copy the kernel with new values."""
+        return self._with(_values=tuple(values), _memo=[])
+
+    def resolve(self, columns: Mapping[Any, Sequence[int]]) -> Self:
+        """Keep the kernel, which chooses its own columns."""
+        return self
+
+    def _evaluate(self, program: Frozen, *inputs: Array) -> tuple[Any, ...]:
+        pairs = zip(self._values, self._shapes.values(), strict=True)
+        return program(*inputs, *(np.reshape(value, shape) for value, shape in pairs))
+
+    def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        """Return K(A, B) and its pullback."""
+        return self._evaluate(self._forward, A, B)[0], _pullback(
+            lambda Q: self._evaluate(self._backward, Q, A, B)
+        )
+
+    def diagonal(self, A: Array) -> tuple[Array, Pullback]:
+        """Return the diagonal of K(A, A) and its pullback, from small blocks: not every class has `diag`."""
+        spans = [slice(start, start + _DIAGONAL_BLOCK) for start in range(0, len(A), _DIAGONAL_BLOCK)]
+        diagonal = np.concatenate([self.block(A[s], A[s])[0].diagonal().copy() for s in spans])
+        return diagonal, _pullback(lambda Q: [sum(self.block(A[s], A[s])[1](np.diag(Q[s])) for s in spans)])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self._shapes)})"
+
+
+class Tabulated(Compiled):
+    """A covariance known between the training rows only, whose numbers are the inputs' last column."""
+
+    def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        """Return K(A, B) and its pullback."""
+        if not self._memo:
+            self._memo.append(self._evaluate(self._forward)[0])
+        K, cells = self._memo[0], np.ix_(A[:, -1].astype(int), B[:, -1].astype(int))
+
+        def gradient(Q: Array) -> tuple[Any, ...]:
+            whole = np.zeros(K.shape)
+            whole[cells] = Q
+            return self._evaluate(self._backward, whole)
+
+        return K[cells], _pullback(gradient)
+
+
+def _pullback(gradient: Callable[[Array], Sequence[Any]]) -> Pullback:
+    def pullback(Q: Array, dA: Array | None = None) -> Array:
+        if dA is not None:
+            raise ValueError("A pm.gp covariance has no gradient for its inputs. Use bg.kernels.")
+        return join(gradient(Q))
+
+    return pullback
+
+
+class UnknownInputs(Encoder):
+    """Stands for inputs that were recovered from the model's graph, where their order is lost."""
+
+    def match(self, X: Any) -> NoReturn:
+        """Refuse new data."""
+        raise ValueError(
+            "Predicting from a pm.gp model needs its pm.gp.Marginal object, because the model itself holds "
+            "only the training rows' covariance. Fit with bg.fit(model, ..., gp=gp)."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Adopted(Process):
+    """A process with `pm.gp`'s jitter, and its notion of noise that is itself a covariance."""
+
+    #: The variance that `marginal_likelihood` adds to the diagonal. New rows do not have it.
+    nugget: float = 0.0
+    #: How many of the kernel's last terms came from ``sigma=``, and are no part of the function.
+    noise_terms: int = 0
+
+    def arguments(self, theta: Array) -> tuple[Kernel, Array, Array, Array]:
+        """Return what a solver takes."""
+        kernel, X, residual, variance = super().arguments(theta)
+        return kernel, X, residual, variance + self.nugget
+
+    def _split(self, theta: Array) -> tuple[Kernel, Kernel]:
+        total: Any = self.unpack(theta).kernel
+        return Sum(*total.parts[: -self.noise_terms]), Sum(*total.parts[-self.noise_terms :])
+
+    def condition_function(self, theta: Array) -> Conditioned:
+        """Condition on the data under the whole covariance, and predict the function's part of it."""
+        conditioned = self.condition(theta)
+        if self.noise_terms:
+            conditioned._kernel = self._split(theta)[0]
+        return conditioned
+
+    def new_noise(self, theta: Array) -> Any:
+        """Return the noise's standard deviation; as in `pm.gp`, new rows get noise of their own."""
+        noise = super().new_noise(theta)
+        if not self.noise_terms:
+            return noise
+        variance = self._split(theta)[1].diagonal(self.X)[0]
+        return np.sqrt(noise**2 + (variance[0] if np.allclose(variance, variance[0], 1e-6, 0) else variance))
