@@ -16,8 +16,10 @@ if _TYPE_CHECKING:
     from bayesgp.assessment.replication import replicate as replicate
     from bayesgp.assessment.sensitivity import sensitivity as sensitivity
     from bayesgp.assessment.stacking import stack as stack
+    from bayesgp.estimator import GPRegressor as GPRegressor
     from bayesgp.inference.fitting import fit as fit
     from bayesgp.inference.result import Fit as Fit
+    from bayesgp.inference.storage_load import load as load
     from bayesgp.inference.traces import add_loo as add_loo
     from bayesgp.model import priors as priors
     from bayesgp.model.assembly import criteria as criteria
@@ -43,12 +45,14 @@ _OBJECTS = {
     "regularization_path": "assessment.path",
     "diagnose": "assessment.diagnosis",
     "Fit": "inference.result",
+    "GPRegressor": "estimator",
     "Marginal": "model.marginal",
     "add_loo": "inference.traces",
     "compare": "assessment.comparison",
     "criteria": "model.assembly",
     "fit": "inference.fitting",
     "gp_model": "model.gp_model",
+    "load": "inference.storage_load",
     "loo": "assessment.cross_validation",
 }
 __all__ = sorted(_MODULES | _OBJECTS)

@@ -62,7 +62,11 @@ class Geometry:
 
     def psi(self, u: Array) -> Array:
         """Return θ(u) on the unit scale."""
-        ratio = (self.prior.theta(u) - self._origin) / self.typical
+        return self.measure(self.prior.theta(u))
+
+    def measure(self, theta: Array) -> Array:
+        """Return θ on the unit scale."""
+        ratio = (theta - self._origin) / self.typical
         # A sign is immaterial: these parameters only enter squared.
         return np.where(self.positive, np.log(np.maximum(np.abs(ratio), 1e-300)), ratio)
 

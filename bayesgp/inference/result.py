@@ -1,9 +1,11 @@
 """`Fit`: a model with its hyperparameters estimated."""
 
+import os
 from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -138,6 +140,22 @@ class Fit(Predictor):
 
     def _facts(self) -> Facts:
         return facts(self.method, self._estimate, self._terms, self.criteria, self._table)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit, with its training data, to one netCDF file for `load` and ``az.from_netcdf``.
+
+        The file holds no code. If saving fails, a file that was at `path` stays whole.
+        """
+        from bayesgp.inference.storage import save
+
+        save(self, path)
+
+    def __getstate__(self) -> bytes:
+        # A PyMC model holds local functions, which only cloudpickle takes.
+        return cloudpickle.dumps({name: value for name, value in vars(self).items() if name != "_components"})
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
 
     def __repr__(self) -> str:
         return as_text(self._facts(), self._table)

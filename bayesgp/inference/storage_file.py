@@ -1,0 +1,105 @@
+"""The netCDF container of a saved fit: its version, atomic writing and checked reading."""
+
+import json
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesgp import __version__
+
+FORMAT = 1
+_GROUP = "bayesgp"
+_SIGNATURE = b"\x89HDF"
+
+
+class Contents(NamedTuple):
+    """What a file holds; docs/file-formats.md describes each entry."""
+
+    #: The groups that ArviZ reads.
+    groups: dict[str, xr.Dataset]
+    description: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+
+def write(contents: Contents, path: str | os.PathLike[str]) -> None:
+    """Write beside `path` and then rename, so that a failure leaves any older file whole."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot save to {path}: it is a folder. Give a file name, such as fit.nc.")
+    variables = {name: ([f"{name}_dim_{i}" for i in range(a.ndim)], a) for name, a in contents.arrays.items()}
+    own = xr.Dataset(variables, attrs={"description": json.dumps(contents.description)})
+    root = xr.Dataset(attrs={"bayesgp_format": FORMAT, "bayesgp_version": __version__})
+    groups = {f"/{name}": _plain_labels(group) for name, group in (contents.groups | {_GROUP: own}).items()}
+    # With checksums, a damaged number is an error and not another prediction.
+    encoding = {
+        name: {key: {"zlib": True, "fletcher32": True} for key, v in group.items() if _is_numeric_array(v)}
+        for name, group in groups.items()
+    }
+    draft = target.with_name(f".bayesgp-{uuid.uuid4().hex}.tmp")
+    try:
+        # Made in memory, so that a full disk is a plain OSError and not a half-closed HDF5 file.
+        image = xr.DataTree.from_dict({"/": root} | groups).to_netcdf(engine="h5netcdf", encoding=encoding)
+        with draft.open("wb") as file:
+            file.write(image)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _is_numeric_array(variable: xr.DataArray) -> bool:
+    return variable.dtype.kind in "biuf" and variable.ndim > 0 and variable.size > 0
+
+
+def _plain_labels(group: xr.Dataset) -> xr.Dataset:
+    return group.assign_coords({name: storable(group[name].values) for name in group.indexes})
+
+
+def storable(labels: Any) -> np.ndarray:
+    """Keep labels that are numbers or plain dates, and turn any others into text."""
+    array = np.asarray(labels)
+    return array if array.dtype.kind in "biufM" else np.array([str(label) for label in pd.Index(labels)], str)
+
+
+def read(path: str | os.PathLike[str]) -> Contents:
+    """Read a whole file, and close it."""
+    with Path(path).expanduser().open("rb") as file:
+        if file.read(len(_SIGNATURE)) != _SIGNATURE:
+            raise ValueError(
+                f"{path} is not a saved bayesgp fit: it is no netCDF-4 file. Fit.save writes one."
+            )
+        file.seek(0)
+        try:
+            with xr.open_datatree(file, engine="h5netcdf") as tree:
+                version = tree.attrs.get("bayesgp_format")
+                if np.array_equal(version, FORMAT):
+                    groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
+                    own = groups.pop(_GROUP)
+                    arrays = {str(name): variable.values for name, variable in own.variables.items()}
+                    return Contents(groups, json.loads(own.attrs["description"]), arrays)
+        except (OSError, KeyError, ValueError, RuntimeError) as error:
+            raise damaged(path, error) from error
+    if version is None:
+        raise ValueError(
+            f"{path} is not a saved bayesgp fit. If it is an ArviZ trace, open it with az.from_netcdf."
+        )
+    raise ValueError(
+        f"{path} has format version {version}, from a newer bayesgp; {__version__} reads up to version "
+        f"{FORMAT}. Upgrade bayesgp."
+    )
+
+
+def damaged(path: Any, error: Exception) -> ValueError:
+    """Make the error for a file that cannot be read to its end."""
+    return ValueError(f"{path} is truncated or damaged ({error}). Copy it, or save the fit, again.")
