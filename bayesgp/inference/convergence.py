@@ -9,12 +9,11 @@ import numpy as np
 from bayesgp._text import counted, listing
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.importance import good_k
+from bayesgp.inference.mixing import MAX_DIVERGING, MAX_R_HAT, MIN_ESS
 from bayesgp.inference.naming import theta_names
 from bayesgp.inference.result import Fit
 from bayesgp.inference.search import chart_for
 
-MAX_R_HAT = 1.01
-MIN_ESS = 400
 MIN_IMPORTANCE_ESS = 200
 
 
@@ -76,12 +75,12 @@ def _optimizer(fit: Fit) -> Iterator[Finding]:
 
 def _chains(fit: Fit) -> Iterator[Finding]:
     table, diverging = fit._table, fit._estimate.sample_stats["diverging"]
-    if diverging.mean() > 0.001:
+    if diverging.mean() > MAX_DIVERGING:
         yield Finding(
             "divergences",
             f"NUTS had {counted(int(diverging.sum()), 'divergence')} in {diverging.size:,} draws, so it may "
             "have missed part of the posterior.",
-            "Raise target_accept to 0.95 or more, or use priors that keep the hyperparameters off zero.",
+            "Raise target_accept, to 0.99 if need be, or use priors that keep the hyperparameters off zero.",
         )
     # A stuck chain has no variance, and so no R-hat.
     stuck = (np.ptp(fit._estimate.u, axis=1) == 0).any()

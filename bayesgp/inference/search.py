@@ -18,6 +18,7 @@ TYPICAL_EVALUATIONS = 60
 _MAX_ITERATIONS = 500
 # In nats: the gradient, and the gain of one step, at which to stop.
 _FLAT, _STALLED = 1e-4, 1e-7
+_TIED = 1e-5
 # A prior holds its mode in place, so bounds are then only a guard.
 _PRIOR_WIDENING = 7.0
 
@@ -90,12 +91,18 @@ def search(objective: Objective, starts: int, run: Run) -> list[Optimum]:
 
     def descend_all(chart: Chart, points: list[Array], run: Run) -> list[Optimum]:
         found = run.map(partial(descend, objective, chart), points, TYPICAL_EVALUATIONS * problem.seconds)
-        return sorted(found, key=lambda optimum: optimum.value)
+        # A tie goes to the earliest start, or rounding would choose among the ends of one optimum.
+        least = min(optimum.value for optimum in found) + _TIED
+        return sorted(found, key=lambda optimum: max(optimum.value, least))
 
-    points = [geometry.locate(target) for target in start_targets(geometry, starts, run.rng(0), False)]
-    unguided = ~geometry.drives[:, geometry.roles != "other"].any(axis=1) & geometry.active
-    for index in range(1, starts):
-        points[index] += unguided * run.rng(1, index).normal(size=len(unguided))
+    # Where the data's scales do not settle a parameter, starts lie on both sides of its initial value.
+    unguided = geometry.active & ~(
+        geometry.direct & geometry.drives[:, geometry.roles != "other"].any(axis=1)
+    )
+    points = []
+    for index, target in enumerate(start_targets(geometry, starts, run.rng(0), False)):
+        offset = (-1) ** index * run.rng(1, (index + 1) // 2).normal(size=len(unguided))
+        points.append(geometry.locate(target, problem.prior.initial + bool(index) * unguided * offset))
     # The prior, or the author of the model, may know what the data's scales do not.
     if starts > 1 and (objective.penalized or not problem.relative):
         points[-1] = problem.prior.initial

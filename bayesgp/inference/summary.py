@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
 
 from bayesgp._text import counted
 from bayesgp._types import Array
 from bayesgp.inference.estimate import Estimate, Terms
 from bayesgp.inference.inference_data import named_draws
 from bayesgp.inference.methods import METHODS
+from bayesgp.inference.mixing import mixing
 from bayesgp.inference.rivals import distinct_optima
 
 _MOST_ROWS = 30
@@ -50,13 +50,7 @@ def hyperparameter_table(posterior: xr.Dataset, chains: bool) -> pd.DataFrame:
         zip(("5%", "50%", "95%"), np.quantile(draws, [0.05, 0.5, 0.95], axis=(1, 2)), strict=True)
     )
     if chains:
-        # ArviZ gives no R-hat for one chain; its halves still show drift.
-        half = draws.shape[2] // 2
-        several = draws if draws.shape[1] > 1 else draws[:, 0, : 2 * half].reshape(len(draws), 2, half)
-        with np.errstate(all="ignore"):
-            columns["ess_bulk"] = array_stats.ess(draws, method="bulk")
-            columns["ess_tail"] = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
-            columns["r_hat"] = array_stats.rhat(several)
+        columns |= mixing(draws)
     return pd.DataFrame(columns, index=list(scalars))
 
 
@@ -65,7 +59,7 @@ def optima_table(model: Any, estimate: Estimate) -> pd.DataFrame:
     optima, counts = zip(*distinct_optima(estimate), strict=True)
     u = np.array([[optimum.u for optimum in optima]])
     scalars = flatten(named_draws(model, estimate.problem, u, estimate.uses_prior))
-    columns = {"excess": [optimum.value - optima[0].value for optimum in optima], "starts": counts}
+    columns = {"excess": [max(optimum.value - optima[0].value, 0.0) for optimum in optima], "starts": counts}
     return pd.DataFrame(columns | {name: values[0] for name, values in scalars.items()})
 
 

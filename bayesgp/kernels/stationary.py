@@ -4,13 +4,15 @@ from abc import abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 from scipy.spatial.distance import cdist
 
 from bayesgp._types import Array
 from bayesgp.kernels.base import Leaf, Pullback
 
-# |a|² + |b|² − 2ab is off by about eps·|b|², so past this |b|² the differences are taken directly.
-_EXPANSION_LIMIT = 2e3
+# |a|² + |b|² − 2ab is off by about eps·|a|². Past the first of these values of |a|², the inputs are centered;
+# if they are still past the second, the differences are taken directly.
+_CENTERED, _EXPANSION_LIMIT = 100.0, 2e3
 
 #: Exponents are cut here: e⁻¹⁰⁰ is as good as zero, and subnormal numbers slow LAPACK tenfold.
 EXPONENT_LIMIT = 100.0
@@ -48,35 +50,44 @@ class Stationary(Leaf):
 
     def _block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
         width, gain = A.shape[1], self._gain
-        origin = np.add.reduce(A) / len(A)
-        a = (A - origin) / self.lengthscale
-        b = a if B is A else (B - origin) / self.lengthscale
+        weight = np.ones(width) / (self.lengthscale * self.lengthscale)
+        a, origin = A, None
         a2 = a * a
-        b2 = a2 if B is A else b * b
-        left, right = np.empty((width + 2, len(A))), np.empty((width + 2, len(B)))
-        ones = np.ones(width)
-        right[:width], right[width], right[width + 1] = b.T, 1.0, b2 @ ones
-        left[:width], left[width], left[width + 1] = -2 * a.T, a2 @ ones, 1.0
-        if self._rough or left[width].max() > _EXPANSION_LIMIT:
-            squared = cdist(a, b, "sqeuclidean")
+        norms = a2 @ weight
+        if norms.max() > _CENTERED:
+            origin = np.add.reduce(A) / len(A)
+            a = A - origin
+            a2 = a * a
+            norms = a2 @ weight
+
+        def shifted() -> tuple[Array, Array]:
+            # Made again for the pullback: kept for every panel, they would outgrow K when inputs are many.
+            if B is A:
+                return a, a2
+            b = B if origin is None else B - origin
+            return b, b * b
+
+        b, b2 = shifted()
+        if self._rough or (origin is not None and norms.max() > _EXPANSION_LIMIT):
+            squared = cdist(a / self.lengthscale, b / self.lengthscale, "sqeuclidean")
             squared *= gain
         else:
-            left *= gain
-            squared = left.T @ right
+            # Transposed, because BLAS accumulates in place only in Fortran order.
+            sums = (gain * norms)[:, None] + b2 @ (gain * weight)
+            squared = dgemm(-2 * gain, b.T, (a * weight).T, 1.0, sums.T, trans_a=1, overwrite_c=1).T
         K, slope, rate, others = self._profile(squared, width)
 
         def pullback(Q: Array, dA: Array | None = None) -> Array:
             # Σᵢⱼ Wᵢⱼ (aᵢₖ − bⱼₖ)² for every k from one matrix product, with no n×n×p tensor.
-            W = Q * slope
-            product = W @ right[: width + 1].T
-            Wb, row_sums = product[:, :width], product[:, width]
-            spread = row_sums @ a2 + (np.ones(len(A)) @ W) @ b2 - 2 * np.add.reduce(a * Wb)
+            W, (b, b2), ones = Q * slope, shifted(), np.ones(len(A))
+            Wb, row_sums = W @ b, W @ np.ones(len(B))
+            spread = row_sums @ a2 + (ones @ W) @ b2 - 2 * (ones @ (a * Wb))
             if dA is not None:
-                dA += (2 * rate / self.lengthscale) * (row_sums[:, None] * a - Wb)
-            total = row_sums.sum() if slope is K else np.vdot(Q, K)
+                dA += (2 * rate * weight) * (row_sums[:, None] * a - Wb)
+            total = ones @ row_sums if slope is K else np.vdot(Q, K)
             gradient: dict[str, Any] = {name: np.vdot(Q, derivative) for name, derivative in others}
             return self._flat(
-                lengthscale=spread * (-2 * rate / self.lengthscale),
+                lengthscale=spread * weight * (-2 * rate / self.lengthscale),
                 amplitude=2 * total / self.amplitude,
                 **gradient,
             )

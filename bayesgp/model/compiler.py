@@ -17,6 +17,7 @@ from pytensor.tensor.random.type import RandomGeneratorType
 from bayesgp._types import Array
 from bayesgp.model.hyperprior import Hyperprior, Structure, layout_of
 from bayesgp.model.linker import link
+from bayesgp.model.priors.shrinkage import ShrinkageRV
 
 
 def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
@@ -147,13 +148,17 @@ def _structure(request: _Request) -> Structure:
         return set(ancestors(outputs, blockers=free)).intersection(free)
 
     point = [np.asarray(part, dtype=float) for part in programs["initial"].bind(numbers)()]
+    layout = layout_of([part.shape for part in point])
     used = drivers(request.theta)
     request.model = None  # The cache keeps the request, and must not keep a user's data alive.
     return Structure(
         programs,
         tuple(rv.name for rv in free),
-        layout_of([part.shape for part in point]),
+        layout,
         layout_of([np.shape(part) for part in programs["theta"].bind(numbers)(*point)]),
         tuple(variable.name for variable in request.named),
         frozenset(variable.name for variable in request.named if drivers([variable]) <= used),
+        tuple(
+            span for rv, (span, _) in zip(free, layout, strict=True) if isinstance(rv.owner.op, ShrinkageRV)
+        ),
     )

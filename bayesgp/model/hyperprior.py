@@ -43,6 +43,8 @@ class Structure:
     reported: tuple[str, ...]
     #: Those of `reported` that mean something when the prior is ignored.
     informed: frozenset[str]
+    #: The parts of u whose deviations from their mean share a learned spread.
+    shared_spread: tuple[slice, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,7 @@ def prediction(
         raise TypeError(f"Expected a Fit from bg.fit, not {type(fit).__name__}.")
     components = fit._components
     data = components[0].process.data
-    table, at = data.encoder.decode(data.X), dict(at or {})
+    table, at = data.encoder.decode(data.X), {} if at is None else dict(at)
     along = data.encoder.names[0] if along is None else along
     for name in (along, *at):
         check_choice("input", name, data.encoder.names)

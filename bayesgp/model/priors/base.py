@@ -31,7 +31,7 @@ class Prior(ABC):
     strength: float = 1.0
 
     #: Mean and sd of the log amplitude and log noise, for a standardized y.
-    AMPLITUDE: ClassVar[tuple[float, float]] = (0.0, 1.0)
+    AMPLITUDE: ClassVar[tuple[float, float]] = (0.5, 1.25)
     NOISE: ClassVar[tuple[float, float]] = (-1.5, 1.25)
 
     def __post_init__(self) -> None:
@@ -85,7 +85,7 @@ def log_normal(name: str, mu: float, sigma: float, shape: tuple[int, ...] = ()) 
 
 def typical_log_lengthscale(width: int) -> float:
     """Distances between rows grow as √width; lengthscales must too, or every row is alone."""
-    return 0.5 * float(np.log(width)) + 0.5
+    return 0.5 * float(np.log(width)) + 0.8
 
 
 def _spread(y: Any) -> float:

@@ -13,7 +13,7 @@ class Ridge(Prior):
     """A Gaussian penalty on η = 1/ℓ², with its weight integrated out (Cawley & Talbot, 2007).
 
     A gamma prior on the weight, in place of their improper one, makes η a half multivariate t with 3
-    degrees of freedom. On d standardized inputs its scale is 1 / (e · d · strength).
+    degrees of freedom. On d standardized inputs its scale is 0.2 / (d · strength).
 
     Parameters
     ----------

@@ -9,15 +9,15 @@ from bayesgp.model.priors.base import RAW, Prior, log_normal, typical_log_length
 from bayesgp.model.priors.vector import VectorRV, log_t
 
 CENTER_SD = 1.0
-SPREAD = 0.75
+SPREAD = 1.25
 
 
 class Shrinkage(Prior):
     """Log lengthscales shrunk towards their mean, so that the data choose between isotropic and ARD.
 
-    On standardized inputs the mean is N(½ log d + ½, 1). The deviations from it are normal with a learned
+    On standardized inputs the mean is N(½ log d + 0.8, 1). The deviations from it are normal with a learned
     spread; integrating that out leaves a multivariate t with 3 degrees of freedom and scale
-    0.75 / strength.
+    1.25 / strength.
 
     Parameters
     ----------

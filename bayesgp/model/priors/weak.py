@@ -10,7 +10,7 @@ from bayesgp.model.priors.base import Prior, log_normal, typical_log_lengthscale
 class Weak(Prior):
     """Independent log-normal lengthscales, which lengthen and widen with the number of inputs d.
 
-    On standardized inputs, log ℓ ~ N(½ log d + ½, (1 + ¼ log d) / strength).
+    On standardized inputs, log ℓ ~ N(½ log d + 0.8, (1 + ¼ log d) / strength).
 
     Parameters
     ----------
