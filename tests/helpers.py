@@ -56,3 +56,18 @@ KERNELS = {
     "nested": (k.SE(2.0, 1.2) + k.Polynomial(ARD, 0.3, offset=1.0))
     * k.Periodic(1.0, 0.9, period=0.8, columns=0),
 }
+
+
+def three_parameter_model(x, y):
+    """Log-normal priors with the centers `LOG_CENTERS` and sd 0.7."""
+    import pymc as pm
+
+    import bayesgp as bg
+
+    with pm.Model() as model:
+        ls, eta, sigma = (pm.LogNormal(name, mu, 0.7) for name, mu in LOG_CENTERS.items())
+        bg.Marginal("y", x, y, kernel=k.SE(ls, eta), noise=sigma)
+    return model
+
+
+LOG_CENTERS = {"ls": -1.0, "eta": 0.0, "sigma": -1.0}

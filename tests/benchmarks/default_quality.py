@@ -1,0 +1,66 @@
+"""The default fit against SE-ARD by type-II ML, on held-out rows of the real tables."""
+
+import argparse
+import time
+
+import numpy as np
+
+import bayesgp as bg
+from tests.benchmarks.tables import SETS, collect, split
+
+#: The default prior's constants were chosen on the other seven.
+CONFIRMING = ["concrete", "istanbul", "mpg", "servo"]
+
+
+def measure(name, rows, seed):
+    X, y, *held_out = split(name, rows, seed)
+    baseline = bg.fit(bg.gp_model(X, y, kernel="se"), "ml", seed=seed, cores=1).score(*held_out)
+    began = time.process_time()
+    fit = bg.fit(bg.gp_model(X, y), seed=seed, cores=1)
+    stats = fit.idata.sample_stats
+    return {
+        "name": name,
+        "rows": rows,
+        "seconds": time.process_time() - began,
+        "tested": len(held_out[1]),
+        "r_hat": fit.summary()["r_hat"].max(),
+        "diverging": float(stats["diverging"].mean()),
+        "repeated": stats.sizes["draw"] > 1000,
+        **fit.score(*held_out),
+        **{f"ml_{key}": value for key, value in baseline.items()},
+    }
+
+
+def report(results):
+    results["log_ratio"] = np.log(results["mse"] / results["ml_mse"])
+    results["healthy"] = (results["r_hat"] <= 1.01) & (results["diverging"] < 0.01)
+    for rows, part in results.groupby("rows"):
+        table = part.groupby("name").agg(
+            splits=("mse", "size"),
+            mse_ratio=("log_ratio", lambda logs: np.exp(logs.mean())),
+            nlpd=("nlpd", "median"),
+            ml_nlpd=("ml_nlpd", "median"),
+            healthy=("healthy", "mean"),
+            repeated=("repeated", "mean"),
+            seconds=("seconds", "median"),
+        )
+        logs = np.log(table["mse_ratio"])
+        print(f"\n{rows} training rows\n{table.round(2)}")
+        print(
+            f"MSE ratio {np.exp(logs.mean()):.3f}, confirming sets {np.exp(logs.reindex(CONFIRMING).mean()):.3f}"
+        )
+        print(f"Better median NLPD on {(table['nlpd'] < table['ml_nlpd']).sum()} of {len(table)}")
+        print(
+            f"Healthy {part['healthy'].mean():.1%}; coverage {np.average(part['coverage'], weights=part['tested']):.1%}"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[50, 150])
+    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--log", help="a file that keeps finished fits, so that the run can resume")
+    args = parser.parse_args()
+    cases = [(name, rows, seed) for seed in range(args.splits) for rows in args.rows for name in args.sets]
+    report(collect(measure, cases, args.log))

@@ -1,0 +1,29 @@
+"""How often `compare`, and plug-in LOO, choose between "ml" and "map" as held-out rows do."""
+
+import argparse
+
+import bayesgp as bg
+from tests.benchmarks.tables import SETS, collect, split
+
+
+def measure(name, seed):
+    X, y, *held_out = split(name, 50, seed)
+    model = bg.gp_model(X, y, kernel="se")
+    fits = {method: bg.fit(model, method, seed=seed, cores=1) for method in ("ml", "map")}
+    table = bg.compare(fits, cores=1)
+    truth = min(fits, key=lambda method: fits[method].score(*held_out)["nlpd"])
+    return {
+        "name": name,
+        "compare": table.index[0] == truth,
+        "plug-in": table["elpd_plugin"].idxmax() == truth,
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--log")
+    args = parser.parse_args()
+    results = collect(measure, [(name, seed) for seed in range(args.splits) for name in SETS], args.log)
+    print(results.groupby("name").mean(), f"\n\nAgreement on {len(results)} samples")
+    print(results[["compare", "plug-in"]].mean().round(3))
