@@ -1,9 +1,6 @@
 """Running fits in this process, in local worker processes, or on Dask."""
 
 import os
-import signal
-import threading
-import time
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from dataclasses import dataclass
@@ -11,6 +8,7 @@ from typing import Any
 
 import joblib
 
+from bayesgp._workers import follow_parent
 from bayesgp.study.splits import Table
 from bayesgp.study.strategy import Strategy
 from bayesgp.study.trial import Key, Outcome, describe_error, run_trial
@@ -39,7 +37,7 @@ class Work:
             yield from (function(*arguments) for function, arguments, _ in jobs)
             return
         with joblib.parallel_config(
-            "loky", inner_max_num_threads=1, initializer=_follow, initargs=(os.getpid(),)
+            "loky", inner_max_num_threads=1, initializer=follow_parent, initargs=(os.getpid(),)
         ):
             parallel = joblib.Parallel(
                 workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
@@ -85,16 +83,3 @@ def _keyed(key: Key, table: Table, strategy: Strategy, seed: int) -> tuple[Key, 
 
 def _same(table: Table) -> Table:
     return table
-
-
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed outright."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
