@@ -71,3 +71,13 @@ def three_parameter_model(x, y):
 
 
 LOG_CENTERS = {"ls": -1.0, "eta": 0.0, "sigma": -1.0}
+
+
+def quick_fit(model, method="map", **options):
+    """Fit with a fixed seed, on one core, with no progress bar and no convergence warnings."""
+    import warnings
+
+    import bayesgp as bg
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return bg.fit(model, method, **{"seed": 0, "cores": 1, "progressbar": False} | options)

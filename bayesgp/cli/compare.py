@@ -62,10 +62,8 @@ def run(args: argparse.Namespace) -> None:
             began = time.monotonic()
             fits[method] = bg.fit(model, method, seed=args.seed, cores=args.cores, **options)
             print(f"Fitted by {method} in {time.monotonic() - began:.1f} s", file=sys.stderr)
-    with warnings.catch_warnings(record=True) as caught:
         table = bg.compare(fits, folds=args.folds, refit=args.refit, cores=args.cores)
-    notes = [str(warning.message).replace("refit=True", "--refit") for warning in caught]
-    report = _report(table, fits, notes)
+    report = _report(table, fits, args)
     print(f"\n{report}", flush=True)
     if args.out:
         _keep(args.out, table, fits, f"{_title(model, args)}\n\n{report}\n")
@@ -119,24 +117,52 @@ def _title(model: Any, args: argparse.Namespace) -> str:
     )
 
 
-def _report(table: pd.DataFrame, fits: dict[str, bg.Fit], notes: list[str]) -> str:
-    from bayesgp.inference.convergence import convergence_findings
+def _report(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespace) -> str:
     from bayesgp.inference.summary import sampler_line
 
     formatters = {column: _FORMATS.get(column, "{:.1f}").format for column in table.columns}
     blocks = [table.to_string(formatters=formatters), _LEGEND]
     samplers = {method: sampler_line(fit._estimate, fit._table) for method, fit in fits.items()}
     blocks.append("\n".join(f"{method}: {line}" for method, line in samplers.items() if line))
-    # A finding about the data is the same for every fit, and is said once.
-    findings: dict[str, list[str]] = {}
-    for method in table.index:
-        for finding in convergence_findings(fits[method]):
-            findings.setdefault(str(finding), []).append(method)
-    notes = [*notes, *(f"{', '.join(methods)}: {text}" for text, methods in findings.items())]
+    notes = _findings(table, fits, args)
     blocks.append("\n".join(textwrap.fill(f"- {note}", _WIDTH, subsequent_indent="  ") for note in notes))
     return "\n\n".join(filter(None, blocks))
 
 
+def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespace) -> list[str]:
+    """Diagnose the best fit in full. Of the others, say only what makes their row of the table unreliable."""
+    from bayesgp.inference.convergence import convergence_findings
+
+    notes = []
+    for rank, (method, estimator) in enumerate(table["estimator"].items()):
+        fit = fits[method]
+        findings = convergence_findings(fit) if rank else bg.diagnose(fit, cores=args.cores)
+        notes += [f"{method}: {finding}" for finding in findings if finding.code != "pareto-k"]
+        if "high k" in estimator:
+            notes.append(
+                f"{method}: Pareto k is too high for some rows, so elpd is probably too optimistic. Pass "
+                "--refit to fit again without each of them."
+            )
+    return notes
+
+
 def _keep(folder: Path, table: pd.DataFrame, fits: dict[str, bg.Fit], report: str) -> None:
+    from matplotlib.figure import Figure
+
     table.to_csv(folder / "comparison.csv", index_label="method")
     (folder / "report.txt").write_text(report, encoding="utf-8")
+    for method, fit in fits.items():
+        fit.save(folder / f"{method}.nc")
+    best = fits[table.index[0]]
+    inputs = best._process.data.encoder.names
+    lengthscales = best.idata.posterior["lengthscale"].median(("chain", "draw")).values
+    along = inputs[(lengthscales / best._problem.scales.x_scale).argmin()]
+    pictures = {
+        "comparison": (1.7 + 0.45 * len(table), lambda ax: bg.plots.comparison(table, ax=ax)),
+        "relevance": (1.5 + 0.25 * min(len(inputs), 25), lambda ax: bg.plots.relevance(best, ax=ax)),
+        "prediction": (4.0, lambda ax: bg.plots.prediction(best, along, ax=ax)),
+    }
+    for name, (height, draw) in pictures.items():
+        figure = Figure((7, height), layout="constrained")
+        draw(figure.subplots())
+        figure.savefig(folder / f"{name}.png", dpi=150)

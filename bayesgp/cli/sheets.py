@@ -50,7 +50,11 @@ def _text_rows(path: Path, args: argparse.Namespace) -> Rows:
             "cp1252 or --encoding utf-16, or save it as CSV in UTF-8."
         ) from None
     lines = [f"{line}\n" for line in text[0].iloc[args.skip_rows :]]
-    separator = _SPELLED.get(args.sep, args.sep) or _separator(lines)
+    separator = _SPELLED.get(args.sep, args.sep)
+    # Excel's way to name the separator.
+    if lines and (hint := re.fullmatch(r"sep=(.)\n", lines[0])):
+        separator, lines[0] = separator or hint[1], "\n"
+    separator = separator or _separator(lines)
     if len(separator) != 1:
         raise ValueError(f"--sep must be one character, 'tab' or 'space', not {args.sep!r}.")
     if separator == " ":
@@ -75,7 +79,7 @@ def _workbook_rows(path: Path, args: argparse.Namespace) -> Rows:
     with pd.ExcelFile(path, engine="openpyxl") as book:
         if args.sheet is None and len(book.sheet_names) > 1:
             warnings.warn(f"Reading the first of {listing(book.sheet_names)}; see --sheet.", stacklevel=2)
-        sheet = book.parse(args.sheet or 0, header=None, dtype=object, na_filter=False)
+        sheet = pd.read_excel(book, args.sheet or 0, header=None, dtype=object, na_filter=False)
 
     def spell(cell: Any) -> str:
         return str(cell).replace(".", args.decimal) if isinstance(cell, float) else str(cell).strip()
@@ -99,9 +103,8 @@ def _rectangle(rows: Rows, has_header: bool) -> pd.DataFrame:
                 f"Line {number} has {counted(len(cells), 'cell')}, but the header on line {first} has "
                 f"{needed}. Correct or remove that line. {_LAYOUT}"
             )
-    if all(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", name, re.IGNORECASE) for name in named[-2:]) and (
-        named != [str(j) for j in range(len(named))]
-    ):
+    numbers = [bool(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", name, re.IGNORECASE)) for name in named]
+    if numbers[-1] and 2 * sum(numbers) >= len(named) and named != [str(j) for j in range(len(named))]:
         raise ValueError(f"Line {first} holds numbers, not column names. Add a header, or pass --no-header.")
     if repeated := sorted({name for name in named if named.count(name) > 1}):
         raise ValueError(f"More than one column is named {listing(repeated)}. Rename them.")

@@ -125,6 +125,8 @@ class Encoder:
         """Find the training columns in new data: by name where both have names, else by position."""
         frame, named = as_frame(X)
         expected = [column.name for column in self.columns]
+        if not named and isinstance(X, pd.DataFrame) and set(expected) == set(frame.columns):
+            return frame
         if named and (self.named or set(self.names) <= set(frame.columns)):
             missing = [name for name in self.names if name not in frame.columns]
             if missing:
@@ -166,6 +168,8 @@ def learn_column(name: str, cells: pd.Series, declare: str = "") -> Column:
         return Column(name, "date")
     if content in ("timedelta64", "timedelta"):
         return Column(name, "duration")
+    if not declared and content.startswith("mixed") and cells.map(pd.api.types.is_list_like).any():
+        raise ValueError(f"Column {name!r} has cells that hold several values. Give each value a column.")
     declare = declare or f"If they really are categories, say so with X[{name!r}].astype('category')."
     if not declared:
         numeric = pd.to_numeric(cells.astype(object), errors="coerce").notna().to_numpy()

@@ -20,7 +20,8 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
         if array.ndim not in (1, 2):
             raise ValueError(f"X has shape {array.shape}. Give one row per observation, (rows, inputs).")
         X = pd.DataFrame(array[:, None] if array.ndim == 1 else array)
-    named = list(X.columns) != list(range(X.shape[1]))
+    # A frame made from an array is unnamed, but its numbers still tell the columns apart once reordered.
+    named = set(X.columns) != set(range(X.shape[1]))
     names = pd.Index([str(name) if named else f"x{name}" for name in X.columns])
     if names.has_duplicates:
         raise ValueError(
@@ -31,8 +32,13 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
 
 def as_column(values: Any, name: str, X: Any, rows: pd.Index) -> pd.Series:
     """Return one value for each row of `X`, whose labels are `rows`, never pairing labelled rows blindly."""
-    labelled = _has_labels(values)
+    if isinstance(X, xr.DataArray) and X.ndim == 2 and getattr(values, "dims", None) == X.dims[1:]:
+        raise ValueError(
+            f"{name} runs along {X.dims[1]!r}, which must be X's first dimension. Pass X.transpose()."
+        )
+    paired_by_label = _has_labels(values) and _has_labels(X)
     values = _to_pandas(values)
+    labelled = isinstance(values, pd.Series | pd.DataFrame)
     shape = values.shape if labelled else (values := _to_array(values, name)).shape
     if not shape or shape[1:] not in ((), (1,)):
         raise ValueError(f"{name} has shape {shape}. Give one column, with one value per row of X.")
@@ -43,7 +49,7 @@ def as_column(values: Any, name: str, X: Any, rows: pd.Index) -> pd.Series:
     if not labelled:
         return pd.Series(values.ravel(), index=rows)
     column = values.iloc[:, 0] if values.ndim == 2 else values
-    if _has_labels(X) and not column.index.equals(rows):
+    if paired_by_label and not column.index.equals(rows):
         raise ValueError(
             f"The indexes of X and {name} disagree, so it is unclear which rows belong together. Pass "
             f"{name}.loc[X.index] to pair them by label, or {name}.to_numpy() to pair them by position."
@@ -103,12 +109,24 @@ def _to_pandas(data: Any) -> Any:
         if len(data.dims) > (1 if isinstance(data, xr.Dataset) else 2):
             raise ValueError(f"The data has the dimensions {list(data.dims)}. Stack them into one of rows.")
         return data.to_pandas()[list(data.data_vars)] if isinstance(data, xr.Dataset) else data.to_pandas()
-    if _is_polars(data) and hasattr(data, "columns"):
-        return pd.DataFrame({name: data[name].to_numpy() for name in data.columns})
+    if _is_polars(data):
+        if not hasattr(data, "to_numpy"):
+            raise ValueError(f"A polars {type(data).__name__} holds no rows yet. Call .collect() first.")
+        if not hasattr(data, "columns"):
+            return _from_polars(data)
+        return pd.DataFrame({name: _from_polars(data[name]) for name in data.columns})
     return pd.DataFrame(data) if isinstance(data, dict) else data
 
 
+def _from_polars(column: Any) -> pd.Series:
+    # Polars' own to_pandas needs pyarrow.
+    declared = type(column.dtype).__name__ in ("Categorical", "Enum")
+    return pd.Series(column.to_numpy(), name=column.name or None, dtype="category" if declared else None)
+
+
 def _to_array(data: Any, name: str) -> np.ndarray:
+    if hasattr(data, "toarray"):
+        raise ValueError(f"{name} is a sparse matrix. Pass {name}.toarray().")
     try:
         array = np.asarray(data)
     except ValueError:

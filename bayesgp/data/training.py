@@ -11,6 +11,9 @@ from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Encoder
 from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, require_finite
 
+#: Gradients hold fourth powers of the data, which must stay within the range of doubles.
+MAX_MAGNITUDE = 1e50
+
 
 class Scales(NamedTuple):
     """The location and spread of the data."""
@@ -78,7 +81,16 @@ def read_training(X: Any, y: Any, *, dropna: bool = False, remedy: str) -> tuple
     values = require_finite(as_numbers(column, "y"), "y", frame.index, remedy)
     encoder = Encoder.learn(frame, named)
     target = "y" if column.name is None else str(column.name)
-    return Training(encoder.encode(frame, remedy), values.copy(), encoder, frame.index, target), kept
+    matrix = encoder.encode(frame, remedy)
+    sizes = np.abs(matrix).max(axis=0)
+    labels = (f"Column {encoder.names[position]!r}" for position in encoder.owner)
+    for label, size in (("y", np.abs(values).max()), *zip(labels, sizes, strict=True)):
+        if size and not 1 / MAX_MAGNITUDE <= size <= MAX_MAGNITUDE:
+            raise ValueError(
+                f"{label} has values of size {size:.0e}, outside the limits of {1 / MAX_MAGNITUDE:.0e} to "
+                f"{MAX_MAGNITUDE:.0e}. Rescale it, or correct a code for missing values."
+            )
+    return Training(matrix, values.copy(), encoder, frame.index, target), kept
 
 
 def require_varying(y: Array) -> None:

@@ -78,7 +78,7 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
     _require_same_gp(problem, data, contents)
     if not _has_same_prior(problem, arrays):
         if supplied and stored["model"] is None:
-            raise _differs("priors")
+            raise _differs("priors, or in what it computes from their variables")
         warnings.warn(
             "The fit was saved under other priors than its model has now. Its draws, predictions and criteria "
             "are as saved, but refits (as in loo of a point fit) and prior checks use the present priors.",
