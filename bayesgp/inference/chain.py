@@ -79,8 +79,6 @@ class Chain:
             cores=1,
             seed=seed,
             target_accept=self.target_accept,
-            # Gradients alone would miss the long flat tails of lengthscales and noise.
-            adaptation="draw_diag",
             save_warmup=False,
             progress_bar=False,
             blocking=False,

@@ -50,7 +50,7 @@ def fit(
     **options
         - "nuts": ``chains=4``, ``draws=1000``, and ``tune`` and ``target_accept``, which are chosen from the
           problem. If none of the last three is given, a run that fails its diagnostics is redone once, with
-          shorter steps and 2,000 draws.
+          2,500 draws and shorter steps.
         - "laplace": ``draws=1000``.
         - "map": ``jacobian=True``. False gives the mode that ``pm.find_MAP`` finds.
         - "loo-nlp", "loo-mse": ``regularize=False``. True adds the prior as a penalty.

@@ -11,7 +11,7 @@ from bayesgp.inference.mode import Mode, find_mode
 from bayesgp.inference.running import Run
 from bayesgp.model.problem import Problem
 
-_DRAWS = 1000
+_DRAWS, _MORE_DRAWS = 1000, 2500
 # With fewer rows than this per hyperparameter, the posterior is far from normal and needs shorter steps.
 _ROWS_FOR_NORMALITY = 25
 # Chains this far apart sit in separate modes, and more effort will not join them.
@@ -37,10 +37,17 @@ def fit_nuts(
         check_fraction("target_accept", target_accept)
     mode = find_mode(problem, starts, run)
     normal = len(problem.process.data.y) >= _ROWS_FOR_NORMALITY * len(problem.prior.initial)
-    result = _sample(mode, run, chains, draws or _DRAWS, tune, target_accept or (0.8 if normal else 0.9))
-    if (draws, tune, target_accept) == (None, None, None) and _worth_repeating(result):
-        return _sample(mode, run.labelled("again, with shorter steps"), chains, 2 * _DRAWS, 500, 0.97)
-    return result
+    accept = target_accept or (0.8 if normal else 0.9)
+    result = _sample(mode, run, chains, draws or _DRAWS, tune, accept)
+    if (draws, tune, target_accept) != (None, None, None):
+        return result
+    diverged = result.sample_stats["diverging"].mean() > MAX_DIVERGING
+    r_hat, ess = _worst(result)
+    if r_hat > _HOPELESS_R_HAT or not (diverged or r_hat > MAX_R_HAT or ess < MIN_ESS):
+        return result
+    # Trajectories that are long already would only double in cost with shorter steps.
+    shorter = diverged or result.sample_stats["n_steps"].mean() < 24
+    return _sample(mode, run.labelled("again, longer"), chains, _MORE_DRAWS, 500, 0.96 if shorter else accept)
 
 
 def _sample(
@@ -56,14 +63,10 @@ def _sample(
     return Estimate(problem, stacked.pop("u"), terms, mode.optima, sample_stats=stacked)
 
 
-def _worth_repeating(result: Estimate) -> bool:
+def _worst(result: Estimate) -> tuple[float, float]:
+    """Return the largest R-hat and the smallest ESS."""
     theta = np.array([[result.problem.prior.theta(u) for u in chain] for chain in result.u])
     # A slot with a value per row adds nothing to what u shows.
     draws = np.concatenate([result.u, theta[..., : 4 * result.u.shape[2]]], axis=2)
     found = mixing(np.moveaxis(draws[..., np.ptp(draws, axis=(0, 1)) > 0], 2, 0))
-    r_hat, ess = (
-        np.max(found["r_hat"], initial=1),
-        np.min([found["ess_bulk"], found["ess_tail"]], initial=np.inf),
-    )
-    failed = r_hat > MAX_R_HAT or ess < MIN_ESS or result.sample_stats["diverging"].mean() > MAX_DIVERGING
-    return bool(failed and not r_hat > _HOPELESS_R_HAT)
+    return np.max(found["r_hat"], initial=1), np.min([found["ess_bulk"], found["ess_tail"]], initial=np.inf)

@@ -55,6 +55,8 @@ def descend(objective: Objective, chart: Chart, start: Array, report: Report = l
         return Optimum(start, first[0], start[None], evaluations=1)
     # L-BFGS-B's first step is as long as the gradient, which would land it on a bound.
     scale = max(float(np.linalg.norm(first[1] @ T)), 1.0)
+    # More rows sharpen the optimum, so a larger gradient still means a small error in u.
+    slack = min(max(len(objective.problem.process.X) / 100, 1.0), 10.0) ** 2 / scale
     steps, best = [start], [first[0], start]
 
     def scaled(v: Array) -> tuple[float, Array]:
@@ -78,7 +80,7 @@ def descend(objective: Objective, chart: Chart, start: Array, report: Report = l
         method="L-BFGS-B",
         bounds=Bounds(np.nanmax(ends[0], axis=0), np.nanmin(ends[1], axis=0)),
         callback=record,
-        options={"maxiter": _MAX_ITERATIONS, "maxcor": 30, "gtol": _FLAT / scale, "ftol": _STALLED / scale},
+        options={"maxiter": _MAX_ITERATIONS, "maxcor": 30, "gtol": _FLAT * slack, "ftol": _STALLED * slack},
     )
     return Optimum(best[1], float(best[0]), np.array(steps), result.status != 1, result.nfev)
 

@@ -48,7 +48,8 @@ def invert_factor(L: Array) -> Array:
     if not 64 < n <= 1500:
         return lapack.dtrtri(L, lower=1)[0]
     half = n // 16 * 8
-    out = np.zeros((n, n), order="F")
+    out = np.empty((n, n), order="F")
+    out[:half, half:] = 0.0
     out[:half, :half] = top = invert_factor(L[:half, :half])
     out[half:, half:] = bottom = invert_factor(L[half:, half:])
     corner = blas.dtrmm(-1.0, top, L[half:, :half], side=1, lower=1)

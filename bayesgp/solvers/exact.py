@@ -74,7 +74,7 @@ class _Factorized(Conditioned):
 
     def _build(self) -> Array:
         X, n = self._X, len(self._X)
-        K = np.zeros((n, n))
+        K = np.empty((n, n))
         self._pullbacks = []
         for start, stop in _panels(n):
             rows = X[start:stop]

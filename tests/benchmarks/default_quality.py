@@ -10,13 +10,15 @@ from tests.benchmarks.tables import SETS, collect, split
 
 #: The default prior's constants were chosen on the other seven.
 CONFIRMING = ["concrete", "istanbul", "mpg", "servo"]
+#: Enough for the predictions, at a twentieth of the cost, but not for the diagnostics.
+SHORT = {"chains": 1, "draws": 150, "tune": 100, "target_accept": 0.8}
 
 
-def measure(name, rows, seed):
+def measure(name, rows, seed, short):
     X, y, *held_out = split(name, rows, seed)
     baseline = bg.fit(bg.gp_model(X, y, kernel="se"), "ml", seed=seed, cores=1).score(*held_out)
     began = time.process_time()
-    fit = bg.fit(bg.gp_model(X, y), seed=seed, cores=1)
+    fit = bg.fit(bg.gp_model(X, y), seed=seed, cores=1, **(SHORT if short else {}))
     stats = fit.idata.sample_stats
     return {
         "name": name,
@@ -61,6 +63,12 @@ if __name__ == "__main__":
     parser.add_argument("--splits", type=int, default=10)
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--log", help="a file that keeps finished fits, so that the run can resume")
+    parser.add_argument("--short", action="store_true", help="one short chain in place of the defaults")
     args = parser.parse_args()
-    cases = [(name, rows, seed) for seed in range(args.splits) for rows in args.rows for name in args.sets]
+    cases = [
+        (name, rows, seed, args.short)
+        for seed in range(args.splits)
+        for rows in args.rows
+        for name in args.sets
+    ]
     report(collect(measure, cases, args.log))

@@ -33,9 +33,9 @@ def timed(function):
 
 
 def race(functions, repeats):
-    """Median seconds of each function, taking turns so that drift in the machine's speed hits all alike."""
-    times = [[timed(function)[0] for function in functions] for _ in range(repeats + 1)]
-    return np.median(times[1:], axis=0)
+    """Seconds of each function: best of three in a row, taking turns so that drift hits all alike."""
+    times = [[min(timed(function)[0] for _ in range(3)) for function in functions] for _ in range(repeats)]
+    return np.median(times, axis=0)
 
 
 def floor():
@@ -49,7 +49,7 @@ def floor():
                 lapack.dpotri(lapack.dpotrf(K, lower=1, clean=0)[0], lower=1, overwrite_c=1)
 
             ours = [Ours(X, y, kernel).evaluate for kernel in ("se", "matern52")]
-            least, se, matern, copy = race([lapack_alone, *ours, lambda K=K: K.copy("F")], 12_000 // rows)
+            least, se, matern, copy = race([lapack_alone, *ours, lambda K=K: K.copy("F")], 6000 // rows)
             least -= copy
             print(
                 f"{rows} x {width}: LAPACK {1e3 * least:.1f} ms, SE {se / least:.2f}, Matern {matern / least:.2f}"
@@ -62,7 +62,7 @@ def gradient():
         X, y = synthetic(rows, 8)
         models = [kind(X, y, "se") for kind in (Ours, *PEERS.values())]
         np.testing.assert_allclose([model.evaluate() for model in models], models[0].evaluate(), rtol=1e-4)
-        ours, *theirs = race([model.evaluate for model in models], 6000 // rows)
+        ours, *theirs = race([model.evaluate for model in models], 3000 // rows)
         print(
             f"{rows} x 8: {1e3 * ours:.2f} ms;",
             {name: round(float(t / ours), 1) for name, t in zip(PEERS, theirs, strict=True)},
@@ -76,9 +76,7 @@ def optimize():
         for label, kind in {"bayesgp": Ours, **PEERS}.items():
             model = kind(X, y, "se")
             model.evaluate()
-            if kind is Ours:
-                model.optimize()
-            seconds, nle = timed(model.optimize)
+            seconds, nle = min(timed(model.optimize) for _ in range(2))
             times.append(seconds)
             print(f"{name:9}{label:13}{seconds:7.2f} s {seconds / times[0]:5.1f}x  nle {nle:.2f}")
 
@@ -143,7 +141,7 @@ def growth():
     for rows in (500, 1000, 2000, 5000):
         for width in (10, 100):
             model = Ours(*synthetic(rows, width), "matern52")
-            seconds = race([model.evaluate], 5000 // rows)[0]
+            seconds = race([model.evaluate], max(2000 // rows, 1))[0]
             tracemalloc.start()
             model.evaluate()
             peak = tracemalloc.get_traced_memory()[1]

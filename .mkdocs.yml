@@ -1,0 +1,47 @@
+site_name: bayesgp
+site_description: Gaussian-process regression for PyMC
+docs_dir: docs
+site_dir: site
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_unknown_params: false}
+            docstring_section_style: list
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            heading_level: 3
+markdown_extensions: [tables, pymdownx.superfences, {toc: {permalink: true}}]
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - index.md
+  - Guide:
+      - models.md
+      - kernels.md
+      - choosing.md
+      - comparison.md
+      - checks.md
+      - large-data.md
+      - studies.md
+      - pm-gp.md
+      - scikit-learn.md
+  - Measurements:
+      - accuracy.md
+      - performance.md
+      - results.md
+  - Reference:
+      - api.md
+      - file-formats.md
+      - limits.md
+      - architecture.md

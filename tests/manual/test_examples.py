@@ -1,0 +1,47 @@
+"""Runs the manual's examples and the notebooks. They are slow, so they are outside the default test run."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import bayesgp as bg
+
+ROOT = Path(__file__).parents[2]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [
+    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text())
+]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+
+
+@pytest.fixture(autouse=True)
+def reduced_size(monkeypatch):
+    monkeypatch.setenv("BAYESGP_QUICK", "1")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_page(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(BLOCK.findall(page.read_text())))
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook(path, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    kept = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert kept and not any(output.get("name") == "stderr" for output in kept)
+    NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
+
+
+def test_the_reference_lists_every_public_name():
+    listed = set(re.findall(r"^::: bayesgp\.(\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE))
+    assert set(bg.__all__) - {"priors", "datasets"} <= listed
