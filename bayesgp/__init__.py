@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 if _TYPE_CHECKING:
+    from bayesgp import datasets as datasets
     from bayesgp import kernels as kernels
     from bayesgp import plots as plots
+    from bayesgp import priors as priors
     from bayesgp import solvers as solvers
     from bayesgp import study as study
     from bayesgp.assessment.comparison import compare as compare
@@ -21,46 +23,37 @@ if _TYPE_CHECKING:
     from bayesgp.inference.result import Fit as Fit
     from bayesgp.inference.storage_load import load as load
     from bayesgp.inference.traces import add_loo as add_loo
-    from bayesgp.model import priors as priors
     from bayesgp.model.assembly import criteria as criteria
     from bayesgp.model.gp_model import gp_model as gp_model
     from bayesgp.model.marginal import Marginal as Marginal
-    from bayesgp.study import datasets as datasets
 
 __version__ = "0.1.0"
 
 # Names load on first use: PyMC takes seconds to import, which `bayesgp --help` and workers should not pay.
-_MODULES = {
-    "plots": "plots",
-    "kernels": "kernels",
-    "priors": "model.priors",
-    "solvers": "solvers",
-    "study": "study",
-    "datasets": "study.datasets",
-}
+_MODULES = ("datasets", "kernels", "plots", "priors", "solvers", "study")
 _OBJECTS = {
-    "stack": "assessment.stacking",
-    "sensitivity": "assessment.sensitivity",
-    "replicate": "assessment.replication",
-    "regularization_path": "assessment.path",
-    "diagnose": "assessment.diagnosis",
     "Fit": "inference.result",
     "GPRegressor": "estimator",
     "Marginal": "model.marginal",
     "add_loo": "inference.traces",
     "compare": "assessment.comparison",
     "criteria": "model.assembly",
+    "diagnose": "assessment.diagnosis",
     "fit": "inference.fitting",
     "gp_model": "model.gp_model",
     "load": "inference.storage_load",
     "loo": "assessment.cross_validation",
+    "regularization_path": "assessment.path",
+    "replicate": "assessment.replication",
+    "sensitivity": "assessment.sensitivity",
+    "stack": "assessment.stacking",
 }
-__all__ = sorted(_MODULES | _OBJECTS)
+__all__ = sorted([*_MODULES, *_OBJECTS])
 
 
 def __getattr__(name: str) -> _Any:
     if name in _MODULES:
-        return _import_module(f"bayesgp.{_MODULES[name]}")
+        return _import_module(f"bayesgp.{name}")
     if name in _OBJECTS:
         return getattr(_import_module(f"bayesgp.{_OBJECTS[name]}"), name)
     raise AttributeError(f"module 'bayesgp' has no attribute {name!r}")

@@ -40,7 +40,10 @@ def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
     others = {*model.basic_RVs}.difference(free)
     named = [*free, *(d for d in model.deterministics if others.isdisjoint(ancestors([d])))]
     request = _Request(model, theta, free, named)
-    return Hyperprior(_structure(request), tuple((v.name, v.get_value()) for v in request.data))
+    prior = Hyperprior(_structure(request), tuple((v.name, v.get_value()) for v in request.data))
+    # The cache keeps the request, and must not keep a user's model alive.
+    request.__dict__ = {"key": request.key}
+    return prior
 
 
 def draw_prior(model: pm.Model, prior: Hyperprior, draws: int, rng: np.random.Generator) -> Array:
@@ -98,7 +101,10 @@ class _Request:
                 token += (np.shape(value),)
             elif isinstance(variable, SharedVariable) and isinstance(variable.type, pt.TensorType):
                 self.data.append(variable)
-                token = (variable.type, variable.get_value(borrow=True).shape, len(self.data))
+                value = variable.get_value(borrow=True)
+                # Whole numbers can be sizes, such as the length of a dimension, so their values are structure.
+                sizes = None if value.dtype.kind == "f" else value.tobytes()
+                token = (variable.type, value.shape, sizes, len(self.data))
             else:
                 token = variable.type
             self._tokens[variable] = token
@@ -150,7 +156,6 @@ def _structure(request: _Request) -> Structure:
     point = [np.asarray(part, dtype=float) for part in programs["initial"].bind(numbers)()]
     layout = layout_of([part.shape for part in point])
     used = drivers(request.theta)
-    request.model = None  # The cache keeps the request, and must not keep a user's data alive.
     return Structure(
         programs,
         tuple(rv.name for rv in free),

@@ -44,4 +44,4 @@ def test_notebook(path, tmp_path):
 
 def test_the_reference_lists_every_public_name():
     listed = set(re.findall(r"^::: bayesgp\.(\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE))
-    assert set(bg.__all__) - {"priors", "datasets"} <= listed
+    assert set(bg.__all__) == listed

@@ -105,3 +105,11 @@ def test_priors_that_differ_in_a_constant_are_not_confused():
 def test_unknown_names_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         bg.gp_model(X, y, **arguments)
+
+
+def test_models_that_differ_in_a_dimensions_length_are_not_confused():
+    for width in (2, 3):
+        with pm.Model(coords={"input": range(width)}) as model:
+            kernel = bg.kernels.SE(pm.LogNormal("ls", dims="input"))
+            bg.Marginal("y", X[:, :width], y, kernel=kernel, noise=0.2)
+        assert bg.fit(model, "map").idata.posterior["ls"].sizes["input"] == width
