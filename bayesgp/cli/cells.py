@@ -20,9 +20,7 @@ def convert(column: pd.Series, args: argparse.Namespace, categorical: bool) -> p
     """Give a column its type. One that mixes numbers and words is left for the encoder to refuse."""
     if pd.api.types.infer_dtype(column) != "string":
         return column.astype("category") if categorical else column
-    cells = (
-        column.str.replace(r"\s+", " ", regex=True).str.replace("[\xa0\u202f]", " ", regex=True).str.strip()
-    )
+    cells = column.str.normalize("NFC").map(lambda cell: " ".join(cell.split()), na_action="ignore")
     cells = cells.mask(cells.str.lower().isin(_MISSING))
     if categorical:
         return cells.astype("category")
@@ -90,18 +88,18 @@ def _dates(cells: pd.Series, given: str | None) -> pd.Series | None:
         return None
     readings = [pd.to_datetime(cells, format=layout, errors="coerce", utc=True) for layout in sorted(layouts)]
     whole = [dates for dates in readings if dates.notna().all()]
-    remedy = "Give the format, such as --date-format %d/%m/%Y or --date-format %m/%d/%y."
+    remedy = "give the format, such as --date-format %d/%m/%Y or --date-format %m/%d/%y."
     if not whole:
         unread = cells[max(readings, key=pd.Series.count).isna()] if readings else cells
-        raise ValueError(f"{_cell(unread)}, which cannot be read as a date. {remedy}")
+        raise ValueError(f"{_cell(unread)}, which cannot be read as a date. Correct it, or {remedy}")
     if (differ := whole[0] != whole[-1]).any():
-        raise ValueError(f"{_cell(cells[differ])}, where the day or the month may come first. {remedy}")
+        raise ValueError(f"{_cell(cells[differ])}, where the day or the month may come first: {remedy}")
     return whole[0]
 
 
 def _warn_of_spellings(cells: pd.Series) -> None:
     levels = cells.drop_duplicates()
-    twins = levels[levels.str.casefold().duplicated()]
+    twins = levels[levels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated()]
     if len(twins):
-        message = f"{_cell(twins)}, which counts as another category than the same word in other letter case."
+        message = f"{_cell(twins)}, which counts as a category apart from its other spelling."
         warnings.warn(message, stacklevel=2)

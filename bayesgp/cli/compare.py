@@ -77,7 +77,7 @@ def _diabetes(args: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
     return files.split_table(table.rename(columns={"target": "progression"}), args)
 
 
-def _methods(args: argparse.Namespace) -> dict[str, dict[str, int]]:
+def _methods(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
     """Return each method's options."""
     from bayesgp.inference.methods import check_method
 

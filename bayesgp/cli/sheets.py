@@ -108,6 +108,11 @@ def _rectangle(rows: Rows, has_header: bool) -> pd.DataFrame:
         raise ValueError(f"Line {first} holds numbers, not column names. Add a header, or pass --no-header.")
     if repeated := sorted({name for name in named if named.count(name) > 1}):
         raise ValueError(f"More than one column is named {listing(repeated)}. Rename them.")
+    last = next(cell for cell in rows[max(rows)] if cell)
+    if re.fullmatch(r"(grand )?totals?:?|sum|mean|average", last, re.IGNORECASE) and (
+        sum(last in cells for cells in rows.values()) == 1
+    ):
+        raise ValueError(f"Line {max(rows)} begins with {last!r}, so it is no observation. Remove that line.")
     padded = [(cells + [""] * len(header))[: len(header)] for cells in rows.values()]
     table = pd.DataFrame(padded, index=list(rows), dtype=str)
     for j, name in enumerate(header):

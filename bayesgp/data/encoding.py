@@ -184,7 +184,7 @@ def learn_column(name: str, cells: pd.Series, declare: str = "") -> Column:
     if len(levels) > MAX_CATEGORIES:
         raise ValueError(
             f"Column {name!r} has {len(levels):,} distinct values; the limit for categories is "
-            f"{MAX_CATEGORIES}. Drop it if it is an identifier, convert it if it holds dates, or merge categories."
+            f"{MAX_CATEGORIES}. Drop it if it is an identifier, convert it if it holds dates, or merge some."
         )
     if not declared and (len(levels) > 100 or len(levels) > max(len(cells) / 2, 9)):
         raise ValueError(

@@ -82,7 +82,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
         file.seek(0)
         try:
             with xr.open_datatree(file, engine="h5netcdf") as tree:
-                version = tree.attrs.get("bayesgp_format")
+                version: Any = tree.attrs.get("bayesgp_format")
                 if np.array_equal(version, FORMAT):
                     groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
                     own = groups.pop(_GROUP)

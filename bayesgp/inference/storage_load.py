@@ -80,7 +80,7 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
         if supplied and stored["model"] is None:
             raise _differs("priors, or in what it computes from their variables")
         warnings.warn(
-            "The fit was saved under other priors than its model has now. Its draws, predictions and criteria "
+            "The fit was saved under other priors than its model has now. Its draws and predictions "
             "are as saved, but refits (as in loo of a point fit) and prior checks use the present priors.",
             stacklevel=3,
         )

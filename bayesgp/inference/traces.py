@@ -54,10 +54,10 @@ def add_loo(
     process, parts, _ = read_process(model, None)
     if not process.solver.has_loo:
         raise ValueError(f"The solver ({process.solver.describe()}) has no leave-one-out terms.")
-    observed = idata["observed_data"].get(name) if "observed_data" in idata.children else None
+    observed = _group(idata, "observed_data").get(name)
     if observed is not None and not np.array_equal(observed.values, process.data.y):
         raise ValueError(f"The trace was sampled with other values of {name!r} than the model now holds.")
-    posterior = idata["posterior"].to_dataset()
+    posterior = _group(idata, "posterior")
 
     def chain_terms(chain: Array, report: Report) -> list[Terms]:
         terms = []
@@ -75,7 +75,7 @@ def add_loo(
         _put(idata, "observed_data", name, observed)
     coords = {dim: posterior[dim] for dim in SAMPLE} | dict(observed.to_dataset(name=name).coords)
     for group, values in leave_one_out_groups(name, process.data, terms, run.seed).items():
-        old = idata[group].to_dataset().get(name) if group in idata.children else None
+        old = _group(idata, group).get(name)
         if old is not None and _MARK not in old.attrs:
             _put(idata, f"joint_{group}", name, old)
         new = xr.DataArray(values[name].values, coords, (*SAMPLE, *observed.dims), attrs={_MARK: 1})
@@ -96,8 +96,11 @@ def _theta(model: pm.Model, parts: list, posterior: xr.Dataset) -> Array:
     return np.array([[join(theta(*(v[c, d] for v in draws))) for d in range(count)] for c in range(chains)])
 
 
+def _group(idata: xr.DataTree, group: str) -> xr.Dataset:
+    return idata.children[group].to_dataset() if group in idata.children else xr.Dataset()
+
+
 def _put(idata: xr.DataTree, group: str, name: str, values: xr.DataArray) -> None:
     """Set one variable of a group, and keep its others."""
-    others = idata[group].to_dataset().drop_vars(name, errors="ignore") if group in idata.children else None
-    kept = others is not None and len(others.data_vars)
-    idata[group] = xr.DataTree(others.assign({name: values}) if kept else values.to_dataset(name=name))
+    others = _group(idata, group).drop_vars(name, errors="ignore")
+    idata[group] = xr.DataTree(others.assign({name: values}) if others else values.to_dataset(name=name))

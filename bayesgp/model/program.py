@@ -18,7 +18,7 @@ class Program:
 
     def bind(self, data: Sequence[Any]) -> Callable[..., tuple[Any, ...]]:
         """Do the work that depends on the data alone, and return the function of the other inputs."""
-        namespace = self.names | {"np": np}
+        namespace: dict[str, Any] = self.names | {"np": np}
         exec(_compiled(self.source), namespace)
         return namespace["bind"](*data)
 

@@ -82,6 +82,7 @@ def rows(cells):
         ("Trial 7\n" + CLEAN, [], "Line 1 .*--skip-rows"),
         ("Trial 7,,\n" + CLEAN, [], "--skip-rows"),
         ("Trial 7, May\n" + CLEAN, [], "--skip-rows"),
+        (CLEAN + ",Total,1235.5\n", ["--drop", "dose"], "Line 6 begins with 'Total'"),
         (CLEAN + "1,north\n", [], "Line 6 has 2 cells"),
         (CLEAN.replace("south", "süd").encode("cp1252"), [], "--encoding"),
         (CLEAN.encode("utf-16"), [], "--encoding"),
@@ -125,6 +126,12 @@ def test_what_is_left_out_is_said(read):
         assert read(CLEAN.replace("2.5", "NA"), "--dropna")["dose"].tolist() == [1.5, -3.5, 4.5]
     with pytest.warns(UserWarning, match="row labels"):
         assert list(read(TABLE.to_csv())) == list(TABLE)
+
+
+def test_spellings_of_one_category_are_merged_or_named(read):
+    assert read(rows(["caf\u00e9 au lait", "cafe\u0301\u00a0au  lait", "tea"]))["x"].nunique() == 2
+    with pytest.warns(UserWarning, match="in row 3, which counts as a category"):
+        read(rows(["tea", "Tea.", "milk"]))
 
 
 def test_codes_can_be_declared_categories(read):

@@ -99,8 +99,8 @@ def _without_jitter(covariance: Variable) -> tuple[Variable, float]:
         inner, last = covariance.owner.inputs
         if operation(last) == "Mul" and [operation(x) for x in last.owner.inputs[1:]] == ["Eye"]:
             jitter = uniform(last.owner.inputs[0])
-            if jitter is not None and np.isscalar(jitter := settled(jitter)):
-                return inner, float(jitter)
+            if jitter is not None and isinstance(jitter := settled(jitter), float):
+                return inner, jitter
     return covariance, 0.0
 
 

@@ -75,7 +75,7 @@ def _templates() -> list[tuple[type, Variable, list[Variable]]]:
     for kind, (_, _, other) in KNOWN.items():
         for parameters in product((pt.dscalar, pt.dvector), repeat=2 if other else 1):
             holes = [pt.dmatrix(), *(make() for make in parameters)]
-            covariance = kind(1, **dict(zip(("ls", other), holes[1:], strict=False)))
+            covariance = kind(1, **dict(zip(("ls", other or ""), holes[1:], strict=False)))
             covariance._slice = lambda X, Xs=None: (X, Xs)
             templates.append((kind, covariance.full(holes[0]), holes))
     return templates
