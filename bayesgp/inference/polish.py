@@ -15,8 +15,6 @@ from bayesgp.model.problem import Problem
 
 #: Where a gradient is expected to take longer, the descent stops at a gain that is small for the rows.
 _DEAR_SECONDS = 3.5
-#: How many evaluations may move a solver's own numbers, of which there can be thousands.
-_FREE_EVALUATIONS = 200
 _WINDOW, _LINE_STEPS = 3, 8
 
 
@@ -111,7 +109,7 @@ class Polish:
         walls = [u for u in failures if u is not None]
         # In a whitened chart, half the squared slope is what is left to gain.
         blocked = bool(walls) and np.linalg.norm(result.jac[:size] / stride) ** 2 / 2 > max(tolerance, 1.0)
-        if blocked and not (self.rough or self.jointly or self.evaluations):
+        if blocked and not (self.rough or self.evaluations):
             _warn_blocked(best[2], walls[-1])
         converged = result.status != 1 and not blocked
         return best[2], Optimum(best[1], float(best[0]), np.array(steps), converged, result.nfev)
@@ -121,8 +119,7 @@ class Polish:
         problem = self.objective.problem
         dear = problem.seconds > _DEAR_SECONDS
         tolerance = 2e-4 * len(problem.process.data.y) if dear or self.jointly or self.rough else 1e-3
-        limit = _FREE_EVALUATIONS if self.jointly else 60 if dear else 500
-        return max(tolerance, noise / 10), self.evaluations or limit
+        return max(tolerance, noise / 10), self.evaluations or (60 if dear else 500)
 
     def _free_unit(self, u: Array, gradient: Array | None) -> float:
         """Return the step in the solver's numbers that has unit curvature, measured along their gradient."""

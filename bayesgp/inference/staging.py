@@ -42,6 +42,18 @@ def optimize(
         return problem, search(objective, starts, run)
 
     seen = problem if rows is None else problem.select(rows)
+
+    def prepared(u: Array) -> Problem:
+        arguments = seen.process.arguments(problem.prior.theta(u))
+        return problem.with_solver(solver.prepare(*arguments, run.rng(3)))
+
+    u = problem.prior.initial
+    if not len(u) and not (isinstance(solver, Sparse) and solver.basis == "optimized"):
+        problem = prepared(u)
+        return problem, [
+            _checked(problem, Optimum(u, objective.on(problem).value(u), u[None], evaluations=1))
+        ]
+
     evidence = Objective(seen, penalized=objective.penalized, jacobian=objective.jacobian)
     sample, u = _pilot(evidence, starts, run)
     if isinstance(solver, Sparse):
@@ -51,24 +63,23 @@ def optimize(
     def descend(problem: Problem, u: Array, stage: str, **settings: Any) -> tuple[Problem, Optimum]:
         return run.labelled(stage).map(Polish(objective.on(problem), chart, **settings), [u], 0.0)[0]
 
-    def prepared(u: Array) -> Problem:
-        return problem.with_solver(
-            solver.prepare(*seen.process.arguments(problem.prior.theta(u)), run.rng(3))
-        )
-
     if isinstance(solver, Sparse) and solver.basis in ("greedy", "pivoted", "kmeans"):
         # These bases follow the lengthscales, which the rehearsal's smaller basis has drawn out.
         u = _tempered(problem, descend(prepared(u), u, "basis", evaluations=3)[1].u)
     current = prepared(u)
-    if current.process.solver.free.size:
-        current, optimum = descend(current, u, "basis", jointly=True)
+    if isinstance(solver, Sparse) and current.process.solver.free.size:
+        current, optimum = descend(current, u, "basis", jointly=True, evaluations=solver.steps)
         u = optimum.u
     current, optimum = descend(current, u, "all rows")
+    return current, [_checked(current, optimum)]
+
+
+def _checked(problem: Problem, optimum: Optimum) -> Optimum:
     if not np.isfinite(optimum.value):
         # Lets the solver say what is wrong.
-        current.process.condition(problem.prior.theta(u))
+        problem.process.condition(problem.prior.theta(optimum.u))
         raise ValueError("The objective is not finite at the pilot fit's hyperparameters. Add some noise.")
-    return current, [optimum]
+    return optimum
 
 
 def _chart(sample: Objective, u: Array, rows: int) -> Chart:

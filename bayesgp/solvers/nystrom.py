@@ -11,18 +11,20 @@ from bayesgp.solvers.threads import spans
 #: Added to K_uu, as a share of its diagonal. It counts as noise on u, so the variational bound still holds.
 JITTER = 1e-10
 
-_PANEL = 256
-
 
 def row_blocks(rows: int, size: int) -> list[slice]:
     """Cut the rows into blocks that stay in cache for a small basis and keep BLAS busy for a large one."""
     return spans(rows, max(2**16 // size, min(2 * size, 1536)))
 
 
+def _panels(size: int) -> list[slice]:
+    return spans(size, min(max(size // 8, 64), 256))
+
+
 def lower_times(T: Array, B: Array) -> Array:
     """Return T B for a lower triangular T, skipping most of its zeros."""
     out = np.empty((len(T), B.shape[1]))
-    for rows in spans(len(T), _PANEL):
+    for rows in _panels(len(T)):
         np.matmul(T[rows, : rows.stop], B[: rows.stop], out=out[rows])
     return out
 
@@ -30,7 +32,7 @@ def lower_times(T: Array, B: Array) -> Array:
 def upper_times(T: Array, B: Array) -> Array:
     """Return Tᵀ B for a lower triangular T, skipping most of its zeros."""
     out = np.empty((len(T), B.shape[1]))
-    for rows in spans(len(T), _PANEL):
+    for rows in _panels(len(T)):
         np.matmul(T[rows.start :, rows].T, B[rows.start :], out=out[rows])
     return out
 

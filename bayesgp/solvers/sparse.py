@@ -34,6 +34,8 @@ class Sparse(Solver):
     basis : {"greedy", "pivoted", "random", "kmeans", "optimized"}, default "greedy"
         Rows by forward selection on the squared error, by pivoted Cholesky, or at random; k-means centers;
         or locations optimized together with the hyperparameters.
+    steps : int, default 200
+        About how many gradients may move optimized locations. The time grows with it, and the error falls.
     points, scale : ndarray
         Not settings: `fit` fills in the basis and, if it is optimized, the unit per column in which it moves.
     """
@@ -42,12 +44,14 @@ class Sparse(Solver):
     _: KW_ONLY
     approximation: str = "vfe"
     basis: str = "greedy"
+    steps: int = 200
     points: Array | None = field(default=None, repr=False)
     scale: Array | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.size is not None:
             check_range("size", self.size, 1, MAX_SIZE)
+        check_range("steps", self.steps, 1, 100_000)
         check_choice("approximation", self.approximation, list(APPROXIMATIONS))
         check_choice("basis", self.basis, BASES)
 

@@ -1,6 +1,6 @@
 """Test error, time and memory on fold 0 of a large table.
 
-python -m tests.benchmarks.large_accuracy kin40k [auto|best|cg]
+python -m tests.benchmarks.large_accuracy kin40k [auto|wide|cg]
 
 Reads BAYESGP_TEST_DATA/large. One table per process, so that the peak memory is its own.
 """
@@ -9,6 +9,7 @@ import os
 import resource
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,20 @@ REFERENCE = {
     "elevators": (0.375, 0.364),
     "pol": (0.125, 0.117),
 }
-SOLVERS = {"auto": "auto", "best": bg.solvers.Sparse(4000), "cg": bg.solvers.CG(tolerance=1e-3)}
+
+
+def wide(X, y):
+    """Spend the time on 4,000 basis points, with hyperparameters fixed by the exact GP of 2,000 rows."""
+    rows = np.random.default_rng(0).choice(len(y), 2000, replace=False)
+    pilot = bg.fit(bg.gp_model(X[rows], y[rows]), "map", seed=0, starts=1, progressbar=False).idata.posterior
+    lengthscale, amplitude, noise = (
+        pilot[name].values[0, 0] for name in ("lengthscale", "amplitude", "noise")
+    )
+    kernel = bg.kernels.Matern(lengthscale, amplitude)
+    return bg.gp_model(X, y, kernel=kernel, noise=float(noise), solver=bg.solvers.Sparse(4000))
+
+
+MODELS = {"auto": bg.gp_model, "wide": wide, "cg": partial(bg.gp_model, solver=bg.solvers.CG(tolerance=1e-3))}
 
 
 def load(name):
@@ -39,7 +53,7 @@ def load(name):
 def main(name, setting="auto"):
     X, y, X_test, y_test = load(name)
     wall, cpu = time.perf_counter(), time.process_time()
-    fit = bg.fit(bg.gp_model(X, y, solver=SOLVERS[setting]), "ml", seed=0, progressbar=False)
+    fit = bg.fit(MODELS[setting](X, y), "ml", seed=0, progressbar=False)
     score = fit.score(X_test, y_test)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     rmse, (aim, published) = score["mse"] ** 0.5, REFERENCE[name]

@@ -2,8 +2,8 @@
 
 python -m tests.benchmarks.large_peers [table] [basis points] [names to run...]
 
-All fit an ARD Matérn-5/2 kernel by the variational bound, in double precision, on standardized fold 0, and
-are timed from the arrays to the test predictions, without imports. Each peer follows its documentation:
+All fit an ARD Matérn-5/2 kernel by the variational bound, in double precision, from one start, on
+standardized fold 0, and are timed from the arrays to the test predictions, without imports.
 PyMC fixes k-means points and runs find_MAP; GPyTorch moves its points too, in 100 Adam steps.
 """
 
@@ -11,7 +11,6 @@ import sys
 import time
 from functools import partial
 
-import gpytorch
 import numpy as np
 import pymc as pm
 import torch
@@ -19,10 +18,16 @@ import torch
 import bayesgp as bg
 from tests.benchmarks.large_accuracy import load
 
+# GPyTorch 1.15 decorates two functions with this, and PyTorch 2.16 has dropped it. SGPR calls neither.
+if not hasattr(torch.jit, "script"):
+    torch.jit.script = lambda function: function
 
-def with_bayesgp(basis, X, y, X_test, size):
-    model = bg.gp_model(X, y, solver=bg.solvers.Sparse(size, basis=basis))
-    return bg.fit(model, "ml", seed=0, progressbar=False).predict(X_test)["mean"].values
+import gpytorch
+
+
+def with_bayesgp(X, y, X_test, size, **settings):
+    model = bg.gp_model(X, y, solver=bg.solvers.Sparse(size, **settings))
+    return bg.fit(model, "ml", seed=0, starts=1, progressbar=False).predict(X_test)["mean"].values
 
 
 def with_pymc(X, y, X_test, size):
@@ -66,8 +71,8 @@ def with_gpytorch(X, y, X_test, size):
 RUNNERS = {
     "pymc": with_pymc,
     "gpytorch": with_gpytorch,
-    "greedy": partial(with_bayesgp, "greedy"),
-    "optimized": partial(with_bayesgp, "optimized"),
+    "greedy": partial(with_bayesgp, basis="greedy"),
+    **{f"optimized-{n}": partial(with_bayesgp, basis="optimized", steps=n) for n in (25, 50, 200)},
 }
 
 
@@ -86,7 +91,7 @@ def main(name="kin40k", size=256, *chosen):
             peers.append(wall)
         elif peers:
             ratio = f", {wall / min(peers):.2f} of the faster peer's time"
-        print(f"{runner:>9}: RMSE {rmse:.4f}, {wall:.1f} s wall, {cpu:.1f} s CPU{ratio}", flush=True)
+        print(f"{runner:>13}: RMSE {rmse:.4f}, {wall:.1f} s wall, {cpu:.1f} s CPU{ratio}", flush=True)
 
 
 if __name__ == "__main__":

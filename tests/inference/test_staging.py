@@ -64,6 +64,17 @@ def test_every_method_works_on_the_sparse_solver_and_they_compare():
     assert np.ptp(table["elpd"]) < 5
 
 
+@pytest.mark.parametrize("solver", [Sparse(20), Sparse(20, basis="optimized"), CG()], ids=repr)
+def test_fixed_hyperparameters_still_get_a_basis_and_survive_saving(solver, tmp_path):
+    model = bg.gp_model(X, y, kernel=bg.kernels.SE(np.array([0.4, 3.0, 9.0]), 2.0), noise=0.2, solver=solver)
+    found = bg.fit(model, "ml", seed=0, progressbar=False)
+    assert found.score(*NEW)["mse"] < 0.05
+    found.save(tmp_path / "fit.nc")
+    assert_allclose(
+        bg.load(tmp_path / "fit.nc").predict(NEW[0]).to_dataarray(), found.predict(NEW[0]).to_dataarray()
+    )
+
+
 def test_the_same_seed_gives_the_same_fit():
     assert_array_equal(*(fit(Sparse(15)).predict(NEW[0])["mean"] for _ in range(2)))
 
