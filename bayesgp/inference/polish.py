@@ -3,6 +3,7 @@
 import warnings
 from collections import deque
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
@@ -62,7 +63,8 @@ class Polish:
         tolerance, limit = self._limits(first.conditioned.nle_se if first.conditioned else 0.0)
         # The conditioned GP can hold gigabytes.
         first = first._replace(conditioned=None)
-        best, steps, values = [first.value, start, problem], [start], [first.value]
+        best: list[Any] = [first.value, start, problem]
+        steps, values = [start], [first.value]
         # Of the latest evaluations, the u of those that failed.
         failures: deque[Array | None] = deque(maxlen=_LINE_STEPS)
 

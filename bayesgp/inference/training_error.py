@@ -31,7 +31,7 @@ def fit_train_mse(problem: Problem, run: Run, *, starts: int | None = None) -> E
         advice = f"solver=bg.solvers.Sparse({min(most, 256)}, basis='optimized'), or " if most else ""
         raise ValueError(
             f"'train-mse' needs a sparse solver with at least {ROWS_PER_BASIS_POINT} rows per basis point; "
-            f"the solver ({solver.describe()}) would only interpolate the noise. Use {advice}method 'loo-mse'."
+            f"the solver ({solver.describe()}) would fit the noise. Use {advice}method 'loo-mse'."
         )
     problem, optima = optimize(_TrainingError(problem, "mse_train"), starts, run)
     geometry = Geometry(problem)

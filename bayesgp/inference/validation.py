@@ -75,8 +75,8 @@ def fit_validation(
     held, kept = (np.sort(part) for part in np.split(run.rng(7).permutation(rows), [round(fraction * rows)]))
     if min(len(held), len(kept)) < 2:
         raise ValueError(
-            f"Holding out {fraction:g} of {rows} rows leaves {len(held)} to score and {len(kept)} to fit, and "
-            "each needs at least 2. Change fraction, or use 'loo-nlp'."
+            f"Holding out {fraction:g} of {rows} rows leaves {len(held)} to score and {len(kept)} to fit, "
+            "and each needs at least 2. Change fraction, or use 'loo-nlp'."
         )
     problem, optima = optimize(HeldOutObjective(problem, criterion, held=held, kept=kept), starts, run, kept)
     u = optima[0].u

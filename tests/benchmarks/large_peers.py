@@ -11,18 +11,13 @@ import sys
 import time
 from functools import partial
 
+import gpytorch
 import numpy as np
 import pymc as pm
 import torch
 
 import bayesgp as bg
 from tests.benchmarks.large_accuracy import load
-
-# GPyTorch 1.15 decorates two functions with this, and PyTorch 2.16 has dropped it. SGPR calls neither.
-if not hasattr(torch.jit, "script"):
-    torch.jit.script = lambda function: function
-
-import gpytorch
 
 
 def with_bayesgp(X, y, X_test, size, **settings):
