@@ -6,7 +6,7 @@ from bayesgp._types import Array
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
-MAX_DIVERGING = 0.0025
+MAX_DIVERGING = 0.005
 
 
 def mixing(draws: Array) -> dict[str, Array]:

@@ -131,7 +131,7 @@ class Fit(Predictor):
         return optima_table(self.model, self._estimate)
 
     def summary(self) -> pd.DataFrame:
-        """Tabulate the hyperparameters: their values or, with draws, moments, quantiles and diagnostics."""
+        """Tabulate the hyperparameters: their values or, with draws, quantiles and diagnostics."""
         return self._table.copy()
 
     @cached_property

@@ -117,7 +117,8 @@ def test_the_seed_alone_decides_the_result(monkeypatch):
 def test_the_summary_shows_the_table_and_the_diagnostics():
     fit = quadrature.fitted("nuts")
     theirs = az.summary(fit.idata, round_to="none")
-    assert_allclose(fit.summary()[["mean", "ess_bulk", "r_hat"]], theirs[["mean", "ess_bulk", "r_hat"]])
+    assert_allclose(fit.summary()[["ess_bulk", "r_hat"]], theirs[["ess_bulk", "r_hat"]])
+    assert fit.summary()["median"]["ls"] == pytest.approx(float(fit.idata.posterior["ls"].median()))
     for text in (repr(fit), fit._repr_html_()):
         assert all(part in text for part in ("NUTS", "sigma", "max R-hat", "Solver: exact"))
 

@@ -4,6 +4,8 @@ import pickle
 import subprocess
 import sys
 import warnings
+from functools import partial
+from pathlib import Path
 
 import arviz as az
 import h5py
@@ -16,9 +18,7 @@ import xarray as xr
 import bayesgp as bg
 from bayesgp import kernels as k
 from bayesgp.model.priors.base import log_normal
-from tests.helpers import base_data
-
-pytestmark = pytest.mark.filterwarnings("ignore:The (chains|effective|optimum|Laplace)|NUTS had")
+from tests.helpers import base_data, quick_fit
 
 X, Y = base_data(30)
 TABLE = pd.DataFrame(
@@ -31,8 +31,7 @@ TABLE = pd.DataFrame(
 )
 
 
-def fit(model, method="map", **options):
-    return bg.fit(model, method, seed=0, cores=1, progressbar=False, starts=1, **options)
+fit = partial(quick_fit, starts=1)
 
 
 def reloaded(fitted, folder, **arguments):
@@ -169,6 +168,25 @@ def test_predictions_outlive_a_rewritten_default_prior(point, path, monkeypatch)
     xr.testing.assert_equal(loaded.predict(X), point.predict(X))
     pd.testing.assert_frame_equal(loaded.summary(), point.summary())
     assert loaded.optima["noise"][0] == pytest.approx(point.optima["noise"][0])
+
+
+@pytest.mark.filterwarnings("ignore:The fit was saved under other priors")
+def test_a_file_of_format_1_stays_readable():
+    """The file is never written again: a new format gets a file of its own."""
+    path = Path(__file__).with_name("fit_format_1.nc")
+    loaded, trace = bg.load(path), az.from_netcdf(path)
+    assert (loaded.method, loaded.idata.posterior.sizes["draw"]) == ("nuts", 20)
+    # The mixture over the saved draws, from the ArviZ groups and the kernel's formula alone.
+    x, side, y = X[:12, 0], X[:12, 1] > 0.5, Y[:12]
+    x, side, means = np.r_[x, 0.4], np.r_[side, True], []
+    for draw in range(20):
+        at = trace["posterior"].to_dataset().isel(chain=0, draw=draw)
+        (for_x, for_side), amplitude, noise = (at[v].values for v in ("lengthscale", "amplitude", "noise"))
+        squared = (x[:, None] - x) ** 2 / for_x**2 + 2 * (side[:, None] != side) / for_side**2
+        K = amplitude**2 * np.exp(-squared / 2)
+        means.append(K[-1, :-1] @ np.linalg.solve(K[:-1, :-1] + noise**2 * np.eye(12), y - y.mean()))
+    new = pd.DataFrame({"side": ["left"], "x": [0.4]})
+    assert loaded.predict(new)["mean"].item() == pytest.approx(y.mean() + np.mean(means), rel=1e-8)
 
 
 def test_a_failed_save_leaves_the_old_file_whole(point, path, monkeypatch):

@@ -12,15 +12,12 @@ import bayesgp as bg
 from bayesgp.inference.objective import Objective
 from bayesgp.model.reading import read_model
 from tests.helpers import base_data, finite_difference
+from tests.helpers import quick_fit as fit
 
 X, Y = base_data(25)
 X[:, 2] = np.arange(25) % 2
 NEW = base_data(6, seed=1)[0].round(1)
 PYTHON = Mode(linker="py", optimizer=None)
-
-
-def fit(model, method="map", **options):
-    return bg.fit(model, method, seed=0, cores=1, progressbar=False, **options)
 
 
 def positive(name, shape=(), mu=0.0):
