@@ -4,6 +4,8 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
+from bayesgp._version import __version__ as __version__
+
 if _TYPE_CHECKING:
     from bayesgp import datasets as datasets
     from bayesgp import kernels as kernels
@@ -26,8 +28,6 @@ if _TYPE_CHECKING:
     from bayesgp.model.assembly import criteria as criteria
     from bayesgp.model.gp_model import gp_model as gp_model
     from bayesgp.model.marginal import Marginal as Marginal
-
-__version__ = "0.1.0"
 
 # Names load on first use: PyMC takes seconds to import, which `bayesgp --help` and workers should not pay.
 _MODULES = ("datasets", "kernels", "plots", "priors", "solvers", "study")

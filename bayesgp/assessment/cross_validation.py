@@ -79,6 +79,11 @@ def loo(
             return by_row(name, values.copy(), fit._process.data)[name]
         return xr.DataArray(values.copy(), dims="group", coords={"group": np.asarray(labels)}, name=name)
 
+    pareto: dict[str, Any] = {"good_k": None, "pareto_k": None}
+    if result.pareto_k is not None:
+        # As in ArviZ's own refits, a row that no longer rests on importance sampling has k = 0.
+        k = np.where(np.isnan(result.pareto_k), 0.0, result.pareto_k)
+        pareto = {"good_k": good_k(draws), "pareto_k": labelled(k, "pareto_k")}
     return ELPDDataLOO(
         elpd=float(result.elpd.sum()),
         se=standard_error(result.elpd),
@@ -87,12 +92,8 @@ def loo(
         n_data_points=len(units),
         scale="log",
         warning=bool(unreliable(fit, result).any()),
-        good_k=None if fit._is_point else good_k(draws),
         elpd_i=labelled(result.elpd, "elpd_i"),
-        # As in ArviZ's own refits, a row that no longer rests on importance sampling has k = 0.
-        pareto_k=None
-        if result.pareto_k is None
-        else labelled(np.where(np.isnan(result.pareto_k), 0.0, result.pareto_k), "pareto_k"),
+        **pareto,
     )
 
 
@@ -226,7 +227,7 @@ def warn_pareto(fit: Fit, result: Assessment, labels: pd.Index, prefix: str) -> 
     """Warn about the units for which importance sampling failed."""
     if (bad := unreliable(fit, result)).any():
         warnings.warn(
-            f"{prefix}Pareto k is too high for {bad.sum()} of {len(bad)} ({listing(labels[bad])}), so elpd is "
-            "probably too optimistic. Pass refit=True to fit again without each of them.",
+            f"{prefix}Pareto k is too high for {bad.sum()} of {len(bad)} ({listing(labels[bad])}), so elpd "
+            "is probably too optimistic. Pass refit=True to fit again without each of them.",
             stacklevel=3,
         )

@@ -26,8 +26,10 @@ def hyperparameter_findings(fit: Fit) -> Iterator[Finding]:
     if len(noise) and noise.max() < _COLLAPSED:
         yield Finding(
             "collapsed-noise",
-            f"The noise has collapsed to {noise.max():.0e} of y's standard deviation: the fit passes through every row.",
-            "If y is noisy, use a log-normal prior on the noise with 'map' or 'nuts'. If it is not, fix noise=.",
+            f"The noise has collapsed to {noise.max():.0e} of y's standard deviation: the fit passes through "
+            "every row.",
+            "If y is noisy, use a log-normal prior on the noise with 'map' or 'nuts'. If it is not, fix "
+            "noise=.",
             ("noise",),
         )
     if jitter := fit._terms.jitter.max():
@@ -68,16 +70,16 @@ def _unidentified(fit: Fit, geometry: Geometry, theta: Array) -> Iterator[Findin
     if long:
         yield Finding(
             "unidentified",
-            f"The data do not identify {listing(long, 8)}: an infinite value fits as well, so the input has no "
-            "detectable effect and the number means nothing.",
+            f"The data do not identify {listing(long, 8)}: an infinite value fits as well, so the input has "
+            "no detectable effect and the number means nothing.",
             "Drop such inputs, or use a prior with 'map' or 'nuts'.",
             tuple(long),
         )
     if short:
         yield Finding(
             "unidentified",
-            f"The data do not identify {listing(short, 8)}: any shorter value fits as well, so rows that differ "
-            "in the input tell nothing about each other.",
+            f"The data do not identify {listing(short, 8)}: any shorter value fits as well, so rows that "
+            "differ in the input tell nothing about each other.",
             "Use a prior with 'map' or 'nuts'.",
             tuple(short),
         )
@@ -101,7 +103,7 @@ def _rivals(fit: Fit) -> Iterator[Finding]:
     if gaps:
         yield Finding(
             "rival-optima",
-            f"Another optimum is only {min(gaps):.2f} nats worse and predicts differently, so the choice between "
-            "them is close to arbitrary.",
+            f"Another optimum is only {min(gaps):.2f} nats worse and predicts differently, so the choice "
+            "between them is close to arbitrary.",
             "See .optima. Average over them with 'nuts', or settle it with a prior.",
         )

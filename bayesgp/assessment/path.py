@@ -67,7 +67,7 @@ def regularization_path(
     ):
         raise ValueError(f"strengths must be distinct positive numbers, not {strengths!r}.")
     make = model if callable(model) else _at_strength(model)
-    shared = {"progressbar": progressbar, "cores": cores}
+    shared: dict[str, Any] = {"progressbar": progressbar, "cores": cores}
     seed = Run.checked(seed, cores, None).seed
     fits = {
         str(strength): fit(make(strength), method, seed=seed, **shared, **options)

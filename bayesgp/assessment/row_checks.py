@@ -60,8 +60,8 @@ def _duplicates(fit: Fit) -> Iterator[Finding]:
     if len(rows := data.labels[counts[twin] > 1]):
         yield Finding(
             "duplicate-rows",
-            f"{counted(len(rows), 'row')} have an exact twin in X and y ({listing(rows)}). A row's twin stays in "
-            "when it is left out, so it leaks through leave-one-out, which is then too optimistic.",
+            f"{counted(len(rows), 'row')} have an exact twin in X and y ({listing(rows)}). A row's twin "
+            "stays in when it is left out, so it leaks through leave-one-out, which is then too optimistic.",
             "Drop the copies, or leave twins out together with groups= in loo and compare.",
             tuple(rows),
         )
@@ -74,15 +74,15 @@ def _optimism(fit: Fit, run: Run) -> Iterator[Finding]:
     if fit._is_point and optimism > _OVERFIT_NATS_PER_ROW:
         yield Finding(
             "overfitted",
-            f"The hyperparameters are over-fitted: rows that they have not seen score {optimism:.2f} nats a row "
-            "worse than the training criteria suggest.",
+            f"The hyperparameters are over-fitted: rows that they have not seen score {optimism:.2f} nats a "
+            "row worse than the training criteria suggest.",
             "Use 'nuts', a stronger prior, or ard=False, and choose between them with compare.",
         )
     if len(rows := labels[unreliable(fit, result)]):
         yield Finding(
             "pareto-k",
-            f"Pareto k is too high for {counted(len(rows), 'row')} ({listing(rows)}), on which the posterior leans "
-            "heavily, so elpd is probably too optimistic.",
+            f"Pareto k is too high for {counted(len(rows), 'row')} ({listing(rows)}), on which the posterior "
+            "leans heavily, so elpd is probably too optimistic.",
             "Pass refit=True to loo or compare.",
             tuple(rows),
         )
@@ -95,10 +95,10 @@ def _calibration(pit: Array) -> Iterator[Finding]:
         if unlikely and abs(inside.mean() - prob) > _COVERAGE_GAP:
             yield Finding(
                 "miscalibrated",
-                f"The {prob:.0%} leave-one-out intervals hold {inside.mean():.0%} of the rows, so they are too "
-                f"{'narrow' if inside.mean() < prob else 'wide'}.",
-                "Look at replicate(fit, 'loo'). The usual causes are over-fitted hyperparameters, a wrong fixed "
-                "noise, heavy tails and noise that varies.",
+                f"The {prob:.0%} leave-one-out intervals hold {inside.mean():.0%} of the rows, so they are "
+                f"too {'narrow' if inside.mean() < prob else 'wide'}.",
+                "Look at replicate(fit, 'loo'). The usual causes are over-fitted hyperparameters, a wrong "
+                "fixed noise, heavy tails and noise that varies.",
             )
             return
 
@@ -107,7 +107,8 @@ def _varying_noise(fit: Fit, z: Array, predicted: Array) -> Iterator[Finding]:
     data = fit._process.data
     columns = np.column_stack([data.X, predicted])
     names = [*(data.encoder.names[j] for j in data.encoder.owner), None]
-    size, found = np.abs(z), {}
+    size = np.abs(z)
+    found: dict[str | None, float] = {}
     for name, column in zip(names, columns.T, strict=True):
         bins = np.searchsorted(np.quantile(column, [0.2, 0.4, 0.6, 0.8]), column)
         parts = [part for part in (size[bins == k] for k in range(5)) if len(part) >= 5]
@@ -119,8 +120,8 @@ def _varying_noise(fit: Fit, z: Array, predicted: Array) -> Iterator[Finding]:
         inputs = tuple(name for name in found if name is not None)
         yield Finding(
             "varying-noise",
-            f"The noise varies with {listing(inputs) if inputs else 'the predicted value'}: standardized residuals "
-            f"are {max(found.values()):.0f} times as large in one part of the range as in another.",
+            f"The noise varies with {listing(inputs) if inputs else 'the predicted value'}: standardized "
+            f"residuals are {max(found.values()):.0f} times as large in one part of the range as in another.",
             "Transform y, or give bg.Marginal a noise per row that depends on the inputs.",
             inputs,
         )

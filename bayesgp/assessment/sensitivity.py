@@ -9,7 +9,7 @@ from bayesgp.inference.result import Fit
 
 
 def sensitivity(fit: Fit) -> xr.DataTree:
-    """Prepare a fit for ArviZ's power-scaling checks, such as ``az.psense_summary`` and ``az.plot_psense_dist``.
+    """Prepare a fit for ArviZ's power-scaling checks, such as ``az.psense_summary``.
 
     Those need the joint likelihood p(y | θ). `Fit.idata` holds leave-one-out terms instead, whose sum is no
     likelihood, so it has no ``log_prior`` group and ArviZ refuses it for this purpose.

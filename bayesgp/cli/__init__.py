@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from bayesgp import __version__
+from bayesgp._version import __version__
 
 _SUBCOMMANDS = ("compare", "study", "reproduce")
 

@@ -67,7 +67,8 @@ def _optimizer(fit: Fit) -> Iterator[Finding]:
         names = tuple(dict.fromkeys(np.array(theta_names(fit))[entries].tolist()))
         yield Finding(
             "on-bound",
-            f"The optimum lies on the bound of {listing(names)}, so that value is a limit and not an estimate.",
+            f"The optimum lies on the bound of {listing(names)}, so that value is a limit and not an "
+            "estimate.",
             "Fit with a prior ('map' or 'nuts'), or fix the value.",
             names,
         )

@@ -63,7 +63,7 @@ def fit(
     Warns
     -----
     UserWarning
-        If the sampler or optimizer failed in a way that makes the result unreliable. `diagnose` looks further.
+        If a failure of the sampler or optimizer makes the result unreliable. `diagnose` looks further.
     """
     options = options if starts is None else options | {"starts": starts}
     check_method(method, options)

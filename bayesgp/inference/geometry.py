@@ -117,7 +117,7 @@ class Geometry:
     def limits(self) -> Array:
         """The lower and upper bounds of ψ, in two rows."""
         pairs = [np.log(BOUNDS[role]) if role in BOUNDS else (-np.inf, np.inf) for role in self.roles]
-        limits = np.reshape(pairs, (-1, 2)).T.copy()
+        limits = np.array(pairs, dtype=float).reshape(-1, 2).T.copy()
         amplitude = self.roles == "amplitude"
         limits[0, amplitude] += np.log(self.problem.scales.y_scale / self.typical[amplitude])
         return limits

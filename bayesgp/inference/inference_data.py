@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesgp import __version__
 from bayesgp._types import Array
+from bayesgp._version import __version__
 from bayesgp.data.training import Training
 from bayesgp.inference.estimate import Estimate, Terms
 from bayesgp.inference.prediction import row_coordinate

@@ -109,7 +109,7 @@ def _adapt(proposal: _Proposal, z: Array, log_ratios: Array) -> _Proposal:
 
 
 def _missed_modes(estimate: Estimate, mode: Mode, z: Array) -> int:
-    """Count rival modes of real weight that the draws do not reach. Pareto k cannot see what is never drawn."""
+    """Count rival modes of real weight that no draw reaches, and that Pareto k therefore cannot see."""
     best = mode.optima[0]
     missed = 0
     for rival, _ in distinct_optima(estimate, mode.root)[1:]:

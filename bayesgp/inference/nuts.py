@@ -28,7 +28,7 @@ def fit_nuts(
     chains: int = 4,
     target_accept: float | None = None,
 ) -> Estimate:
-    """Draw from the posterior. With no settings given, a run that fails its diagnostics is redone with more care."""
+    """Draw from the posterior. With no settings given, an unhealthy run is redone with more care."""
     check_count("chains", chains)
     for name, count, least in (("draws", draws, 4), ("tune", tune, 1)):
         if count is not None:

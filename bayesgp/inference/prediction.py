@@ -113,7 +113,7 @@ class Predictor(ABC):
     def _components(self) -> list[Component]: ...
 
     def _encode(self, X: Any) -> tuple[pd.Index, Callable[[Process, slice], Array]]:
-        """Check new inputs for every model in the mixture, and return their labels and an encoder of chunks."""
+        """Check new inputs for every model in the mixture; return their labels and an encoder of chunks."""
         encoders = dict.fromkeys(component.process.data.encoder for component in self._components)
         frames = {id(encoder): encoder.match(X) for encoder in encoders}
         labels = next(iter(frames.values())).index

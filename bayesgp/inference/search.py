@@ -57,13 +57,14 @@ def descend(objective: Objective, chart: Chart, start: Array, report: Report = l
     scale = max(float(np.linalg.norm(first[1] @ T)), 1.0)
     # More rows sharpen the optimum, so a larger gradient still means a small error in u.
     slack = min(max(len(objective.problem.process.X) / 100, 1.0), 10.0) ** 2 / scale
-    steps, best = [start], [first[0], start]
+    steps, least, best = [start], first[0], start
 
     def scaled(v: Array) -> tuple[float, Array]:
+        nonlocal least, best
         u = start + T @ v
         value, gradient = objective(u)[:2] if v.any() else first
-        if value < best[0]:
-            best[:] = value, u
+        if value < least:
+            least, best = value, u
         # An infinite value would end the line search; a high one shortens the step.
         return (value - first[0]) / scale if np.isfinite(value) else 10.0, gradient @ T / scale
 
@@ -82,7 +83,7 @@ def descend(objective: Objective, chart: Chart, start: Array, report: Report = l
         callback=record,
         options={"maxiter": _MAX_ITERATIONS, "maxcor": 30, "gtol": _FLAT * slack, "ftol": _STALLED * slack},
     )
-    return Optimum(best[1], float(best[0]), np.array(steps), result.status != 1, result.nfev)
+    return Optimum(best, float(least), np.array(steps), result.status != 1, result.nfev)
 
 
 def search(objective: Objective, starts: int, run: Run) -> list[Optimum]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesgp import __version__
+from bayesgp._version import __version__
 
 FORMAT = 1
 _GROUP = "bayesgp"

@@ -46,7 +46,9 @@ def hyperparameter_table(posterior: xr.Dataset, chains: bool) -> pd.DataFrame:
     if draws.shape[1:] == (1, 1):
         return pd.DataFrame({"value": draws[:, 0, 0]}, index=list(scalars))
     # Quantiles, because the data bound a weak input's lengthscale from below only: it may have no mean.
-    columns = dict(zip(("median", "5%", "95%"), np.quantile(draws, [0.5, 0.05, 0.95], axis=(1, 2)), strict=True))
+    columns = dict(
+        zip(("median", "5%", "95%"), np.quantile(draws, [0.5, 0.05, 0.95], axis=(1, 2)), strict=True)
+    )
     if chains:
         columns |= mixing(draws)
     return pd.DataFrame(columns, index=list(scalars))

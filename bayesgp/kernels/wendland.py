@@ -52,4 +52,4 @@ def _coefficients(order: int, width: int) -> tuple[int, Array, Array]:
     power = j + order
     factor = Polynomial([1, power, *higher[order]])
     derivative = factor.deriv() * Polynomial([1, -1]) - power * factor
-    return power, factor.coef[::-1], derivative.coef[:0:-1]
+    return power, factor.coef[::-1].astype(float), derivative.coef[:0:-1].astype(float)

@@ -21,7 +21,7 @@ from bayesgp.model.priors.shrinkage import ShrinkageRV
 
 
 def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
-    """Compile the prior of the tensors `theta`. Potentials count as prior; unrelated variables are left out."""
+    """Compile the prior of the tensors `theta`, with potentials and without unrelated variables."""
     upstream = set(ancestors([*theta, *model.potentials]))
     if upstream.intersection(model.observed_RVs):
         raise ValueError("A hyperparameter or Potential depends on the observed variable, so it is no prior.")
@@ -29,8 +29,8 @@ def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
     for variable in upstream.difference(free):
         if variable.owner and isinstance(variable.type, pt.TensorType) and _is_random(variable):
             raise ValueError(
-                f"The GP uses the random variable {variable.name or variable}, which is not part of this model. "
-                "Create it, with a name, inside the same `with pm.Model():` block."
+                f"The GP uses the random variable {variable.name or variable}, which is not part of this "
+                "model. Create it, with a name, inside the same `with pm.Model():` block."
             )
     for rv in free:
         if not rv.dtype.startswith("float"):
@@ -102,7 +102,7 @@ class _Request:
             elif isinstance(variable, SharedVariable) and isinstance(variable.type, pt.TensorType):
                 self.data.append(variable)
                 value = variable.get_value(borrow=True)
-                # Whole numbers can be sizes, such as the length of a dimension, so their values are structure.
+                # Whole numbers can be sizes, such as a dimension's length, so their values are structure.
                 sizes = None if value.dtype.kind == "f" else value.tobytes()
                 token = (variable.type, value.shape, sizes, len(self.data))
             else:

@@ -86,7 +86,7 @@ class Hyperprior:
         )
 
     def log_density(self, u: Array, jacobian: bool = True) -> tuple[float, Array]:
-        """Return the log prior and its gradient: of u, or without the Jacobian of the variables as declared."""
+        """Return the log prior and its gradient: of u or, with no Jacobian, of the declared variables."""
         value, *gradient = self._run["density" if jacobian else "declared"](
             *split(u, self.structure.u_layout)
         )

@@ -159,7 +159,7 @@ class Process:
             rank < X.shape[1] and np.linalg.matrix_rank(np.vstack([known, new]), rtol=1e-10) > rank
         ):
             raise ValueError(
-                "The mean was given per training row, and those rows do not determine it as a linear function "
-                "of X, so it is unknown at new rows. Give it as a function: mean=lambda X: ..."
+                "The mean was given per training row, and those rows do not determine it as a linear "
+                "function of X, so it is unknown at new rows. Give it as a function: mean=lambda X: ..."
             )
         return mean.mean() + new @ slope

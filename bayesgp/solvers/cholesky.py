@@ -32,7 +32,7 @@ def factorize(build: Callable[[], Array], variance: Array) -> tuple[Array, Array
         needed = 0.99 * _FLOORS[0] * diagonal
         L, failed = lapack.dpotrf(K, lower=1, clean=0, overwrite_a=1)
         if not failed and (diagonal**2 >= needed).all():
-            return L, floor * (least > variance)
+            return L, np.where(least > variance, floor, 0.0)
         if not np.isfinite(needed).all():
             break
     raise np.linalg.LinAlgError(

@@ -49,11 +49,13 @@ def report(results):
         logs = np.log(table["mse_ratio"])
         print(f"\n{rows} training rows\n{table.round(2)}")
         print(
-            f"MSE ratio {np.exp(logs.mean()):.3f}, confirming sets {np.exp(logs.reindex(CONFIRMING).mean()):.3f}"
+            f"MSE ratio {np.exp(logs.mean()):.3f}, confirming sets "
+            f"{np.exp(logs.reindex(CONFIRMING).mean()):.3f}"
         )
         print(f"Better median NLPD on {(table['nlpd'] < table['ml_nlpd']).sum()} of {len(table)}")
         print(
-            f"Healthy {part['healthy'].mean():.1%}; coverage {np.average(part['coverage'], weights=part['tested']):.1%}"
+            f"Healthy {part['healthy'].mean():.1%}; coverage "
+            f"{np.average(part['coverage'], weights=part['tested']):.1%}"
         )
 
 

@@ -27,5 +27,6 @@ if __name__ == "__main__":
     print(results.groupby("name")["gain"].describe().round(2))
     gain = results["gain"]
     print(
-        f"Of {len(gain)}: within 0.5 nats or better {(gain > -0.5).mean():.1%}; better by more {(gain > 0.5).mean():.1%}"
+        f"Of {len(gain)}: within 0.5 nats or better {(gain > -0.5).mean():.1%}; better by more "
+        f"{(gain > 0.5).mean():.1%}"
     )

@@ -1,6 +1,6 @@
 """One zero-mean ARD model in each library, from one starting point.
 
-Each class has `evaluate` (the evidence with its gradient) and `optimize`; both return the negative log evidence.
+Each class has `evaluate`, which takes the gradient too, and `optimize`. Both return −log evidence.
 """
 
 import numpy as np

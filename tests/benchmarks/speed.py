@@ -52,7 +52,8 @@ def floor():
             least, se, matern, copy = race([lapack_alone, *ours, lambda K=K: K.copy("F")], 6000 // rows)
             least -= copy
             print(
-                f"{rows} x {width}: LAPACK {1e3 * least:.1f} ms, SE {se / least:.2f}, Matern {matern / least:.2f}"
+                f"{rows} x {width}: LAPACK {1e3 * least:.1f} ms, SE {se / least:.2f}, Matern "
+                f"{matern / least:.2f}"
             )
 
 
@@ -147,7 +148,8 @@ def growth():
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             print(
-                f"{rows} x {width}: {1e3 * seconds:.1f} ms, {peak / 1e6:.0f} MB = {peak / 8 / rows**2:.1f} matrices"
+                f"{rows} x {width}: {1e3 * seconds:.1f} ms, {peak / 1e6:.0f} MB = {peak / 8 / rows**2:.1f} "
+                "matrices"
             )
 
 

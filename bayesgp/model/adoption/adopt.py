@@ -6,7 +6,6 @@ from functools import reduce
 from operator import add
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt

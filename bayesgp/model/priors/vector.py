@@ -31,7 +31,8 @@ class VectorRV(SymbolicRandomVariable):
     def add(cls, name: str, center: float, scale: float, size: int) -> Any:
         """Add the variable to the current model."""
         inputs = normalize_rng_param(None), pt.constant(np.full(size, center)), pt.constant(np.float64(scale))
-        return pm.modelcontext(None).register_rv(_operator(cls, size)(*inputs), name)
+        kind: type = cls
+        return pm.modelcontext(None).register_rv(_operator(kind, size)(*inputs), name)
 
 
 DEGREES = 3.0
