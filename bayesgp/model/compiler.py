@@ -9,14 +9,14 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pytensor.compile import Mode, SharedVariable
-from pytensor.graph import ancestors
+from pytensor.graph import ancestors, graph_replace
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayesgp._types import Array
 from bayesgp.model.hyperprior import Hyperprior, Structure, layout_of
-from bayesgp.model.linker import link
+from bayesgp.model.linker import link, shared_inputs
 from bayesgp.model.priors.shrinkage import ShrinkageRV
 
 
@@ -139,6 +139,10 @@ def _structure(request: _Request) -> Structure:
         initval_strategies=request.initial,
         return_transformed=True,
     )
+    # PyMC builds that expression from clones of the data variables, which keep their storage.
+    originals = {id(variable.container): variable for variable in data}
+    clones = {v: originals[id(v.container)] for v in shared_inputs(initial) if id(v.container) in originals}
+    initial = graph_replace(initial, clones) if clones else initial
     weighted = sum(((c * part).sum() for c, part in zip(cotangents, theta, strict=True)), pt.zeros(()))
     programs = {
         "initial": link(data, [], initial),

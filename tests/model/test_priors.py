@@ -107,6 +107,16 @@ def test_unknown_names_are_refused(arguments, message):
         bg.gp_model(X, y, **arguments)
 
 
+def test_a_prior_may_depend_on_data_variables():
+    def mode(center):
+        with pm.Model() as model:
+            lengthscale = pm.LogNormal("ls", pm.Data("center", center), 1e-3)
+            bg.Marginal("y", X, y, kernel=bg.kernels.SE(lengthscale), noise=0.2)
+        return bg.fit(model, "map").idata.posterior["ls"].item()
+
+    assert [mode(-1.0), mode(0.5)] == pytest.approx(np.exp([-1.0, 0.5]), rel=1e-2)
+
+
 def test_models_that_differ_in_a_dimensions_length_are_not_confused():
     for width in (2, 3):
         with pm.Model(coords={"input": range(width)}) as model:
