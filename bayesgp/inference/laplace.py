@@ -16,7 +16,8 @@ from bayesgp.inference.rivals import distinct_optima
 from bayesgp.inference.running import Report, Run
 from bayesgp.model.problem import Problem
 
-_DEGREES = 7
+# A weak input's lengthscale keeps the heavy tail of its prior, which the proposal must cover.
+_DEGREES = 4
 _ROUNDS = 3
 _CHUNK = 250
 
