@@ -52,7 +52,7 @@ def regularization_path(
         the three criteria, and each hyperparameter (its median, where there are draws).
     """
     check_method(method, options)
-    if method in ("ml", "mixed", "validation") or (
+    if method in ("ml", "mixed", "validation", "train-mse") or (
         method.startswith("loo") and not options.get("regularize")
     ):
         raise ValueError(

@@ -37,6 +37,7 @@ def fit(
         - "loo-nlp", "loo-mse": optimize a leave-one-out criterion.
         - "mixed": "ml", then a leave-one-out criterion moves 1/lengthscale² by up to a factor of 2.
         - "validation": optimize the error on a held-out fraction of the rows.
+        - "train-mse": minimize the training error of a sparse GP with few basis points.
     seed : int, optional
         The same seed gives the same result.
     progressbar : bool, default True
@@ -55,6 +56,7 @@ def fit(
         - "map": ``jacobian=True``. False gives the mode that ``pm.find_MAP`` finds.
         - "loo-nlp", "loo-mse": ``regularize=False``. True adds the prior as a penalty.
         - "mixed": ``criterion="nlp_loo"`` or ``"mse_loo"``.
+        - "validation": ``fraction=0.2``, and ``criterion="nlpd"`` or ``"mse"``.
 
     Returns
     -------

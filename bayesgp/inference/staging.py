@@ -1,7 +1,6 @@
 """Optimizing in stages when one evaluation is dear: starts on a sample of rows, then one descent on all."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -55,23 +54,37 @@ def optimize(
         ]
 
     evidence = Objective(seen, penalized=objective.penalized, jacobian=objective.jacobian)
-    sample, u = _pilot(evidence, starts, run)
+    sample, piloted = _pilot(evidence, starts, run)
+    u, count = piloted, len(problem.process.data.y)
     if isinstance(solver, Sparse):
         sample, u = _rehearsal(evidence, solver, u, run)
-    chart = _chart(sample, u, len(problem.process.data.y))
-
-    def descend(problem: Problem, u: Array, stage: str, **settings: Any) -> tuple[Problem, Optimum]:
-        return run.labelled(stage).map(Polish(objective.on(problem), chart, **settings), [u], 0.0)[0]
-
+    chart = _chart(sample, u, count)
     if isinstance(solver, Sparse) and solver.basis in ("greedy", "pivoted", "kmeans"):
         # These bases follow the lengthscales, which the rehearsal's smaller basis has drawn out.
-        u = _tempered(problem, descend(prepared(u), u, "basis", evaluations=3)[1].u)
-    current = prepared(u)
-    if isinstance(solver, Sparse) and current.process.solver.free.size:
-        current, optimum = descend(current, u, "basis", jointly=True, evaluations=solver.steps)
-        u = optimum.u
-    current, optimum = descend(current, u, "all rows")
+        nudge = Polish(objective.on(prepared(u)), chart, evaluations=3)
+        u = _tempered(problem, _polish(nudge, u, run.labelled("basis"))[1].u)
+    ends = [_finish(objective.on(prepared(u)), chart, u, run)]
+    if isinstance(solver, Sparse) and problem.seconds <= _CHEAP_SECONDS:
+        # A very small basis has many optima, some of which fit only the mean. It can afford every start.
+        other = prepared(piloted)
+        u = search(objective.on(other), starts, run)[0].u
+        ends.append(_finish(objective.on(other), _chart(evidence.on(other), u, count), u, run))
+    current, optimum = min(ends, key=lambda end: end[1].value)
     return current, [_checked(current, optimum)]
+
+
+def _polish(polish: Polish, u: Array, run: Run) -> tuple[Problem, Optimum]:
+    return run.map(polish, [u], 0.0)[0]
+
+
+def _finish(objective: Objective, chart: Chart, u: Array, run: Run) -> tuple[Problem, Optimum]:
+    """Descend on all rows, after moving the basis if it is to be optimized."""
+    solver = objective.problem.process.solver
+    if isinstance(solver, Sparse) and solver.free.size:
+        joint = Polish(objective, chart, jointly=True, evaluations=solver.steps)
+        problem, optimum = _polish(joint, u, run.labelled("basis"))
+        objective, u = objective.on(problem), optimum.u
+    return _polish(Polish(objective, chart), u, run.labelled("all rows"))
 
 
 def _checked(problem: Problem, optimum: Optimum) -> Optimum:
@@ -94,7 +107,7 @@ def _chart(sample: Objective, u: Array, rows: int) -> Chart:
 def _settle(sample: Objective, chart: Chart, u: Array, run: Run) -> Array:
     """Descend roughly on a sample, to a point from which a larger one can go on."""
     with blas_threads(sample.problem.seconds):
-        u = run.labelled("pilot").map(Polish(sample, chart, rough=True), [u], 0.0)[0][1].u
+        u = _polish(Polish(sample, chart, rough=True), u, run.labelled("pilot"))[1].u
     return _tempered(sample.problem, u)
 
 

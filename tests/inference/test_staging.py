@@ -52,6 +52,12 @@ def test_optimized_locations_raise_the_bound(exact):
     assert exact.criteria["nle"] < optimized < greedy - 1
 
 
+@pytest.mark.parametrize("basis", ["greedy", "optimized"])
+@pytest.mark.parametrize("seed", [2, 4])
+def test_a_very_small_basis_does_not_collapse_to_the_mean(basis, seed):
+    assert fit(Sparse(6, basis=basis), data=base_data(800, seed)).score(*NEW)["mse"] < 0.06
+
+
 @pytest.mark.filterwarnings("ignore:The (chains|effective|Laplace)", "ignore:.*Pareto k")
 def test_every_method_works_on_the_sparse_solver_and_they_compare():
     options = {"nuts": {"draws": 100, "tune": 80, "chains": 2}, "laplace": {"draws": 100}}

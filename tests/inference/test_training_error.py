@@ -10,13 +10,17 @@ def fit(solver, method="train-mse"):
     return bg.fit(model, method, seed=0, progressbar=False, cores=1, starts=1)
 
 
-def test_a_few_optimized_points_reach_the_noise_and_are_calibrated():
-    new = base_data(2000, seed=1)
-    network, evidence = (fit(Sparse(6, basis="optimized"), method) for method in ("train-mse", "ml"))
-    score = network.score(*new)
-    assert score["mse"] < 0.045
+def test_a_network_reaches_the_noise_and_has_the_least_training_error():
+    solver = Sparse(6, basis="optimized", approximation="sor")
+    network, evidence = (fit(solver, method) for method in ("train-mse", "ml"))
+    assert network.score(*base_data(2000, seed=1))["mse"] < 0.045
     assert network.score(*base_data(800))["mse"] < evidence.score(*base_data(800))["mse"]
-    assert 0.85 < score["coverage"] < 0.95
+
+
+@pytest.mark.parametrize("approximation", ["sor", "vfe"])
+def test_a_network_is_calibrated(approximation):
+    network = fit(Sparse(6, basis="optimized", approximation=approximation))
+    assert 0.85 < network.score(*base_data(2000, seed=1))["coverage"] < 0.95
 
 
 @pytest.mark.parametrize("solver", ["exact", "cg", Sparse(100)])
