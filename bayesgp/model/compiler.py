@@ -26,7 +26,8 @@ def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
     if upstream.intersection(model.observed_RVs):
         raise ValueError("A hyperparameter or Potential depends on the observed variable, so it is no prior.")
     free = [rv for rv in model.free_RVs if rv in upstream]
-    for variable in upstream.difference(free):
+    # Behind a free variable, unnamed ones are parts of its distribution, as in a mixture.
+    for variable in set(ancestors([*theta, *model.potentials], blockers=free)).difference(free):
         if variable.owner and isinstance(variable.type, pt.TensorType) and _is_random(variable):
             raise ValueError(
                 f"The GP uses the random variable {variable.name or variable}, which is not part of this "

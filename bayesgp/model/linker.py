@@ -17,6 +17,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
+from pytensor.tensor.random.type import RandomGeneratorType
 from pytensor.tensor.rewriting.shape import ShapeFeature
 from pytensor.tensor.shape import SpecifyShape
 
@@ -46,7 +47,11 @@ def freeze(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Frozen:
 
 def link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Program:
     """Write the program for `outputs`; `data` are given once, `inputs` at every call."""
-    graph = FunctionGraph([*data, *inputs], list(outputs), clone=True, features=[ShapeFeature()])
+    # A random variable may be there for its shape alone, which a fixed generator does not change.
+    roots = ancestors(outputs, blockers=inputs)
+    generators = [v for v in roots if isinstance(v.type, RandomGeneratorType) and not v.owner]
+    generators = [v for v in generators if v not in data]
+    graph = FunctionGraph([*data, *inputs, *generators], list(outputs), clone=True, features=[ShapeFeature()])
     with pytensor.config.change_flags(cxx=""):
         include = (
             "inline_ofg_expansion",
@@ -57,7 +62,8 @@ def link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence
         rewrite_graph(graph, include=include)
     names: dict[str, Any] = {}
     known = {variable: f"v{i}" for i, variable in enumerate(graph.inputs)}
-    varying = set(graph.inputs[len(data) :])
+    arguments = [known[variable] for variable in graph.inputs[: len(data) + len(inputs)]]
+    varying = set(graph.inputs[len(data) : len(arguments)])
 
     def name(thing: Any) -> str:
         if isinstance(thing, Variable) and not isinstance(thing, Constant):
@@ -67,7 +73,10 @@ def link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence
         names[f"c{len(names)}"] = thing
         return f"c{len(names) - 1}"
 
-    setup, body = [], []
+    setup = [
+        f"    {known[variable]} = np.random.default_rng(0)" for variable in graph.inputs[len(arguments) :]
+    ]
+    body = []
     for node in graph.toposort():
         expression = _expression(node, [name(x) for x in node.inputs], name)
         known |= {output: f"v{len(known) + i}" for i, output in enumerate(node.outputs)}
@@ -77,7 +86,6 @@ def link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence
             body.append(f"        {line}")
         else:
             setup.append(f"    {line}")
-    arguments = [known[variable] for variable in graph.inputs]
     lines = [
         f"def bind({', '.join(arguments[: len(data)])}):",
         *setup,
