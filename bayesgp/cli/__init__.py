@@ -6,6 +6,7 @@ user's mistake by raising ValueError or OSError.
 """
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -28,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _SUBCOMMANDS:
         import_module(f"bayesgp.cli.{name}").add_parser(subparsers)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A column name that the terminal cannot show must not lose a finished comparison.
+        sys.stdout.reconfigure(errors="backslashreplace")
     args = parser.parse_args(argv)
     try:
         with warnings.catch_warnings():
