@@ -14,8 +14,10 @@ from bayesgp.model.problem import Problem
 _DRAWS, _MORE_DRAWS = 1000, 2500
 # With fewer rows than this per hyperparameter, the posterior is far from normal and needs shorter steps.
 _ROWS_FOR_NORMALITY = 25
-# Chains this far apart sit in separate modes, and more effort will not join them.
-_HOPELESS_R_HAT = 1.5
+# Chains this far apart sit in separate modes, and more effort will not join them. Where trajectories are long
+# already, a second run takes many minutes and can cure only a near miss.
+_HOPELESS_R_HAT, _HOPELESS_IF_LONG = 1.5, 1.04
+_LONG_STEPS = 24
 
 
 def fit_nuts(
@@ -43,10 +45,11 @@ def fit_nuts(
         return result
     diverged = result.sample_stats["diverging"].mean() > MAX_DIVERGING
     r_hat, ess = _worst(result)
-    if r_hat > _HOPELESS_R_HAT or not (diverged or r_hat > MAX_R_HAT or ess < MIN_ESS):
+    long = result.sample_stats["n_steps"].mean() >= _LONG_STEPS
+    healthy = not (diverged or r_hat > MAX_R_HAT or ess < MIN_ESS)
+    if healthy or r_hat > (_HOPELESS_IF_LONG if long else _HOPELESS_R_HAT):
         return result
-    # Trajectories that are long already would only double in cost with shorter steps.
-    shorter = diverged or result.sample_stats["n_steps"].mean() < 24
+    shorter = diverged or not long
     return _sample(mode, run.labelled("again, longer"), chains, _MORE_DRAWS, 500, 0.96 if shorter else accept)
 
 

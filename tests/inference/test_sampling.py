@@ -149,4 +149,5 @@ def test_with_many_inputs_and_no_information_nuts_returns_the_prior():
         .reshape(-1, 25)
     )
     assert stats.kstest(logs.mean(axis=1), stats.norm(np.log(25) / 2 + 0.8).cdf).pvalue > 0.001
-    assert stats.kstest(logs.var(axis=1, ddof=1) / 1.25**2, stats.f(24, 3).cdf).pvalue > 0.001
+    scale, degrees = 1.25 * 2.5 ** (-1 / 6), 3 * 2.5 ** (2 / 3)
+    assert stats.kstest(logs.var(axis=1, ddof=1) / scale**2, stats.f(24, degrees).cdf).pvalue > 0.001

@@ -14,10 +14,10 @@ X, y = base_data()
 every_prior = pytest.mark.parametrize("prior", _NAMED)
 
 
-@every_prior
-def test_draws_follow_the_density(prior):
+@pytest.mark.parametrize(("prior", "copies"), [*((prior, 1) for prior in _NAMED), ("shrinkage", 10)])
+def test_draws_follow_the_density(prior, copies):
     """Stein's identity: E[f(u) ∇log p(u)] = −E[∇f(u)] only if the draws come from p."""
-    model = bg.gp_model(X, y, prior=prior)
+    model = bg.gp_model(np.tile(X, copies), y, prior=prior)
     density = read_model(model).prior
     u = compiler.draw_prior(model, density, 4000, np.random.default_rng(0))
     score, f = np.array([density.log_density(point)[1] for point in u]), np.tanh(u - np.median(u, axis=0))

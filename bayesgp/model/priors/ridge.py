@@ -42,4 +42,5 @@ class RidgeRV(VectorRV):
         """Return the log density."""
         size = center.type.shape[0]
         log_eta = -2 * (value - center)
-        return log_t(pt.exp(2 * log_eta).sum(), scale, size) + log_eta.sum() + size * np.log(4)
+        t = log_t(pt.exp(2 * log_eta).sum(), scale, size, RidgeRV.degrees(size))
+        return t + log_eta.sum() + size * np.log(4)

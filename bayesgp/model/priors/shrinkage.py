@@ -17,7 +17,7 @@ class Shrinkage(Prior):
 
     On standardized inputs the mean is N(½ log d + 0.8, 1). The deviations from it are normal with a learned
     spread; integrating that out leaves a multivariate t with 3 degrees of freedom and scale
-    1.25 / strength.
+    1.25 / strength. Past ten inputs, the degrees grow as d^(2/3) and the scale falls as d^(−1/6).
 
     Parameters
     ----------
@@ -29,7 +29,16 @@ class Shrinkage(Prior):
         center = typical_log_lengthscale(width)
         if size == 1:
             return log_normal(name, center, CENTER_SD, (1,))
-        return pt.exp(ShrinkageRV.add(name + RAW, center, SPREAD / self.strength, size))
+        scale = SPREAD * _crowding(size) ** (-1 / 6) / self.strength
+        return pt.exp(ShrinkageRV.add(name + RAW, center, scale, size))
+
+
+def _crowding(size: int) -> float:
+    """Among many inputs, a wide spread lets one fit the noise by chance, in a mode that also traps NUTS.
+
+    So the spread's upper tail thins as they grow. A smaller scale alone would collapse MAP to isotropy.
+    """
+    return max(size / 10, 1.0)
 
 
 class ShrinkageRV(VectorRV):
@@ -37,6 +46,11 @@ class ShrinkageRV(VectorRV):
 
     name = "shrinkage"
     _print_name = ("Shrinkage", "\\operatorname{Shrinkage}")
+
+    @staticmethod
+    def degrees(size: int) -> float:
+        """Return the t's degrees of freedom."""
+        return 3 * _crowding(size) ** (2 / 3)
 
     @staticmethod
     def transform(normal: Any, t: Any, center: Any, scale: Any) -> Any:
@@ -50,4 +64,4 @@ class ShrinkageRV(VectorRV):
         offset = value - center
         mean = offset.sum() / size
         level = -0.5 * (mean / CENTER_SD) ** 2 - 0.5 * np.log(2 * np.pi * size * CENTER_SD**2)
-        return level + log_t(((offset - mean) ** 2).sum(), scale, size - 1)
+        return level + log_t(((offset - mean) ** 2).sum(), scale, size - 1, ShrinkageRV.degrees(size))

@@ -18,6 +18,11 @@ class VectorRV(SymbolicRandomVariable):
     extended_signature = "[rng],(n),()->[rng],(n)"
 
     @staticmethod
+    def degrees(size: int) -> float:
+        """Return the t's degrees of freedom."""
+        return 3.0
+
+    @staticmethod
     def transform(normal: Any, t: Any, center: Any, scale: Any) -> Any:
         """Make a draw from a standard normal number and a standard multivariate t vector."""
         raise NotImplementedError
@@ -35,14 +40,11 @@ class VectorRV(SymbolicRandomVariable):
         return pm.modelcontext(None).register_rv(_operator(kind, size)(*inputs), name)
 
 
-DEGREES = 3.0
-
-
-def log_t(squared_norm: Any, scale: Any, size: int) -> Any:
+def log_t(squared_norm: Any, scale: Any, size: int, degrees: float) -> Any:
     """Return the log density of an isotropic multivariate t."""
-    constant = gammaln((DEGREES + size) / 2) - gammaln(DEGREES / 2) - size / 2 * np.log(DEGREES * np.pi)
+    constant = gammaln((degrees + size) / 2) - gammaln(degrees / 2) - size / 2 * np.log(degrees * np.pi)
     return (
-        constant - size * pt.log(scale) - (DEGREES + size) / 2 * pt.log1p(squared_norm / (DEGREES * scale**2))
+        constant - size * pt.log(scale) - (degrees + size) / 2 * pt.log1p(squared_norm / (degrees * scale**2))
     )
 
 
@@ -50,7 +52,8 @@ def log_t(squared_norm: Any, scale: Any, size: int) -> Any:
 def _operator(kind: type[VectorRV], size: int) -> VectorRV:
     rng, center, scale = normalize_rng_param(None).type(), pt.tensor(shape=(size,)), pt.dscalar()
     second, z = pt.random.normal(size=(size + 1,), rng=rng, return_next_rng=True)
-    third, precision = pt.random.gamma(DEGREES / 2, scale=2 / DEGREES, rng=second, return_next_rng=True)
+    degrees = kind.degrees(size)
+    third, precision = pt.random.gamma(degrees / 2, scale=2 / degrees, rng=second, return_next_rng=True)
     draw = kind.transform(z[0], z[1:] / pt.sqrt(precision), center, scale)
     return kind(inputs=[rng, center, scale], outputs=[third, pt.specify_shape(draw, (size,))])
 
