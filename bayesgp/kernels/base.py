@@ -153,7 +153,7 @@ class Leaf(Kernel):
     """
 
     #: The unset slot for each parameter name.
-    SLOTS: ClassVar[dict[str, Slot]] = {
+    _SLOTS: ClassVar[dict[str, Slot]] = {
         "lengthscale": Slot("lengthscale", "lengthscale", None, per_column=True),
         "amplitude": Slot("amplitude", "amplitude", None),
     }
@@ -174,7 +174,7 @@ class Leaf(Kernel):
     def _check(self, name: str, value: Any) -> Any:
         if value is None or is_symbolic(value):
             return value
-        zero_allowed = self.SLOTS[name].role == "offset"
+        zero_allowed = self._SLOTS[name].role == "offset"
         try:
             number = np.array(value, dtype=float)
         except (TypeError, ValueError):
@@ -184,7 +184,7 @@ class Leaf(Kernel):
             ) from None
         if not np.all(np.isfinite(number) & ((number >= 0) if zero_allowed else (number > 0))):
             raise ValueError(f"{name} must be positive and finite, not {value!r}.")
-        scalar = number.ndim == 0 or (number.shape == (1,) and not self.SLOTS[name].per_column)
+        scalar = number.ndim == 0 or (number.shape == (1,) and not self._SLOTS[name].per_column)
         return number.item() if scalar else number
 
     @abstractmethod
@@ -209,7 +209,7 @@ class Leaf(Kernel):
 
     def slots(self) -> list[Slot]:
         """List the parameters."""
-        return [replace(self.SLOTS[n], value=getattr(self, n), columns=self.columns) for n in self._names]
+        return [replace(self._SLOTS[n], value=getattr(self, n), columns=self.columns) for n in self._names]
 
     def bind(self, values: Sequence[Any]) -> Self:
         """Copy the kernel with new values."""

@@ -22,7 +22,7 @@ class Matern(Stationary):
         learn it.
     """
 
-    SLOTS = Leaf.SLOTS | {"nu": Slot("nu", "shape", None, default=2.5)}
+    _SLOTS = Leaf._SLOTS | {"nu": Slot("nu", "shape", None, default=2.5)}
     nu: Any
 
     def __init__(

@@ -24,7 +24,7 @@ class Periodic(Leaf):
         In the units of the inputs; one value or one per column.
     """
 
-    SLOTS = Leaf.SLOTS | {
+    _SLOTS = Leaf._SLOTS | {
         "lengthscale": Slot("lengthscale", "shape", None, per_column=True),
         "period": Slot("period", "period", None, per_column=True),
     }

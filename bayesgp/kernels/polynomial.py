@@ -21,7 +21,7 @@ class Polynomial(Leaf):
         Zero or more. Unset, it is 1: the lengthscale and amplitude already span what it could change.
     """
 
-    SLOTS = Leaf.SLOTS | {"offset": Slot("offset", "offset", None)}
+    _SLOTS = Leaf._SLOTS | {"offset": Slot("offset", "offset", None)}
     degree: int
     offset: Any
 

@@ -20,7 +20,7 @@ class RationalQuadratic(Stationary):
         Small values mix many lengthscales; large ones approach `SE`.
     """
 
-    SLOTS = Leaf.SLOTS | {"alpha": Slot("alpha", "shape", None)}
+    _SLOTS = Leaf._SLOTS | {"alpha": Slot("alpha", "shape", None)}
     alpha: Any
 
     def __init__(

@@ -178,20 +178,20 @@ def rank(results: xr.Dataset, metric: str = "mse", *, alpha: float = 0.05) -> Ra
 
 
 def overfitting(
-    results: xr.Dataset, criterion: str = "nle", error: str = "mse", *, alpha: float = 0.05
+    results: xr.Dataset, criterion: str = "nle", metric: str = "mse", *, alpha: float = 0.05
 ) -> pd.DataFrame:
     """Flag a strategy that wins on the selection criterion but not on test error.
 
     This is Mohammed & Cawley's test for over-fitting in model selection. The strategy with the best average
-    rank by `criterion` is flagged if another has a better one by `error`, or if it is significantly better
-    than some rival by `criterion` and not by `error`.
+    rank by `criterion` is flagged if another has a better one by `metric`, or if it is significantly better
+    than some rival by `criterion` and not by `metric`.
 
     Parameters
     ----------
     results : xarray.Dataset
         From `run` or `load`.
     criterion : {"nle", "nlp_loo", "mse_loo"}, default "nle"
-    error : {"mse", "nlpd"}, default "mse"
+    metric : {"mse", "nlpd"}, default "mse"
     alpha : float, default 0.05
 
     Returns
@@ -202,8 +202,8 @@ def overfitting(
         ``reason`` for a flag.
     """
     check_choice("criterion", criterion, ("nle", "nlp_loo", "mse_loo"))
-    check_choice("error", error, ("mse", "nlpd"))
-    chosen, tested = rank(results, criterion, alpha=alpha), rank(results, error, alpha=alpha)
+    check_choice("metric", metric, ("mse", "nlpd"))
+    chosen, tested = rank(results, criterion, alpha=alpha), rank(results, metric, alpha=alpha)
     table = chosen.average.to_frame("criterion_rank").assign(
         error_rank=tested.average,
         criterion_wins=_wins(chosen),
@@ -214,11 +214,10 @@ def overfitting(
     for name in table.index[table["criterion_rank"] == table["criterion_rank"].min()]:
         ahead = tested.average.index[tested.average < tested.average[name]]
         unconfirmed = [rival for rival in chosen.worse_than(name) if rival not in tested.worse_than(name)]
+        by = f"by {METRICS[metric]}"
         reasons = {
-            f"it ranks behind {', '.join(ahead)} by {METRICS[error]}": len(ahead),
-            f"its significant lead over {', '.join(unconfirmed)} is not significant by {METRICS[error]}": len(
-                unconfirmed
-            ),
+            f"it ranks behind {', '.join(ahead)} {by}": len(ahead),
+            f"its significant lead over {', '.join(unconfirmed)} is not significant {by}": len(unconfirmed),
         }
         if found := [reason for reason, holds in reasons.items() if holds]:
             table.loc[name, "flagged"] = True

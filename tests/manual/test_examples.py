@@ -35,7 +35,9 @@ def test_page(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook(path, tmp_path):
+def test_notebook(path, tmp_path, monkeypatch, request):
+    if "uci" in path.stem:
+        monkeypatch.setenv("BAYESGP_DATASETS", str(request.getfixturevalue("data_dir") / "upstream"))
     notebook = nbformat.read(path, as_version=4)
     kept = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert kept and not any(output.get("name") == "stderr" for output in kept)

@@ -31,8 +31,8 @@ class Prior(ABC):
     strength: float = 1.0
 
     #: Mean and sd of the log amplitude and log noise, for a standardized y.
-    AMPLITUDE: ClassVar[tuple[float, float]] = (0.5, 1.25)
-    NOISE: ClassVar[tuple[float, float]] = (-1.5, 1.25)
+    _AMPLITUDE: ClassVar[tuple[float, float]] = (0.5, 1.25)
+    _NOISE: ClassVar[tuple[float, float]] = (-1.5, 1.25)
 
     def __post_init__(self) -> None:
         if not isinstance(self.strength, Real) or not 0 < self.strength < np.inf:
@@ -72,10 +72,10 @@ class Prior(ABC):
         """Return `size` lengthscales for `width` standardized inputs."""
 
     def _amplitude(self, name: str) -> Any:
-        return log_normal(name, *self.AMPLITUDE)
+        return log_normal(name, *self._AMPLITUDE)
 
     def _noise(self, name: str) -> Any:
-        return log_normal(name, *self.NOISE)
+        return log_normal(name, *self._NOISE)
 
 
 def log_normal(name: str, mu: float, sigma: float, shape: tuple[int, ...] = ()) -> Any:
