@@ -28,6 +28,7 @@ class Chain:
     draws: int
     tune: int
     target_accept: float
+    max_depth: int
 
     def sample(self, item: tuple[int, Array], report: Report) -> dict[str, np.ndarray]:
         """Run from a seed and an initial point; return u, the terms and the sampler's statistics by draw."""
@@ -79,6 +80,7 @@ class Chain:
             cores=1,
             seed=seed,
             target_accept=self.target_accept,
+            maxdepth=self.max_depth,
             save_warmup=False,
             progress_bar=False,
             blocking=False,

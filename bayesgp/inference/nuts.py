@@ -12,6 +12,7 @@ from bayesgp.inference.running import Run
 from bayesgp.model.problem import Problem
 
 _DRAWS, _MORE_DRAWS = 1000, 2500
+_MAX_DEPTH = 10
 # With fewer rows than this per hyperparameter, the posterior is far from normal and needs shorter steps.
 _ROWS_FOR_NORMALITY = 25
 # Chains this far apart sit in separate modes, and more effort will not join them. Where trajectories are long
@@ -45,20 +46,29 @@ def fit_nuts(
         return result
     diverged = result.sample_stats["diverging"].mean() > MAX_DIVERGING
     r_hat, ess = _worst(result)
-    long = result.sample_stats["n_steps"].mean() >= _LONG_STEPS
+    steps = result.sample_stats["n_steps"].mean()
+    long = steps >= _LONG_STEPS
     healthy = not (diverged or r_hat > MAX_R_HAT or ess < MIN_ESS)
     if healthy or r_hat > (_HOPELESS_IF_LONG if long else _HOPELESS_R_HAT):
         return result
-    shorter = diverged or not long
-    return _sample(mode, run.labelled("again, longer"), chains, _MORE_DRAWS, 500, 0.96 if shorter else accept)
+    accept = 0.96 if diverged or not long else accept
+    # In a funnel the step can shrink without end. Trajectories four times as long bound the cost.
+    depth = min(round(np.log2(steps + 1)) + 2, _MAX_DEPTH)
+    return _sample(mode, run.labelled("again, longer"), chains, _MORE_DRAWS, 500, accept, depth)
 
 
 def _sample(
-    mode: Mode, run: Run, chains: int, draws: int, tune: int | None, target_accept: float
+    mode: Mode,
+    run: Run,
+    chains: int,
+    draws: int,
+    tune: int | None,
+    target_accept: float,
+    depth: int = _MAX_DEPTH,
 ) -> Estimate:
     problem = mode.objective.problem
     coordinates, initial, scaled = choose_coordinates(mode, chains, run.rng(5))
-    chain = Chain(mode.objective, coordinates, draws, tune or (150 if scaled else 400), target_accept)
+    chain = Chain(mode.objective, coordinates, draws, tune or (150 if scaled else 400), target_accept, depth)
     items = list(zip(run.rng(4).integers(2**62, size=chains).tolist(), initial, strict=True))
     results = run.map(chain.sample, items, 8 * (draws + chain.tune) * problem.seconds)
     stacked = {name: np.stack([result[name] for result in results]) for name in results[0]}

@@ -32,7 +32,7 @@ class Prior(ABC):
 
     #: Mean and sd of the log amplitude and log noise, for a standardized y.
     _AMPLITUDE: ClassVar[tuple[float, float]] = (0.5, 1.25)
-    _NOISE: ClassVar[tuple[float, float]] = (-1.5, 1.25)
+    _NOISE: ClassVar[tuple[float, float]] = (-0.75, 1.1)
 
     def __post_init__(self) -> None:
         if not isinstance(self.strength, Real) or not 0 < self.strength < np.inf:
