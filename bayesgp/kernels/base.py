@@ -179,8 +179,8 @@ class Leaf(Kernel):
             number = np.array(value, dtype=float)
         except (TypeError, ValueError):
             raise TypeError(
-                f"{name} must be numbers or a PyMC variable, not {value!r}. To join several variables into "
-                "one, use pm.math.stack."
+                f"{name} must be a number or a PyMC variable, not {value!r}. To join several variables "
+                "into one, use pm.math.stack."
             ) from None
         if not np.all(np.isfinite(number) & ((number >= 0) if zero_allowed else (number > 0))):
             raise ValueError(f"{name} must be positive and finite, not {value!r}.")
