@@ -33,7 +33,7 @@ def measure(name, rows, seed, short):
     }
 
 
-def report(results):
+def report(results, short):
     results["log_ratio"] = np.log(results["mse"] / results["ml_mse"])
     results["healthy"] = (results["r_hat"] <= 1.01) & (results["diverging"] < 0.01)
     for rows, part in results.groupby("rows"):
@@ -47,16 +47,14 @@ def report(results):
             seconds=("seconds", "median"),
         )
         logs = np.log(table["mse_ratio"])
-        print(f"\n{rows} training rows\n{table.round(2)}")
-        print(
-            f"MSE ratio {np.exp(logs.mean()):.3f}, confirming sets "
-            f"{np.exp(logs.reindex(CONFIRMING).mean()):.3f}"
-        )
+        print(f"\n{rows} training rows")
+        print(table.drop(columns=["healthy", "repeated"] if short else []).round(2))
+        overall, confirming = np.exp([logs.mean(), logs.reindex(CONFIRMING).mean()])
+        print(f"MSE ratio {overall:.3f}, confirming sets {confirming:.3f}")
         print(f"Better median NLPD on {(table['nlpd'] < table['ml_nlpd']).sum()} of {len(table)}")
-        print(
-            f"Healthy {part['healthy'].mean():.1%}; coverage "
-            f"{np.average(part['coverage'], weights=part['tested']):.1%}"
-        )
+        print(f"Coverage {np.average(part['coverage'], weights=part['tested']):.1%}")
+        if not short:
+            print(f"Healthy {part['healthy'].mean():.1%}")
 
 
 if __name__ == "__main__":
@@ -73,4 +71,4 @@ if __name__ == "__main__":
         for rows in args.rows
         for name in args.sets
     ]
-    report(collect(measure, cases, args.log))
+    report(collect(measure, cases, args.log), args.short)
