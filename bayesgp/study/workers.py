@@ -1,9 +1,11 @@
 """Running fits in this process, in local worker processes, or on Dask."""
 
 import os
+import warnings
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import joblib
@@ -42,13 +44,19 @@ class Work:
             parallel = joblib.Parallel(
                 workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
             )
+        results = parallel(jobs)
         try:
-            yield from parallel(jobs)
+            # Through chain, so that it is closed below and not by the yield.
+            yield from chain(results)
         except BrokenExecutor as error:
             raise ChildProcessError(
                 "A worker process died, perhaps for lack of memory. Run the study again with fewer cores; "
                 "the fits stored in its folder are kept."
             ) from error
+        finally:
+            # joblib would warn of the fits that an interruption cancels.
+            with warnings.catch_warnings(action="ignore"):
+                results.close()
 
     def on_dask(self, client: Any) -> Finished:
         """Run on a cluster, whose scheduler gives a lost worker's fits to another."""

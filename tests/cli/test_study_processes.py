@@ -95,6 +95,16 @@ def test_a_stopped_study_leaves_no_worker_and_resumes_to_the_serial_results(tmp_
     )
 
 
+def test_an_interruption_between_two_fits_gives_no_warning(data, monkeypatch, recwarn):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("bayesgp.study.store.Store.add", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        bg.study.run(data, STRATEGIES, replications=50, cores=2, progressbar=False)
+    assert not [warning for warning in recwarn if "tasks" in str(warning.message)]
+
+
 def test_dask_survives_a_killed_worker_and_equals_the_serial_run(tmp_path, data, start):
     distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
