@@ -10,6 +10,13 @@ from bayesgp.model.problem import Problem
 from bayesgp.solvers.base import Conditioned
 
 
+def profiled(mse: float, rows: int) -> tuple[float, float]:
+    """Turn a mean squared error into nats, and return the factor that this puts on its gradient."""
+    # The Gaussian log likelihood of the residuals with their variance profiled out: it has no units,
+    # so tolerances and a prior weigh the same against it on any data.
+    return rows / 2 * np.log(mse), rows / 2 / np.float64(mse)
+
+
 class Evaluation(NamedTuple):
     """An objective at one u. The value is infinite where the GP cannot be evaluated."""
 
@@ -37,10 +44,7 @@ class Objective:
         """Return the criterion in nats, and the factor that this puts on its gradient."""
         if self.criterion != "mse_loo":
             return value, 1.0
-        # The Gaussian log likelihood of the residuals with their variance profiled out: it has no units,
-        # so tolerances and a prior weigh the same against it on any data.
-        half = len(self.problem.process.data.y) / 2
-        return half * np.log(value), half / np.float64(value)
+        return profiled(value, len(self.problem.process.data.y))
 
     def value(self, u: Array) -> float:
         """Evaluate without the gradient."""

@@ -4,17 +4,15 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 import joblib
 import numpy as np
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
-from threadpoolctl import ThreadpoolController
 
 from bayesgp._checks import check_count
 from bayesgp.inference.progress import progress_bar
+from bayesgp.solvers.threads import allowed_threads, blas
 
 #: Called by a task with the fraction of its work that is done.
 type Report = Callable[[float], None]
@@ -24,16 +22,11 @@ _WORTH_WORKERS_SECONDS = 3.0
 _WORTH_THREADS_SECONDS = 0.02
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
 @contextmanager
 def blas_threads(seconds: float, cores: int | None = None) -> Iterator[None]:
     """Limit BLAS threads for evaluations that take this long, never raising them, and restore them after."""
-    current = min((library.num_threads for library in _blas().lib_controllers), default=1)
-    with _blas().limit(limits=min(current, cores or current) if seconds > _WORTH_THREADS_SECONDS else 1):
+    current = allowed_threads()
+    with blas().limit(limits=min(current, cores or current) if seconds > _WORTH_THREADS_SECONDS else 1):
         yield
 
 

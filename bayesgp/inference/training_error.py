@@ -6,11 +6,10 @@ import numpy as np
 
 from bayesgp.inference.estimate import Estimate, point_estimate
 from bayesgp.inference.geometry import Geometry
-from bayesgp.inference.objective import Objective
+from bayesgp.inference.objective import Objective, profiled
 from bayesgp.inference.running import Run
 from bayesgp.inference.search import Chart, descend
 from bayesgp.inference.staging import optimize
-from bayesgp.inference.validation import profiled
 from bayesgp.model.problem import Problem
 from bayesgp.solvers import Sparse
 

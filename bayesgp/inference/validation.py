@@ -8,7 +8,7 @@ from bayesgp._checks import check_choice, check_fraction
 from bayesgp._types import Array, Index
 from bayesgp.inference.estimate import Estimate, point_estimate
 from bayesgp.inference.leave_one_out import rescale
-from bayesgp.inference.objective import Evaluation, Objective
+from bayesgp.inference.objective import Evaluation, Objective, profiled
 from bayesgp.inference.running import Run
 from bayesgp.inference.staging import optimize
 from bayesgp.model.problem import Problem
@@ -48,11 +48,6 @@ class HeldOutObjective(Objective):
             return Evaluation(np.inf, np.zeros(len(u)))
         own = loss.gradient.solver
         return Evaluation(value, gradient, None, None if own is None else factor * own)
-
-
-def profiled(mse: float, rows: int) -> tuple[float, float]:
-    """Turn a mean squared error into nats, and return the factor that this puts on its gradient."""
-    return rows / 2 * np.log(mse), rows / 2 / np.float64(mse)
 
 
 def fit_validation(

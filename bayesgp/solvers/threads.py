@@ -9,14 +9,21 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
 from threadpoolctl import ThreadpoolController
 
 from bayesgp._types import Array
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def blas() -> ThreadpoolController:
+    """Return the controller of the loaded BLAS libraries."""
     return ThreadpoolController().select(user_api="blas")
+
+
+def allowed_threads() -> int:
+    """Return how many threads BLAS may use now."""
+    return min((library.num_threads for library in blas().lib_controllers), default=1)
 
 
 def spans(count: int, step: int) -> list[slice]:
@@ -27,8 +34,7 @@ def spans(count: int, step: int) -> list[slice]:
 
 def in_lanes[T, R](work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
     """Deal `items` out to the threads, and return what `work` makes of each thread's share."""
-    allowed = min((library.num_threads for library in _blas().lib_controllers), default=1)
-    lanes = min(allowed, len(items))
+    lanes = min(allowed_threads(), len(items))
     if lanes <= 1:
         return [work(items)]
     errors = np.geterr()
@@ -37,7 +43,7 @@ def in_lanes[T, R](work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list
         with np.errstate(**errors):
             return work(items[lane::lanes])
 
-    with _blas().limit(limits=1), ThreadPoolExecutor(lanes) as pool:
+    with blas().limit(limits=1), ThreadPoolExecutor(lanes) as pool:
         return list(pool.map(run, range(lanes)))
 
 
