@@ -14,6 +14,7 @@ from bayesgp._types import Array
 from bayesgp.data.training import read_training
 from bayesgp.model.adoption.adopt import adopt
 from bayesgp.model.compiler import read_prior
+from bayesgp.model.gp_model import build
 from bayesgp.model.hyperprior import Hyperprior, Layout, split
 from bayesgp.model.likelihood import MarginalRV
 from bayesgp.model.linker import freeze
@@ -21,6 +22,7 @@ from bayesgp.model.marginal import fixed_value
 from bayesgp.model.problem import Problem
 from bayesgp.model.process import Process
 from bayesgp.model.program import Frozen
+from bayesgp.model.recipe import has_scales, same_density
 
 
 def likelihood_of(model: pm.Model) -> Any:
@@ -43,7 +45,14 @@ def likelihood_of(model: pm.Model) -> Any:
 
 
 def recipe_of(model: pm.Model) -> dict[str, Any] | None:
-    """Return the arguments that rebuild a `gp_model`, or None for any other model."""
+    """Return the arguments that rebuild a `gp_model`; None if it has been changed, or is another model."""
+    recipe = _original_recipe(model)
+    if recipe is None:
+        return None
+    return recipe if same_density(model, build(read_process(model, None)[0].data, **recipe)) else None
+
+
+def _original_recipe(model: pm.Model) -> dict[str, Any] | None:
     op = likelihood_of(model).owner.op
     return op.specification.recipe if isinstance(op, MarginalRV) else None
 
@@ -54,7 +63,9 @@ def read_model(model: pm.Model, gp: Any = None) -> Problem:
     prior = read_prior(model, theta)
     if mean is not None:
         process = replace(process, mean_function=compile_mean(model, mean, prior, process.data.X.shape[1]))
-    return Problem(process, prior, process.data.scales(), relative=recipe_of(model) is not None)
+    scales = process.data.scales()
+    relative = _original_recipe(model) is not None and has_scales(model, scales)
+    return Problem(process, prior, scales, relative=relative)
 
 
 def read_process(model: pm.Model, gp: Any) -> tuple[Process, list[Any], Any]:
