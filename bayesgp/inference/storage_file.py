@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,11 +30,7 @@ class Contents(NamedTuple):
 
 def write(contents: Contents, path: str | os.PathLike[str]) -> None:
     """Write beside `path` and then rename, so that a failure leaves any older file whole."""
-    target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
-    if target.is_dir():
-        raise IsADirectoryError(f"Cannot save to {path}: it is a folder. Give a file name, such as fit.nc.")
+    target = writable(path)
     variables = {name: ([f"{name}_dim_{i}" for i in range(a.ndim)], a) for name, a in contents.arrays.items()}
     own = xr.Dataset(variables, attrs={"description": json.dumps(contents.description)})
     root = xr.Dataset(attrs={"bayesgp_format": FORMAT, "bayesgp_version": __version__})
@@ -54,8 +51,31 @@ def write(contents: Contents, path: str | os.PathLike[str]) -> None:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+    except OSError as error:
+        # The draft's name would mean nothing to the user.
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def writable(path: str | os.PathLike[str]) -> Path:
+    """Return the file that `path` stands for, or say why it cannot be written."""
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot save to {path}: it is a folder. Give a file name, such as fit.nc.")
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot save to {path}: it is not an ordinary file. Give another name.")
+    # A rename would replace a protected file, and the superuser has access to any.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(
+            f"Cannot save to {path}: it is write-protected. Allow writing, or give another name."
+        )
+    if not os.access(target.parent, os.W_OK | os.X_OK):
+        raise PermissionError(f"Cannot save to {path}: its folder is write-protected. Choose another.")
+    return target
 
 
 def _is_numeric_array(variable: xr.DataArray) -> bool:
