@@ -8,9 +8,9 @@ import xarray as xr
 from scipy import linalg
 
 from bayesgp._checks import check_count
+from bayesgp._parallel.run import Report, Run, blas_threads
 from bayesgp._types import Array
 from bayesgp.inference.fitting import fit
-from bayesgp.inference.running import Report, Run, blas_threads
 from bayesgp.kernels import SE
 from bayesgp.model.assembly import criteria
 from bayesgp.model.gp_model import gp_model

@@ -10,9 +10,9 @@ from typing import Any
 import xarray as xr
 
 from bayesgp._checks import check_choice, check_count
+from bayesgp._parallel.run import Run
 from bayesgp._text import counted
 from bayesgp._version import __version__
-from bayesgp.inference.running import Run
 from bayesgp.study import fingerprint
 from bayesgp.study.progress import study_progress
 from bayesgp.study.results import as_dataset

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesgp._parallel.run import blas_threads
 from bayesgp.inference.fitting import fit
 from bayesgp.inference.result import Fit
-from bayesgp.inference.running import blas_threads
 from bayesgp.model.gp_model import gp_model
 from bayesgp.study.splits import Split, Table
 from bayesgp.study.strategy import Strategy

@@ -1,16 +1,12 @@
 """Running fits in this process, in local worker processes, or on Dask."""
 
-import os
-import warnings
 from collections.abc import Generator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError
+from concurrent.futures import CancelledError
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
-import joblib
-
-from bayesgp._workers import follow_parent
+from bayesgp._parallel.pool import as_finished
 from bayesgp.study.splits import Table
 from bayesgp.study.strategy import Strategy
 from bayesgp.study.trial import Key, Outcome, describe_error, run_trial
@@ -29,34 +25,15 @@ class Work:
     keys: Sequence[Key]
 
     def locally(self, cores: int) -> Finished:
-        """Run on this machine. joblib kills its workers if this is interrupted."""
-        jobs = (
-            joblib.delayed(_keyed)(key, self.tables[key.dataset], self.strategies[key.strategy], self.seed)
-            for key in self.keys
-        )
-        workers = min(cores, len(self.keys))
-        if workers <= 1:
-            yield from (function(*arguments) for function, arguments, _ in jobs)
-            return
-        with joblib.parallel_config(
-            "loky", inner_max_num_threads=1, initializer=follow_parent, initargs=(os.getpid(),)
-        ):
-            parallel = joblib.Parallel(
-                workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
-            )
-        results = parallel(jobs)
+        """Run on this machine."""
+        calls = [
+            (self.tables[k.dataset], self.strategies[k.strategy], self.seed, k.replication) for k in self.keys
+        ]
         try:
-            # Through chain, so that it is closed below and not by the yield.
-            yield from chain(results)
-        except BrokenExecutor as error:
-            raise ChildProcessError(
-                "A worker process died, perhaps for lack of memory. Run the study again with fewer cores; "
-                "the fits stored in its folder are kept."
-            ) from error
-        finally:
-            # joblib would warn of the fits that an interruption cancels.
-            with warnings.catch_warnings(action="ignore"):
-                results.close()
+            with closing(as_finished(run_trial, calls, cores)) as finished:
+                yield from ((self.keys[i], outcome) for i, outcome in finished)
+        except ChildProcessError as error:
+            raise ChildProcessError(f"{error} The fits stored in the study's folder are kept.") from error
 
     def on_dask(self, client: Any) -> Finished:
         """Run on a cluster, whose scheduler gives a lost worker's fits to another."""
@@ -83,10 +60,6 @@ class Work:
         finally:
             if client.status == "running":
                 client.cancel([*futures, *tables.values()])
-
-
-def _keyed(key: Key, table: Table, strategy: Strategy, seed: int) -> tuple[Key, Outcome]:
-    return key, run_trial(table, strategy, seed, key.replication)
 
 
 def _same(table: Table) -> Table:

@@ -1,9 +1,11 @@
-"""What a worker process does first. Nothing slow is imported here, so that it takes effect at once."""
+"""What runs in a worker. Nothing slow is imported here, so that it follows its parent at once."""
 
 import os
 import signal
 import threading
 import time
+from collections.abc import Callable
+from typing import Any
 
 
 def follow_parent(parent: int) -> None:
@@ -17,3 +19,8 @@ def follow_parent(parent: int) -> None:
 
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()
+
+
+def numbered[R](position: int, task: Callable[..., R], arguments: tuple[Any, ...]) -> tuple[int, R]:
+    """Do a task, and say which it was."""
+    return position, task(*arguments)

@@ -1,0 +1,104 @@
+"""Running chains, starts and folds: in worker processes where that pays, with one BLAS thread each."""
+
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import joblib
+import numpy as np
+
+from bayesgp._checks import check_count
+from bayesgp._parallel.pool import as_finished
+from bayesgp.inference.progress import progress_bar
+from bayesgp.solvers.threads import allowed_threads, blas
+
+#: Called by a task with the fraction of its work that is done.
+type Report = Callable[[float], None]
+
+# Workers take a second or two to start, and more BLAS threads only help a large factorization.
+_WORTH_WORKERS_SECONDS = 3.0
+_WORTH_THREADS_SECONDS = 0.02
+# Changing a number changes what a released seed gives. Names that share one never meet in a run.
+_STREAMS = {
+    "starts": 0,
+    "prior draws": 0,
+    "start offsets": 1,
+    "replicates": 1,
+    "pilot rows": 2,
+    "solver": 3,
+    "draws": 4,
+    "chain starts": 5,
+    "validation split": 7,
+    "validation subset": 8,
+}
+
+
+@contextmanager
+def blas_threads(seconds: float, cores: int | None = None) -> Iterator[None]:
+    """Limit BLAS threads for evaluations that take this long, never raising them, and restore them after."""
+    current = allowed_threads()
+    with blas().limit(limits=min(current, cores or current) if seconds > _WORTH_THREADS_SECONDS else 1):
+        yield
+
+
+@dataclass(frozen=True)
+class Run:
+    """How to do a piece of work: nothing here but the seed changes its result."""
+
+    seed: int
+    cores: int = 1
+    #: The progress bar's text; None for no bar.
+    label: str | None = None
+
+    @classmethod
+    def checked(cls, seed: Any, cores: int | None, label: str | None) -> Self:
+        """Check a user's arguments."""
+        if cores is not None:
+            check_count("cores", cores)
+        return cls(as_seed(seed), cores or joblib.cpu_count(), label)
+
+    def rng(self, stream: str | int, *index: int) -> np.random.Generator:
+        """Return numbers that depend only on the seed, the stream's name and the index. Any name will do."""
+        number = _STREAMS.get(stream, zlib.crc32(stream.encode())) if isinstance(stream, str) else stream
+        return np.random.default_rng([self.seed, number, *index])
+
+    def labelled(self, label: str) -> Self:
+        """Name a stage of the work in the progress bar."""
+        return replace(self, label=self.label and f"{self.label}: {label}")
+
+    def map[T, R](self, task: Callable[[T, Report], R], items: Sequence[T], seconds: float) -> list[R]:
+        """Apply ``task(item, report)`` to items that each take about `seconds`."""
+        workers = min(self.cores, len(items)) if seconds * len(items) > _WORTH_WORKERS_SECONDS else 1
+        with ExitStack() as stack:
+            done = np.zeros(len(items))
+            if self.label and workers > 1:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+                done = np.memmap(Path(folder, "progress"), float, "w+", shape=len(items))
+            if self.label:
+                stack.enter_context(progress_bar(self.label, lambda: float(done.mean())))
+            calls = [(task, item, done, i) for i, item in enumerate(items)]
+            results = dict(stack.enter_context(closing(as_finished(_run, calls, workers))))
+        return [results[i] for i in range(len(items))]
+
+
+def _run[T, R](task: Callable[[T, Report], R], item: T, done: np.ndarray, position: int) -> R:
+    def report(fraction: float) -> None:
+        done[position] = fraction
+
+    # Optimizers and samplers probe absurd hyperparameters, and check for NaN themselves.
+    with np.errstate(all="ignore"):
+        result = task(item, report)
+    report(1.0)
+    return result
+
+
+def as_seed(seed: Any) -> int:
+    """Turn a user's seed, a generator or None into a whole number."""
+    if seed is None or isinstance(seed, np.random.Generator):
+        return int(np.random.default_rng(seed).integers(2**62))
+    check_count("seed", seed, least=0)
+    return int(seed)
