@@ -15,10 +15,12 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     raise ValueError(f"Unknown {name} {value!r}. Use one of {list(choices)}.{hint}")
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse anything but a whole number of at least `least`."""
+def check_count(name: str, value: Any, least: int = 1, most: int | None = None) -> None:
+    """Refuse anything but a whole number from `least` to `most`."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if most is not None and int(value) > most:
+        raise ValueError(f"{name} must be at most {most:,}, not {value:,}.")
 
 
 def check_fraction(name: str, value: Any) -> None:

@@ -1,7 +1,7 @@
 """Ways to do a GP's linear algebra, for the ``solver=`` argument of `gp_model` and `Marginal`."""
 
-from bayesgp.solvers.cg import CG
 from bayesgp.solvers.exact import Exact
-from bayesgp.solvers.sparse import Sparse
+from bayesgp.solvers.iterative.solver import CG
+from bayesgp.solvers.sparse.solver import Sparse
 
 __all__ = ["CG", "Exact", "Sparse"]

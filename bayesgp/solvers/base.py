@@ -6,9 +6,8 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from bayesgp._checks import check_count
 from bayesgp._types import Array, Index
-from bayesgp.kernels.base import Kernel
+from bayesgp.kernels.base import Kernel, Pullback
 from bayesgp.solvers import threads
 
 CRITERIA = ("nle", "nlp_loo", "mse_loo")
@@ -73,12 +72,12 @@ class Conditioned(ABC):
         """Return the block of P for each group of rows."""
 
     @abstractmethod
-    def predict(self, X: Array) -> tuple[Array, Array]:
-        """Return the function's mean and variance at each row of `X`. The caller bounds len(X)."""
+    def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
+        """Return the mean and variance of the function, or of one term of its kernel, at a few rows."""
 
     @abstractmethod
-    def covariance(self, X: Array) -> Array:
-        """Return the function's covariance between the rows of `X`."""
+    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
+        """Return the covariance between the rows of `X` of what `predict` predicts."""
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Return each row's residual and variance given all other rows (Rasmussen & Williams, eq. 5.12)."""
@@ -158,8 +157,29 @@ class Conditioned(ABC):
         return HeldOut(value, gradient, d_variance, d_error)
 
 
+class Stages(NamedTuple):
+    """How to optimize with a solver. By default: starts on a sample of rows, then one descent on all."""
+
+    #: Run every start on all rows, with the solver as it is. No other field then applies.
+    direct: bool = False
+    #: A number of rows and a smaller solver, on which to go on from the starts instead of a larger exact GP.
+    rehearsal: "tuple[int, Solver] | None" = None
+    #: If the noise must cover the solver's error: the share of its predictive variance that counts as error.
+    error_in_noise: float | None = None
+    #: Whether `Solver.prepare` follows the lengthscales, and so should see those that suit all rows.
+    follows_lengthscales: bool = False
+    #: Whether to run every start again with the prepared solver.
+    restart: bool = False
+    #: About how many gradients may move `Solver.free`.
+    own_steps: int = 0
+
+
 class Solver(ABC):
     """A way to do a GP's linear algebra. Solvers are frozen dataclasses."""
+
+    #: What it can give besides the evidence and predictions: "loo" (leave-one-out terms), "training-error"
+    #: (the criterion "mse_train") and "matrix".
+    gives: ClassVar[frozenset[str]] = frozenset({"loo"})
 
     #: Whether `Conditioned` has the leave-one-out terms.
     has_loo: ClassVar[bool] = True
@@ -185,6 +205,14 @@ class Solver(ABC):
     @abstractmethod
     def seconds(self, rows: int, width: int) -> float:
         """Guess the time of one gradient on one core, from the sizes alone, for planning work."""
+
+    def stages(self, rows: int, width: int) -> Stages:
+        """Say how to optimize a problem of this size."""
+        return Stages()
+
+    def matrix(self, kernel: Kernel, X: Array) -> tuple[Array, Pullback]:
+        """Return the whole of K and its pullback, if the solver gives "matrix"."""
+        raise NotImplementedError
 
     def prepare(
         self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
@@ -213,10 +241,3 @@ def held_out_loss(loss: str, error: Array, variance: Array) -> tuple[float, Arra
         return float(np.mean(error**2)), 2 * error / len(error), np.zeros(len(error))
     slope = error / variance
     return -float(log_normal(error, variance).sum()), slope, 0.5 * (1 / variance - slope**2)
-
-
-def check_range(name: str, value: int, least: int, most: int) -> None:
-    """Refuse a solver's setting that is not a whole number in range."""
-    check_count(name, value, least)
-    if value > most:
-        raise ValueError(f"{name} must be at most {most:,}, not {value:,}.")

@@ -2,9 +2,9 @@
 
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers.base import Solver
-from bayesgp.solvers.cg import CG
 from bayesgp.solvers.exact import Exact
-from bayesgp.solvers.sparse import Sparse
+from bayesgp.solvers.iterative.solver import CG
+from bayesgp.solvers.sparse.solver import Sparse
 
 NAMED: dict[str, Solver] = {"exact": Exact(), "sparse": Sparse(), "cg": CG()}
 

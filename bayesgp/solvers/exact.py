@@ -11,23 +11,34 @@ from scipy.linalg import blas, lapack
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel, Pullback
 from bayesgp.solvers import cholesky
-from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient, Solver
+from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient, Solver, Stages
 
 MAX_ROWS = 20_000
+#: Every start runs on all rows up to this many.
+DIRECT_ROWS = 2000
 _MATRICES = 4
-
-# glibc returns freed arrays to the system, and faults their pages in again on every evaluation (a third of
-# the time at 500 rows), until it has seen one larger block freed. This is that block; it is never touched.
-np.empty(31 * 2**20, dtype=np.uint8)
 
 
 @dataclass(frozen=True)
 class Exact(Solver):
     """The exact GP, in O(n³) time and about four n×n matrices of memory, for up to 20,000 rows."""
 
+    gives = frozenset({"loo", "matrix"})
+
     def condition(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> Conditioned:
         """Factorize the covariance."""
+        if len(X) > 100:
+            _keep_freed_pages()
         return _Factorized(kernel, X, residual, variance)
+
+    def matrix(self, kernel: Kernel, X: Array) -> tuple[Array, Pullback]:
+        """Evaluate the kernel."""
+        _keep_freed_pages()
+        return kernel.block(X, X)
+
+    def stages(self, rows: int, width: int) -> Stages:
+        """Use no pilot while all rows are affordable."""
+        return Stages(direct=rows <= DIRECT_ROWS)
 
     def describe(self) -> str:
         """Name the solver."""
@@ -44,6 +55,15 @@ class Exact(Solver):
     def seconds(self, rows: int, width: int) -> float:
         """Guess the time of one gradient."""
         return 2e-4 + rows**2 * (8e-9 + 5e-11 * width) + 2.5e-11 * rows**3
+
+
+@cache
+def _keep_freed_pages() -> None:
+    """Free one large block, untouched. Until it has seen that, glibc returns freed arrays to the system.
+
+    Faulting their pages in again takes a third of an evaluation at 500 rows.
+    """
+    np.empty(31 * 2**20, dtype=np.uint8)
 
 
 @cache
@@ -157,12 +177,14 @@ class _Factorized(Conditioned):
             return blas.dtrmm(1.0, self._whitener, cross.T, lower=1)
         return blas.dtrsm(1.0, self._factor, cross.T, lower=1)
 
-    def predict(self, X: Array) -> tuple[Array, Array]:
-        cross = self._kernel.block(self._X, X)[0].T
+    def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
+        kernel = term or self._kernel
+        cross = kernel.block(self._X, X)[0].T
         white = self._whiten(cross)
-        variance = self._kernel.diagonal(X)[0] - np.einsum("ij,ij->j", white, white)
+        variance = kernel.diagonal(X)[0] - np.einsum("ij,ij->j", white, white)
         return cross @ self.weights, np.maximum(variance, 0.0)
 
-    def covariance(self, X: Array) -> Array:
-        white = self._whiten(self._kernel.block(self._X, X)[0].T)
-        return self._kernel.block(X, X)[0] - white.T @ white
+    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
+        kernel = term or self._kernel
+        white = self._whiten(kernel.block(self._X, X)[0].T)
+        return kernel.block(X, X)[0] - white.T @ white

@@ -4,9 +4,10 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_limits
 
 from bayesgp import kernels as k
-from bayesgp.solvers import CG, Exact, products, spatial
-from bayesgp.solvers.cg import PRODUCTS
+from bayesgp.solvers import CG, Exact
 from bayesgp.solvers.choose import choose_solver
+from bayesgp.solvers.iterative import products, spatial
+from bayesgp.solvers.iterative.solver import PRODUCTS
 from tests.helpers import KERNELS, base_data
 
 every_product = pytest.mark.parametrize("product", PRODUCTS)

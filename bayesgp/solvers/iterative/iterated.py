@@ -15,14 +15,15 @@ from scipy.linalg import solve_triangular
 
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
-from bayesgp.solvers import lanczos, threads
+from bayesgp.solvers import threads
 from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient
-from bayesgp.solvers.nystrom import column_dots, inverse_root, lower_times, row_blocks
-from bayesgp.solvers.products import LowRank, Product
-from bayesgp.solvers.projected import NOISE_FLOOR
+from bayesgp.solvers.iterative import lanczos
+from bayesgp.solvers.iterative.products import LowRank, Multiplier
+from bayesgp.solvers.sparse.nystrom import column_dots, inverse_root, lower_times, row_blocks
+from bayesgp.solvers.sparse.projected import NOISE_FLOOR
 
 if TYPE_CHECKING:
-    from bayesgp.solvers.cg import CG
+    from bayesgp.solvers.iterative.solver import CG
 
 #: The most that an approximate product may move the fitted values, as a share of the size of y.
 _MAX_DRIFT = 0.01
@@ -36,7 +37,7 @@ class Iterated(Conditioned):
     def __init__(
         self,
         settings: CG,
-        product: Product,
+        product: Multiplier,
         points: Array,
         kernel: Kernel,
         X: Array,
@@ -189,21 +190,22 @@ class Iterated(Conditioned):
 
         return (shared**2).sum(axis=1) + threads.each(local, range(len(cross)))
 
-    def predict(self, X: Array) -> tuple[Array, Array]:
+    def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
         """Return the function's mean and variance."""
-        choice = self._settings.variances
+        choice, kernel = self._settings.variances, term or self._kernel
         by_solving = choice == "solve" or (choice == "auto" and len(self._X) <= _SOLVED_ROWS)
         mean, explained = np.empty(len(X)), np.empty(len(X))
         for rows in threads.spans(len(X), 256):
-            cross = self._kernel.block(X[rows], self._X)[0]
+            cross = kernel.block(X[rows], self._X)[0]
             mean[rows] = cross @ self.weights
             explained[rows] = (
                 column_dots(*self._explained(cross.T)) if by_solving else self._explained_nearby(cross)
             )
-        return mean, np.maximum(self._kernel.diagonal(X)[0] - explained, 0.0)
+        return mean, np.maximum(kernel.diagonal(X)[0] - explained, 0.0)
 
-    def covariance(self, X: Array) -> Array:
+    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
         """Return the function's covariance, by one solve per row of `X`."""
-        gains, other = self._explained(self._kernel.block(self._X, X)[0])
+        kernel = term or self._kernel
+        gains, other = self._explained(kernel.block(self._X, X)[0])
         explained = gains.T @ other
-        return self._kernel.block(X, X)[0] - (explained + explained.T) / 2
+        return kernel.block(X, X)[0] - (explained + explained.T) / 2

@@ -8,15 +8,15 @@ import numpy as np
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import threads
-from bayesgp.solvers.lanczos import IterationError
-from bayesgp.solvers.nystrom import Basis, row_blocks, upper_times
-from bayesgp.solvers.selection import IncompleteCholesky
+from bayesgp.solvers.iterative.lanczos import IterationError
+from bayesgp.solvers.sparse.nystrom import Basis, row_blocks, upper_times
+from bayesgp.solvers.sparse.selection import IncompleteCholesky
 
 #: A product stores at most this many numbers, 1.2 GB.
 MAX_STORED = 150_000_000
 
 
-class Product(Protocol):
+class Multiplier(Protocol):
     """The kernel matrix K of the training rows, without the noise."""
 
     def times(self, B: Array) -> Array:
@@ -81,7 +81,7 @@ class Tiled:
         return threads.total(work, self.tiles)[0]
 
 
-def dense(kernel: Kernel, X: Array, threshold: float) -> Product:
+def dense(kernel: Kernel, X: Array, threshold: float) -> Multiplier:
     """Multiply exactly, in O(n²) time. Tiles are kept while `MAX_STORED` allows, and the rest recomputed."""
     side = 256
     edges = threads.spans(len(X), side)
@@ -123,7 +123,7 @@ class LowRank:
         return gradient + basis.pull(-(square + square.T) / 4)
 
 
-def low_rank(kernel: Kernel, X: Array, threshold: float) -> Product:
+def low_rank(kernel: Kernel, X: Array, threshold: float) -> Multiplier:
     """Pivot an incomplete Cholesky factorization until no entry is off by more than the threshold."""
     most = min(MAX_STORED // len(X), 3000)
     factorization = IncompleteCholesky(kernel, X, most, threshold).complete(np.random.default_rng(0))

@@ -16,7 +16,7 @@ from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import threads
 from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient, HeldOut, held_out_loss
-from bayesgp.solvers.nystrom import (
+from bayesgp.solvers.sparse.nystrom import (
     Basis,
     column_dots,
     inverse_root,
@@ -95,19 +95,19 @@ class Projected(Conditioned):
     def _T(self) -> Array:
         return lower_times(self._inner, self._basis.whitener)
 
-    def _cross(self, X: Array) -> Array:
-        return self._kernel.block(self._basis.points, X)[0]
+    def _cross(self, X: Array, term: Kernel | None = None) -> Array:
+        return (term or self._kernel).block(self._basis.points, X)[0]
 
-    def _moments(self, X: Array, gap: Array | None = None) -> Moments:
-        T, out = self._T, np.zeros((3, len(X)))
+    def _moments(self, X: Array, gap: Array | None = None, term: Kernel | None = None) -> Moments:
+        T, out, kernel = self._T, np.zeros((3, len(X))), term or self._kernel
 
         def fill(rows: slice) -> None:
-            K = self._cross(X[rows])
+            K = self._cross(X[rows], term)
             U = lower_times(T, K)
             out[:2, rows] = self._b @ U, column_dots(U, U)
             if gap is None and self._kind != "sor":
                 V = lower_times(self._basis.whitener, K)
-                out[2, rows] = np.maximum(self._kernel.diagonal(X[rows])[0] - column_dots(V, V), 0.0)
+                out[2, rows] = np.maximum(kernel.diagonal(X[rows])[0] - column_dots(V, V), 0.0)
 
         threads.each(fill, row_blocks(len(X), len(T)))
         return Moments(out[0], out[1], out[2] if gap is None else gap)
@@ -175,21 +175,21 @@ class Projected(Conditioned):
             densities.append(-np.log(root.diagonal()).sum() - 0.5 * (white @ white + len(rows) * LOG_2PI))
         return np.array(densities)
 
-    def predict(self, X: Array) -> tuple[Array, Array]:
+    def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
         """Return the function's mean and variance."""
-        mean, spread, gap = self._moments(X)
+        mean, spread, gap = self._moments(X, term=term)
         return mean, spread + gap
 
-    def _missed(self, X: Array) -> Array | float:
+    def _missed(self, X: Array, term: Kernel | None = None) -> Array | float:
         if self._kind == "sor":
             return 0.0
-        V = self._basis.features(X)
-        return self._kernel.block(X, X)[0] - V.T @ V
+        V = lower_times(self._basis.whitener, self._cross(X, term))
+        return (term or self._kernel).block(X, X)[0] - V.T @ V
 
-    def covariance(self, X: Array) -> Array:
+    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
         """Return the function's covariance."""
-        U = lower_times(self._T, self._cross(X))
-        return U.T @ U + self._missed(X)
+        U = lower_times(self._T, self._cross(X, term))
+        return U.T @ U + self._missed(X, term)
 
     def gradient(self, criterion: str) -> Gradient:
         """Differentiate one of `CRITERIA`, or "mse_train"."""

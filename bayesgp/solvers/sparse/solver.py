@@ -5,14 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from bayesgp._checks import check_choice
+from bayesgp._checks import check_choice, check_count
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
-from bayesgp.solvers import selection
-from bayesgp.solvers.base import Conditioned, Solver, check_range
-from bayesgp.solvers.projected import Projected
+from bayesgp.solvers.base import Conditioned, Solver, Stages
+from bayesgp.solvers.sparse import selection
+from bayesgp.solvers.sparse.projected import Projected
 
 MAX_SIZE = 10_000
+_CHEAP_SECONDS = 0.02
 
 APPROXIMATIONS = {"vfe": "variational bound", "fitc": "FITC", "dtc": "DTC", "sor": "subset of regressors"}
 BASES = ("greedy", "pivoted", "random", "kmeans", "optimized")
@@ -40,6 +41,8 @@ class Sparse(Solver):
         Not settings: `fit` fills in the basis and, if it is optimized, the unit per column in which it moves.
     """
 
+    gives = frozenset({"loo", "training-error"})
+
     size: int | None = None
     _: KW_ONLY
     approximation: str = "vfe"
@@ -50,8 +53,8 @@ class Sparse(Solver):
 
     def __post_init__(self) -> None:
         if self.size is not None:
-            check_range("size", self.size, 1, MAX_SIZE)
-        check_range("steps", self.steps, 1, 100_000)
+            check_count("size", self.size, 1, MAX_SIZE)
+        check_count("steps", self.steps, 1, 100_000)
         check_choice("approximation", self.approximation, list(APPROXIMATIONS))
         check_choice("basis", self.basis, BASES)
 
@@ -85,6 +88,21 @@ class Sparse(Solver):
         """Guess the time of one gradient."""
         k = self.count(rows)
         return 1e-3 + rows * k * (1.2e-8 + 2e-10 * width + 1e-10 * k) + 1.5e-10 * k**3
+
+    def stages(self, rows: int, width: int) -> Stages:
+        """Rehearse on a smaller copy, since the optimum and its curvature differ from the exact GP's."""
+        size, cheap = self.count(rows), self.seconds(rows, width) <= _CHEAP_SECONDS
+        if not cheap:
+            rows, size = (40 * size, size) if rows > 320 * size else (max(rows // 4, size), -(-size // 2))
+        basis = "greedy" if self.basis == "optimized" else self.basis
+        return Stages(
+            rehearsal=(rows, replace(self, size=size, basis=basis, points=None, scale=None)),
+            error_in_noise={"fitc": None, "vfe": 1.0}.get(self.approximation, 0.0),
+            follows_lengthscales=self.basis in ("greedy", "pivoted", "kmeans"),
+            # A very small basis has many optima, some of which fit only the mean.
+            restart=cheap,
+            own_steps=self.steps if self.basis == "optimized" else 0,
+        )
 
     def prepare(
         self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator

@@ -12,9 +12,9 @@ from bayesgp.kernels.base import Kernel, Pullback
 from bayesgp.kernels.combine import Combination
 from bayesgp.kernels.stationary import Stationary
 from bayesgp.solvers import threads
-from bayesgp.solvers.lanczos import IterationError
-from bayesgp.solvers.products import MAX_STORED, Product, Tile, Tiled, both_triangles
-from bayesgp.solvers.selection import input_scales
+from bayesgp.solvers.iterative.lanczos import IterationError
+from bayesgp.solvers.iterative.products import MAX_STORED, Multiplier, Tile, Tiled, both_triangles
+from bayesgp.solvers.sparse.selection import input_scales
 
 
 def decays(kernel: Kernel) -> bool:
@@ -71,7 +71,7 @@ def _gaps(box: Array, boxes: Array) -> Array:
 class _Reordered:
     """A product built on the rows in a tree's order."""
 
-    def __init__(self, inner: Product, order: Index) -> None:
+    def __init__(self, inner: Multiplier, order: Index) -> None:
         self.inner, self._order = inner, order
 
     def times(self, B: Array) -> Array:
@@ -129,7 +129,7 @@ class _Thresholded:
         return threads.total(work, range(len(self._tree.leaves)))[0]
 
 
-def thresholded(kernel: Kernel, X: Array, threshold: float) -> Product:
+def thresholded(kernel: Kernel, X: Array, threshold: float) -> Multiplier:
     """Keep the entries above the threshold in a sparse matrix, never visiting boxes that are far apart."""
     tree = _Tree(kernel, X, 64)
     return _Reordered(_Thresholded(kernel, tree, threshold), tree.order)
@@ -191,7 +191,7 @@ def _compress(kernel: Kernel, tree: _Tree, rows: slice, columns: slice, error: f
     return None
 
 
-def hierarchical(kernel: Kernel, X: Array, threshold: float) -> Product:
+def hierarchical(kernel: Kernel, X: Array, threshold: float) -> Multiplier:
     """Build an H-matrix: dense blocks between neighboring boxes, low-rank ones or none between far ones."""
     tree = _Tree(kernel, X, 192)
     error, tiles, room, far = threshold * tree.peak, list[Tile](), MAX_STORED, 0

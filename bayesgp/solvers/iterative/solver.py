@@ -6,14 +6,15 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from bayesgp._checks import check_choice, check_fraction
+from bayesgp._checks import check_choice, check_count, check_fraction
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
-from bayesgp.solvers import products, selection, spatial
-from bayesgp.solvers.base import Conditioned, Solver, check_range
-from bayesgp.solvers.iterated import Iterated
+from bayesgp.solvers.base import Conditioned, Solver
+from bayesgp.solvers.iterative import products, spatial
+from bayesgp.solvers.iterative.iterated import Iterated
+from bayesgp.solvers.sparse import selection
 
-PRODUCTS: dict[str, Callable[[Kernel, Array, float], products.Product]] = {
+PRODUCTS: dict[str, Callable[[Kernel, Array, float], products.Multiplier]] = {
     "dense": products.dense,
     "lowrank": products.low_rank,
     "sparse": spatial.thresholded,
@@ -58,6 +59,7 @@ class CG(Solver):
         The preconditioner's pivots, which `fit` fills in.
     """
 
+    gives = frozenset()
     has_loo: ClassVar[bool] = False
 
     product: str = "dense"
@@ -74,11 +76,11 @@ class CG(Solver):
     def __post_init__(self) -> None:
         check_choice("product", self.product, list(PRODUCTS))
         check_choice("variances", self.variances, ("auto", "solve", "bound"))
-        check_range("max_iterations", self.max_iterations, 1, 100_000)
-        check_range("probes", self.probes, 2, 1000)
-        check_range("seed", self.seed, 0, 2**32 - 1)
+        check_count("max_iterations", self.max_iterations, 1, 100_000)
+        check_count("probes", self.probes, 2, 1000)
+        check_count("seed", self.seed, 0, 2**32 - 1)
         if self.rank is not None:
-            check_range("rank", self.rank, 1, 10_000)
+            check_count("rank", self.rank, 1, 10_000)
         check_fraction("threshold", self.threshold)
         check_fraction("tolerance", self.tolerance)
 

@@ -1,0 +1,1 @@
+"""The full kernel, through products with it."""

@@ -1,0 +1,1 @@
+"""A few basis points stand in for the rows."""
