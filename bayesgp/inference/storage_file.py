@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -73,8 +74,12 @@ def writable(path: str | os.PathLike[str]) -> Path:
         raise PermissionError(
             f"Cannot save to {path}: it is write-protected. Allow writing, or give another name."
         )
-    if not os.access(target.parent, os.W_OK | os.X_OK):
-        raise PermissionError(f"Cannot save to {path}: its folder is write-protected. Choose another.")
+    try:
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise type(error)(
+            f"Cannot save to {path}: its folder takes no new file ({error.strerror})."
+        ) from None
     return target
 
 
