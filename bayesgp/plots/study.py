@@ -13,7 +13,7 @@ from bayesgp.study.ranking import METRICS, Ranking
 def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
     """Draw Demšar's diagram: average ranks, with a bar joining those that do not differ significantly.
 
-    If the Friedman test does not reject, one bar joins them all.
+    If the overall test does not reject, one bar joins them all.
 
     Parameters
     ----------
@@ -49,10 +49,11 @@ def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
         text_h_margin=0.04 * count,
     )
     bottom = min(label.get_position()[1] for label in drawn["labels"]) - 0.5
-    ax.plot([1, 1 + cd], [bottom - 0.5] * 2, color="0.2", marker="|")
-    ax.text(
-        1, bottom - 0.9, f"critical difference at {ranking.alpha:g}: {cd:.2f}", va="top", fontsize="small"
-    )
+    note = f"sign test: p = {ranking.pvalue:.2g}"
+    if count > 2:
+        ax.plot([1, 1 + cd], [bottom - 0.5] * 2, color="0.2", marker="|")
+        note = f"critical difference at {ranking.alpha:g}: {cd:.2f}"
+    ax.text(1, bottom - 0.9, note, va="top", fontsize="small")
     ax.set(xlim=(1 - 0.05 * count, max(count, 1 + cd) + 0.05 * count), ylim=(bottom - 1.6, 0))
     ax.set_xticks([tick for tick in MaxNLocator(integer=True).tick_values(1, count) if 1 <= tick <= count])
     ax.spines["top"].set_bounds(1, count)

@@ -22,6 +22,8 @@ METRICS = {
     "mse_loo": "LOO MSE",
     "seconds": "time",
 }
+# With no more arrangements of the ranks than this, SciPy tries them all.
+_PERMUTATIONS = 49_999
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,12 +61,7 @@ class Ranking:
     @property
     def chi2(self) -> float:
         """Friedman's statistic, corrected for ties as SciPy's is (which refuses two strategies)."""
-        if min(self.ranks.shape) < 2:
-            return np.nan
-        strategies = self.ranks.shape[1]
-        centered = self.ranks.to_numpy() - (strategies + 1) / 2
-        spread = (centered**2).sum()
-        return float((strategies - 1) * (centered.sum(axis=0) ** 2).sum() / spread) if spread else 0.0
+        return float(_friedman(*self.ranks.to_numpy().T)) if self._testable else np.nan
 
     @property
     def statistic(self) -> float:
@@ -73,49 +70,77 @@ class Ranking:
         rest = sets * (strategies - 1) - self.chi2
         return np.inf if rest < 1e-9 else (sets - 1) * self.chi2 / rest
 
-    @property
+    @cached_property
     def pvalue(self) -> float:
-        """The p-value of `statistic`, for the hypothesis that all strategies are equally good."""
-        if np.isnan(self.statistic):
+        """The p-value for the hypothesis that all strategies are equally good.
+
+        It is the sign test's for two strategies, and a permutation test's with few data sets or with ties.
+        Otherwise it is that of `statistic`.
+        """
+        if not self._testable:
             return np.nan
-        sets, strategies = self.ranks.shape
-        approximate = stats.f.sf(self.statistic, strategies - 1, (strategies - 1) * (sets - 1))
-        # F gives 0 when even two data sets agree. No outcome is rarer than agreement by chance.
-        return float(max(approximate, math.exp(-(sets - 1) * math.lgamma(strategies + 1))))
+        (sets, strategies), ranks = self.ranks.shape, self.ranks.to_numpy()
+        if strategies == 2:
+            wins = (ranks == 1).sum(axis=0)
+            return float(stats.binomtest(wins[0], wins.sum()).pvalue) if wins.any() else 1.0
+        if self._approximable:
+            approximate = stats.f.sf(self.statistic, strategies - 1, (strategies - 1) * (sets - 1))
+            # F gives 0 when all data sets agree. No outcome is rarer than agreement by chance.
+            return float(max(approximate, math.exp(-(sets - 1) * math.lgamma(strategies + 1))))
+        options = {"n_resamples": _PERMUTATIONS, "batch": 1000, "alternative": "greater", "rng": 0}
+        return float(stats.permutation_test(ranks.T, _friedman, permutation_type="samples", **options).pvalue)
 
     @cached_property
     def critical_difference(self) -> float:
         """Nemenyi's: the least difference between two average ranks that is significant at `alpha`."""
-        return float(stats.studentized_range.isf(self.alpha, self.ranks.shape[1], np.inf) * self._unit)
+        if not self._testable:
+            return np.nan
+        sets, strategies = self.ranks.shape
+        unit = math.sqrt(strategies * (strategies + 1) / (12 * sets))
+        return float(stats.studentized_range.isf(self.alpha, strategies, np.inf) * unit)
 
     @cached_property
     def pairwise(self) -> pd.DataFrame:
-        """Nemenyi's p-value for each pair of strategies."""
-        average = self.average
-        gaps = np.abs(np.subtract.outer(average.to_numpy(), average.to_numpy()))
-        values = stats.studentized_range.sf(gaps / self._unit, len(average), np.inf)
-        return pd.DataFrame(values, average.index, average.index)
+        """Nemenyi's p-value for each pair of strategies; the sign test's if there are only two."""
+        names = self.average.index
+        if not self._testable or len(names) == 2:
+            return pd.DataFrame(np.where(np.eye(len(names)), 1.0, self.pvalue), names, names)
+        # Its import takes seconds, which printing a ranking should not pay.
+        from scikit_posthocs import posthoc_nemenyi_friedman
+
+        return pd.DataFrame(posthoc_nemenyi_friedman(self.ranks[names].to_numpy()).to_numpy(), names, names)
 
     def worse_than(self, strategy: str) -> list[str]:
-        """Name the strategies significantly worse than this one; none unless the Friedman test rejects."""
+        """Name the strategies significantly worse than this one; none unless `pvalue` is below `alpha`."""
         average = self.average
         check_choice("strategy", strategy, list(average.index))
-        worse = (average - average[strategy] > self.critical_difference) & (self.pvalue < self.alpha)
-        return list(average.index[worse])
+        least = self.critical_difference if len(average) > 2 else 0
+        return list(average.index[(average - average[strategy] > least) & (self.pvalue < self.alpha)])
 
     @property
-    def _unit(self) -> float:
+    def _testable(self) -> bool:
+        return min(self.ranks.shape) > 1
+
+    @property
+    def _approximable(self) -> bool:
         sets, strategies = self.ranks.shape
-        return math.sqrt(strategies * (strategies + 1) / (12 * sets)) if min(sets, strategies) > 1 else np.nan
+        return (
+            sets >= 10 and sets * (strategies - 1) >= 60 and (self.ranks.nunique(axis=1) == strategies).all()
+        )
 
     def _verdict(self) -> str:
-        if np.isnan(self.pvalue):
+        if not self._testable:
             return "A test needs at least two data sets and two strategies."
         best = self.average.index[0]
+        how = "by permutation:"
+        if self._approximable:
+            how = f"with Iman and Davenport's correction: F = {self.statistic:.2f},"
         test = (
-            f"Friedman test with Iman and Davenport's correction: F = {self.statistic:.2f}, "
-            f"p = {self.pvalue:.2g}. Critical difference at {self.alpha:g}: {self.critical_difference:.2f}."
+            f"Friedman test {how} p = {self.pvalue:.2g}. "
+            f"Critical difference at {self.alpha:g}: {self.critical_difference:.2f}."
         )
+        if len(self.average) == 2:
+            test = f"Exact sign test: p = {self.pvalue:.2g}."
         if not self.pvalue < self.alpha:
             return f"{test} The data sets do not show that the strategies differ."
         return f"{test} Significantly worse than {best}: {', '.join(self.worse_than(best)) or 'none'}."
@@ -225,6 +250,13 @@ def overfitting(
                 f"{name} ranks first by {METRICS[criterion]}, but {', and '.join(found)}."
             )
     return table
+
+
+def _friedman(*ranks: np.ndarray, axis: int = -1) -> np.ndarray:
+    """Compute the statistic from each strategy's ranks, with the data sets along `axis`."""
+    centered = np.moveaxis(np.stack(ranks), axis, -1) - (len(ranks) + 1) / 2
+    spread = (centered**2).sum(axis=(0, -1))
+    return (len(ranks) - 1) * (centered.sum(axis=-1) ** 2).sum(axis=0) / np.where(spread, spread, 1)
 
 
 def _wins(ranking: Ranking) -> pd.Series:

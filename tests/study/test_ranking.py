@@ -1,9 +1,9 @@
 import itertools
+from collections import Counter
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-import scikit_posthocs
 from scipy import stats
 
 import bayesgp as bg
@@ -26,9 +26,47 @@ def test_tests_agree_with_other_libraries(seed):
         / (((ranks - ranks.mean(axis=0)) ** 2).sum() / ((sets - 1) * (count - 1)))
     )
     assert ranking.statistic == pytest.approx(F)
-    assert ranking.pvalue == pytest.approx(stats.f.sf(F, count - 1, (count - 1) * (sets - 1)))
-    pairwise = ranking.pairwise.sort_index().sort_index(axis=1)
-    np.testing.assert_allclose(pairwise, scikit_posthocs.posthoc_nemenyi_friedman(values), atol=1e-8)
+    gaps = np.abs(np.subtract.outer(ranks.mean(axis=0), ranks.mean(axis=0)))
+    expected = stats.studentized_range.sf(gaps / np.sqrt(count * (count + 1) / (12 * sets)), count, np.inf)
+    np.testing.assert_allclose(ranking.pairwise.sort_index().sort_index(axis=1), expected, atol=1e-8)
+
+
+def exact_pvalue(values):
+    """Convolves each data set's arrangements into the distribution of the rank sums."""
+    ranks = stats.rankdata(values, axis=1)
+    counts = Counter({(0,) * ranks.shape[1]: 1})
+    for row in ranks.tolist():
+        before, counts = counts, Counter()
+        for (sums, count), order in itertools.product(before.items(), itertools.permutations(row)):
+            counts[tuple(sorted(map(sum, zip(sums, order, strict=True))))] += count
+    observed = (ranks.sum(axis=0) ** 2).sum()
+    return sum(n for sums, n in counts.items() if sum(s**2 for s in sums) >= observed) / counts.total()
+
+
+@pytest.mark.parametrize(
+    ("sets", "count", "digits", "error"),
+    [(8, 2, 6, 0), (30, 2, 0, 0), (4, 3, 6, 0), (5, 3, 0, 0), (3, 4, 0, 0), (12, 3, 6, 4), (32, 3, 0, 4)],
+)
+def test_two_strategies_few_sets_and_ties_get_the_exact_probability(sets, count, digits, error):
+    values = (np.random.default_rng(sets).normal(size=(sets, count)) + 0.3 * np.arange(count)).round(digits)
+    exact = exact_pvalue(values)
+    tolerance = 1e-12 + error * np.sqrt(exact * (1 - exact) / 50_000)
+    assert rank(made_up(values)).pvalue == pytest.approx(exact, abs=tolerance)
+
+
+def test_many_sets_without_ties_get_the_f_test():
+    ranking = rank(made_up(np.random.default_rng(0).normal(size=(11, 7))))
+    assert ranking.pvalue == pytest.approx(stats.f.sf(ranking.statistic, 6, 60))
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "ties", "p"), [(7, 1, 0, 18 / 256), (6, 0, 20, 1 / 32), (0, 0, 3, 1)]
+)
+def test_the_sign_test_alone_judges_two_strategies(wins, losses, ties, p):
+    ranking = rank(made_up([[1, 2]] * wins + [[2, 1]] * losses + [[1, 1]] * ties))
+    assert [ranking.pvalue, ranking.pairwise.loc["A", "B"]] == pytest.approx([p, p])
+    assert ranking.worse_than("A") == ["B"] * (p < 0.05)
+    assert "sign test" in repr(ranking)
 
 
 @pytest.mark.parametrize(
