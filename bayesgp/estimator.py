@@ -82,9 +82,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
             X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
         names = ("kernel", "ard", "prior", "noise", "mean", "solver")
         model = gp_model(X, y, **{name: getattr(self, name) for name in names})
-        seed = self.random_state
-        if not isinstance(seed, int | np.integer | np.random.Generator):
-            seed = check_random_state(seed).randint(2**31 - 1)
+        seed = _as_seed(self.random_state)
         options = {"seed": seed, "progressbar": False, "cores": self.cores} | (self.options or {})
         self.fit_ = fit(model, self.method, **options)
         return self
@@ -105,25 +103,25 @@ class GPRegressor(RegressorMixin, BaseEstimator):
             Only with `return_std`.
         """
         X = self._checked(X)
-        chunks = self.fit_._mixtures(X, return_std)[1]
+        chunks = self.fit_._mixtures(X, bool(return_std))[1]
         mean, sd = np.hstack([mixture.moments() for _, mixture in chunks])
         return (mean, sd) if return_std else mean
 
-    def sample_y(self, X: Any, n_samples: int = 1, random_state: int | None = 0) -> Array:
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> Array:
         """Draw functions from the posterior, without noise.
 
         Parameters
         ----------
         X : array_like or table of shape (rows, inputs)
         n_samples : int, default 1
-        random_state : int or None, default 0
+        random_state : int, RandomState or None, default 0
 
         Returns
         -------
         ndarray of shape (rows, n_samples)
         """
         X = self._checked(X)
-        return self.fit_.sample_functions(X, draws=n_samples, seed=random_state).values.T
+        return self.fit_.sample_functions(X, draws=n_samples, seed=_as_seed(random_state)).values.T
 
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self, "fit_")
@@ -132,6 +130,12 @@ class GPRegressor(RegressorMixin, BaseEstimator):
             return checked
         # Fitted without names, so columns go by position, as scikit-learn has just warned.
         return as_frame(X)[0].set_axis([c.name for c in self.fit_._process.data.encoder.columns], axis=1)
+
+
+def _as_seed(random_state: Any) -> Any:
+    if isinstance(random_state, int | np.integer | np.random.Generator):
+        return random_state
+    return check_random_state(random_state).randint(2**31 - 1)
 
 
 def _is_table(X: Any) -> bool:

@@ -43,3 +43,12 @@ def test_pipelines_and_searches():
     assert pipeline.fit(X, Y).predict(X, return_std=True)[1].shape == Y.shape
     kernels = ["poly2", bg.kernels.SE()]
     assert GridSearchCV(bg.GPRegressor(**QUICK), {"kernel": kernels}, cv=3).fit(X, Y).best_index_ == 1
+
+
+def test_flags_and_random_states_in_scikit_learns_forms():
+    regressor = bg.GPRegressor(**QUICK).fit(X, Y)
+    np.testing.assert_array_equal(regressor.predict(X, return_std=1), regressor.predict(X, return_std=True))
+    state = np.random.RandomState(0)
+    first, second = (regressor.sample_y(X, random_state=state) for _ in range(2))
+    np.testing.assert_array_equal(first, regressor.sample_y(X, random_state=np.random.RandomState(0)))
+    assert not np.allclose(first, second)

@@ -1,6 +1,6 @@
 """From a table's columns to a matrix of floats, the same way at fitting and at prediction."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,10 +10,10 @@ import pandas as pd
 from bayesgp._text import counted, listing
 from bayesgp._types import Array, Index
 from bayesgp.data.tables import as_frame, as_numbers, incomplete, require_finite
+from bayesgp.data.times import DAY, require_zone, since_1970, zone_of
 
 MAX_COLUMNS = 5_000
 MAX_CATEGORIES = 500
-_DAY = pd.Timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,11 @@ class Column:
     #: "number", "date" (days since 1970), "duration" (days), "category" (one-hot) or "ignored".
     kind: str
     levels: tuple[str, ...] = ()
+    # The next two change no training row's encoding, and early files lack them, so equality ignores them.
+    #: A date's time zone: "" if it has none, and None if that is not known.
+    zone: str | None = field(default=None, compare=False)
+    #: The declared categories that no training row has.
+    unseen: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def width(self) -> int:
@@ -36,21 +41,27 @@ class Column:
         if self.kind == "category":
             require_finite(np.where(incomplete(cells), np.nan, 0.0), label, cells.index, remedy)
             text = _as_text(cells)
-            codes = pd.Index(self.levels).get_indexer(text)
+            known = self.levels + self.unseen
+            codes = pd.Index(known).get_indexer(text)
             if (codes < 0).any():
                 raise ValueError(
                     f"{label} has the unseen category {listing(text[codes < 0].unique())}. The model knows "
-                    f"{listing(self.levels, 10)}. Drop those rows, or fit on data that has the category."
+                    f"{listing(known, 10)}. Drop those rows, or fit on data that has the category. "
+                    "With a stationary kernel, declaring it in a categorical dtype is enough."
                 )
-            return np.eye(self.width)[codes]
+            # This point is as far from each level as they are from each other, so a new level needs no column.
+            apart = np.full(self.width, (1 - np.sqrt(1 + self.width)) / self.width)
+            return np.vstack([np.eye(self.width), apart])[np.minimum(codes, self.width)]
         if self.kind in ("date", "duration"):
             if cells.dtype.kind in "biuf":
                 raise ValueError(
                     f"{label} held {self.kind}s at fitting, and now holds numbers. Give {self.kind}s."
                 )
             if self.kind == "date":
-                cells = pd.to_datetime(cells, utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
-            cells = pd.to_timedelta(cells) / _DAY
+                elapsed = since_1970(cells)
+                require_zone(cells, self.zone, label)
+                cells = elapsed
+            cells = pd.to_timedelta(cells) / DAY
         return require_finite(as_numbers(cells, label), label, cells.index, remedy)[:, None]
 
 
@@ -103,6 +114,27 @@ class Encoder:
         place = {name: [position] for position, name in enumerate(self.names)}
         return {key: place.get(c.name, []) for i, c in enumerate(self.columns) for key in (c.name, i)}
 
+    def name_of(self, label: Any) -> str:
+        """Return the name of the column that the user's table labels so, as with a number."""
+        return str(label) if self.named or isinstance(label, str) else f"x{label}"
+
+    def indicators(self, matrix: Array) -> Array:
+        """Return the matrix with an unseen category as zeros, as a function of one-hot columns expects."""
+        if not any(column.unseen for column in self.inputs):
+            return matrix
+        one_hot = np.array([bool(column.levels) for column in self.inputs])[self.owner]
+        return np.where(one_hot, np.maximum(matrix, 0.0), matrix)
+
+    def require_one_unseen(self, X: Any) -> None:
+        """Refuse rows for a joint draw if they hold unseen categories that the encoding cannot tell apart."""
+        for column in (column for column in self.inputs if column.unseen):
+            found = sorted(set(_as_text(self.match(X)[column.name])).intersection(column.unseen))
+            if len(found) > 1:
+                raise ValueError(
+                    f"Column {column.name!r} has several categories without training rows ({listing(found)}), "
+                    "and a joint draw can hold only one. Draw for each in turn, or use predict."
+                )
+
     def encode(self, frame: pd.DataFrame, remedy: str = "Drop or fill those rows.") -> Array:
         """Encode a frame that has the training columns."""
         return np.ascontiguousarray(np.hstack([c.encode(frame[c.name], remedy) for c in self.inputs]))
@@ -119,6 +151,8 @@ class Encoder:
             else:
                 elapsed = pd.to_timedelta(np.round(part[:, 0] * 86_400_000), unit="ms")
                 table[column.name] = elapsed + np.datetime64(0, "ms") if column.kind == "date" else elapsed
+                if column.zone:
+                    table[column.name] = table[column.name].tz_localize("UTC").tz_convert(column.zone)
         return pd.DataFrame(table)
 
     def match(self, X: Any) -> pd.DataFrame:
@@ -164,8 +198,8 @@ def learn_column(name: str, cells: pd.Series, declare: str = "") -> Column:
         return Column(name, "number")
     cells = cells.dropna()
     content = pd.api.types.infer_dtype(cells)
-    if content in ("datetime64", "datetime", "date"):
-        return Column(name, "date")
+    if content in ("datetime64", "datetime", "date", "period"):
+        return Column(name, "date", zone=zone_of(cells, f"Column {name!r}"))
     if content in ("timedelta64", "timedelta"):
         return Column(name, "duration")
     if not declared and content.startswith("mixed") and cells.map(pd.api.types.is_list_like).any():
@@ -191,4 +225,5 @@ def learn_column(name: str, cells: pd.Series, declare: str = "") -> Column:
             f"Column {name!r} has {len(levels):,} distinct texts in {len(cells):,} rows, such as "
             f"{levels[0]!r}. Drop it if it is an identifier, or convert it if it holds dates. {declare}"
         )
-    return Column(name, "category", levels)
+    unseen = set(_as_text(cells.cat.categories.to_series())).difference(levels) if declared else ()
+    return Column(name, "category", levels, unseen=tuple(sorted(unseen)))

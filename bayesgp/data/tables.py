@@ -121,7 +121,11 @@ def _to_pandas(data: Any) -> Any:
 def _from_polars(column: Any) -> pd.Series:
     # Polars' own to_pandas needs pyarrow.
     declared = type(column.dtype).__name__ in ("Categorical", "Enum")
-    return pd.Series(column.to_numpy(), name=column.name or None, dtype="category" if declared else None)
+    cells = pd.Series(column.to_numpy(), name=column.name or None, dtype="category" if declared else None)
+    if type(column.dtype).__name__ == "Enum":
+        return cells.cat.set_categories(list(column.dtype.categories))
+    zone = getattr(column.dtype, "time_zone", None)
+    return cells.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else cells
 
 
 def _to_array(data: Any, name: str) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesgp._types import Array
+from bayesgp.kernels.durations import in_days, times_in_days
 
 type Columns = int | str | Sequence[int | str] | None
 
@@ -32,7 +33,7 @@ class Slot:
         Unique within the kernel.
     role : str
         Its units: "lengthscale" and "period" those of the inputs, "amplitude" those of y, "factor" (the
-        amplitude of a later factor in a product), "offset" and "shape" none; "other" if they are unknown.
+        amplitude of another factor in a product), "offset" and "shape" none; "other" if they are unknown.
     value : object
         A number, an array, a PyMC variable, or None if unset.
     columns : tuple or None
@@ -41,6 +42,10 @@ class Slot:
         Whether it may hold one value per column.
     default : float
         What an unset value means where no prior is supplied.
+    timed : tuple of bool
+        Which entries were given as durations, and are now days; empty if none was.
+    gain : float
+        For an amplitude, the fixed amplitudes of earlier factors that it is multiplied by.
     """
 
     name: str
@@ -49,6 +54,8 @@ class Slot:
     columns: tuple[Any, ...] | None = None
     per_column: bool = False
     default: float = 1.0
+    timed: tuple[bool, ...] = ()
+    gain: float = 1.0
 
 
 def is_symbolic(value: Any) -> bool:
@@ -107,7 +114,8 @@ class Kernel(ABC):
         """
         if any(is_symbolic(slot.value) for slot in self.slots()):
             raise TypeError("This kernel's parameters are PyMC variables. Give it numbers to evaluate it.")
-        left, right = (np.asarray(M, dtype=float) for M in (A, A if B is None else B))
+        convert = times_in_days if any(slot.timed for slot in self.slots()) else np.asarray
+        left, right = (np.asarray(convert(M), dtype=float) for M in (A, A if B is None else B))
         left, right = left.reshape(len(left), -1), right.reshape(len(right), -1)
         width = left.shape[1]
         if right.shape[1] != width:
@@ -145,6 +153,26 @@ def check_size(slot: Slot, shape: tuple[int, ...], width: int) -> None:
     raise ValueError(f"The kernel's {slot.name} has shape {shape}. Give {allowed}.")
 
 
+def checked_value(slot: Slot, value: Any) -> Slot:
+    """Put a user's value into a slot, with durations as days."""
+    if value is None or is_symbolic(value):
+        return replace(slot, value=value, timed=())
+    days, timed = in_days(value)
+    if timed and slot.role not in ("lengthscale", "period"):
+        raise TypeError(f"This kernel's {slot.name} is not in the units of X, so it cannot be a duration.")
+    try:
+        number = np.array(days, dtype=float)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"{slot.name} must be a number or a PyMC variable, not {value!r}. To join several variables "
+            "into one, use pm.math.stack."
+        ) from None
+    if not np.all(np.isfinite(number) & ((number >= 0) if slot.role == "offset" else (number > 0))):
+        raise ValueError(f"{slot.name} must be positive and finite, not {value!r}.")
+    scalar = number.ndim == 0 or (number.shape == (1,) and not slot.per_column)
+    return replace(slot, value=number.item() if scalar else number, timed=timed)
+
+
 class Leaf(Kernel):
     """A kernel with its own formula, on a choice of columns.
 
@@ -163,29 +191,16 @@ class Leaf(Kernel):
     columns: tuple[Any, ...] | None
     _names: tuple[str, ...]
     _settings: dict[str, Any]
+    _timed: Mapping[str, tuple[bool, ...]] = {}
 
     def __init__(self, columns: Columns, settings: dict[str, Any] | None = None, **parameters: Any) -> None:
         settings = settings or {}
-        values = {name: self._check(name, value) for name, value in parameters.items()}
+        checked = {name: checked_value(self._SLOTS[name], value) for name, value in parameters.items()}
+        values = {name: slot.value for name, slot in checked.items()}
+        self.__dict__["_timed"] = {name: slot.timed for name, slot in checked.items()}
         self.__dict__.update(
             settings, **values, columns=_as_columns(columns), _names=tuple(values), _settings=settings
         )
-
-    def _check(self, name: str, value: Any) -> Any:
-        if value is None or is_symbolic(value):
-            return value
-        zero_allowed = self._SLOTS[name].role == "offset"
-        try:
-            number = np.array(value, dtype=float)
-        except (TypeError, ValueError):
-            raise TypeError(
-                f"{name} must be a number or a PyMC variable, not {value!r}. To join several variables "
-                "into one, use pm.math.stack."
-            ) from None
-        if not np.all(np.isfinite(number) & ((number >= 0) if zero_allowed else (number > 0))):
-            raise ValueError(f"{name} must be positive and finite, not {value!r}.")
-        scalar = number.ndim == 0 or (number.shape == (1,) and not self._SLOTS[name].per_column)
-        return number.item() if scalar else number
 
     @abstractmethod
     def _block(self, A: Array, B: Array) -> tuple[Array, Pullback]: ...
@@ -209,7 +224,12 @@ class Leaf(Kernel):
 
     def slots(self) -> list[Slot]:
         """List the parameters."""
-        return [replace(self._SLOTS[n], value=getattr(self, n), columns=self.columns) for n in self._names]
+        return [
+            replace(
+                self._SLOTS[n], value=getattr(self, n), columns=self.columns, timed=self._timed.get(n, ())
+            )
+            for n in self._names
+        ]
 
     def bind(self, values: Sequence[Any]) -> Self:
         """Copy the kernel with new values."""

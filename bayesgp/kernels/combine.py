@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesgp._types import Array
-from bayesgp.kernels.base import Kernel, Pullback, Slot
+from bayesgp.kernels.base import Kernel, Pullback, Slot, is_symbolic
 
 
 class Combination(Kernel):
@@ -19,6 +19,8 @@ class Combination(Kernel):
 
     parts: tuple[Kernel, ...]
     _edges: list[tuple[int, int]]
+    #: Per part, the gain of its amplitudes; 0 if they do not carry the units of y.
+    _gains: list[float]
 
     def __init__(self, *parts: Kernel) -> None:
         for part in parts:
@@ -29,31 +31,35 @@ class Combination(Kernel):
                 )
         flat = tuple(k for p in parts for k in (p.parts if isinstance(p, type(self)) else (p,)))
         edges = list(pairwise(accumulate((len(part.slots()) for part in flat), initial=0)))
-        self.__dict__.update(parts=flat, _edges=edges)
+        self.__dict__.update(parts=flat, _edges=edges, _gains=self._share(flat))
+
+    @abstractmethod
+    def _share(self, parts: Sequence[Kernel]) -> list[float]: ...
 
     @abstractmethod
     def _combine(self, pieces: list[tuple[Array, Pullback]]) -> tuple[Array, Pullback]: ...
 
-    def leaves(self) -> list[tuple[Kernel, bool]]:
-        """List the innermost kernels, each with whether its amplitude carries the units of y."""
+    def leaves(self) -> list[tuple[Kernel, float]]:
+        """List the innermost kernels, each with its amplitude's gain; 0 if that lacks the units of y."""
         found = []
-        for position, part in enumerate(self.parts):
-            leads = position == 0 or isinstance(self, Sum)
-            inner = part.leaves() if isinstance(part, Combination) else [(part, True)]
-            found += [(leaf, leads and carries) for leaf, carries in inner]
+        for part, outer in zip(self.parts, self._gains, strict=True):
+            inner = part.leaves() if isinstance(part, Combination) else [(part, 1.0)]
+            found += [(leaf, outer * gain) for leaf, gain in inner]
         return found
 
     def slots(self) -> list[Slot]:
         """List the parameters of all parts."""
         seen: Counter[str] = Counter()
         slots = []
-        for leaf, carries in self.leaves():
+        for leaf, gain in self.leaves():
             kind = type(leaf).__name__.lower()
             seen[kind] += 1
             prefix = kind if seen[kind] == 1 else f"{kind}{seen[kind]}"
             for slot in leaf.slots():
-                role = "factor" if slot.role == "amplitude" and not carries else slot.role
-                slots.append(replace(slot, name=f"{prefix}_{slot.name}", role=role))
+                changes: dict[str, Any] = {"name": f"{prefix}_{slot.name}"}
+                if slot.role == "amplitude":
+                    changes |= {"gain": gain} if gain else {"role": "factor"}
+                slots.append(replace(slot, **changes))
         return slots
 
     def bind(self, values: Sequence[Any]) -> Self:
@@ -77,6 +83,9 @@ class Combination(Kernel):
 class Sum(Combination):
     """What ``a + b`` makes."""
 
+    def _share(self, parts: Sequence[Kernel]) -> list[float]:
+        return [1.0] * len(parts)
+
     def _combine(self, pieces: list[tuple[Array, Pullback]]) -> tuple[Array, Pullback]:
         def pullback(Q: Array, dA: Array | None = None) -> Array:
             return np.concatenate([inner(Q, dA) for _, inner in pieces])
@@ -89,6 +98,16 @@ class Sum(Combination):
 
 class Product(Combination):
     """What ``a * b`` makes."""
+
+    def _share(self, parts: Sequence[Kernel]) -> list[float]:
+        """Let the first factor carry the units of y or, if its amplitude is fixed, the first that is free."""
+        amplitudes = [[slot.value for slot in part.slots() if slot.role == "amplitude"] for part in parts]
+        symbolic = [i for i, values in enumerate(amplitudes) if any(map(is_symbolic, values))]
+        unset = [i for i, values in enumerate(amplitudes) if any(value is None for value in values)]
+        free = symbolic + unset
+        lead = free[0] if free and amplitudes[0] and 0 not in free else 0
+        fixed = [np.linalg.norm(v) for i, v in enumerate(amplitudes[:lead]) if v and i not in free]
+        return [(float(np.prod(fixed)) or 1.0) if i == lead else 0.0 for i in range(len(parts))]
 
     def _combine(self, pieces: list[tuple[Array, Pullback]]) -> tuple[Array, Pullback]:
         def pullback(Q: Array, dA: Array | None = None) -> Array:

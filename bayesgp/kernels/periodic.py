@@ -20,8 +20,8 @@ class Periodic(Leaf):
         Has no units: it sets the smoothness within one period. `pm.gp.cov.Periodic`'s ``ls`` is half of it.
     amplitude, columns
         As for `SE`.
-    period : float, array_like or PyMC variable, optional
-        In the units of the inputs; one value or one per column.
+    period : float, duration, array_like or PyMC variable, optional
+        In the units of the inputs, which for dates are days; one value or one per column.
     """
 
     _SLOTS = Leaf._SLOTS | {

@@ -2,15 +2,20 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesgp._types import Array
+from bayesgp.data.encoding import Encoder
 from bayesgp.data.tables import per_row
 from bayesgp.data.training import Training, read_training
 from bayesgp.kernels.base import Kernel, Slot, check_size, is_symbolic
+from bayesgp.kernels.combine import Sum
+from bayesgp.kernels.polynomial import Polynomial
+from bayesgp.kernels.stationary import Stationary
 from bayesgp.model.process import Process
 from bayesgp.solvers.base import CRITERIA, Solver
 from bayesgp.solvers.choose import choose_solver
@@ -78,6 +83,30 @@ def known_noise(noise: Any, X: Any, rows: pd.Index) -> Any:
     return noise
 
 
+def require_times(slot: Slot, encoder: Encoder) -> None:
+    """Refuse a duration for an input that holds no times, whose unit is not known to be days."""
+    inputs = [encoder.inputs[j] for j in slot.columns or range(len(encoder.inputs))] if slot.timed else []
+    for column, timed in zip(inputs, np.resize(slot.timed, len(inputs)), strict=True):
+        if timed and column.kind not in ("date", "duration"):
+            raise ValueError(
+                f"The kernel's {slot.name} is a duration, but column {column.name!r} holds no dates or "
+                "durations. Give a number for that column, or choose the kernel's inputs with columns=."
+            )
+
+
+def _without_unreachable_categories(data: Training, kernel: Kernel, centered: bool) -> Training:
+    """Forget unseen categories under a kernel for which their encoding is not one more one-hot column."""
+    encoder, refused = data.encoder, set()
+    if not any(column.unseen for column in encoder.inputs):
+        return data
+    for leaf, _ in Sum(kernel).leaves():
+        if not (isinstance(leaf, Stationary) or (centered and isinstance(leaf, Polynomial))):
+            owners = encoder.owner[list(getattr(leaf, "columns", None) or range(len(encoder.owner)))]
+            refused |= {encoder.names[owner] for owner in owners}
+    columns = tuple(replace(c, unseen=()) if c.name in refused else c for c in encoder.columns)
+    return replace(data, encoder=replace(encoder, columns=columns))
+
+
 def assemble(
     data: Training,
     *,
@@ -104,6 +133,7 @@ def assemble(
     for slot in kernel.slots():
         if slot.role != "other":
             check_size(slot, shape(slot.value), inputs)
+        require_times(slot, data.encoder)
         value = slot.value[0] if shape(slot.value) == (1,) and slot.role != "other" else slot.value
         if slot.per_column and shape(value) and width > inputs:
             counts = np.bincount(owner)[list(slot.columns or range(inputs))]
@@ -123,7 +153,7 @@ def assemble(
     ]
     learned = tuple(i for i, value in enumerate(values) if is_symbolic(value))
     process = Process(
-        data,
+        _without_unreachable_categories(data, kernel, centered=origin is not None),
         kernel,
         (*kernel.slots(), *others),
         learned,

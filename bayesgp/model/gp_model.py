@@ -1,7 +1,7 @@
 """`gp_model`: a ready-made model with priors relative to the data."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,9 +17,10 @@ from bayesgp._checks import check_choice
 from bayesgp._text import counted, listing
 from bayesgp.data.tables import as_frame
 from bayesgp.data.training import Training, read_training, require_varying
-from bayesgp.kernels.base import Kernel, Slot, is_symbolic
+from bayesgp.kernels.base import Kernel, Slot, checked_value, is_symbolic
+from bayesgp.kernels.durations import in_days
 from bayesgp.model import priors
-from bayesgp.model.assembly import known_noise, require_kernel
+from bayesgp.model.assembly import known_noise, require_kernel, require_times
 from bayesgp.model.marginal import add_likelihood, shape_of
 from bayesgp.model.priors.base import RAW, Prior, log_normal
 from bayesgp.solvers.base import Solver
@@ -47,7 +48,7 @@ def gp_model(
     ----------
     X : array_like or table of shape (rows, inputs) or (rows,)
         NumPy, pandas, polars or xarray. Text and categorical columns are one-hot encoded, with one
-        lengthscale per column. Dates become days. Constant columns are ignored, with a warning.
+        lengthscale per column. Dates and periods become days. Constant columns are ignored, with a warning.
     y : array_like of shape (rows,)
     kernel : str or Kernel, default "matern52"
         "se", "matern12", "matern32", "matern52", "matern" (ν learned), "rq", "poly2", or a kernel object.
@@ -128,8 +129,9 @@ def build(data: Training, **recipe: Any) -> pm.Model:
     slots = [*kernel.resolve(data.encoder.positions()).slots(), Slot("noise", "noise", recipe["noise"])]
     if mean == "linear":
         slots.append(Slot("slope", "slope", None, per_column=True))
-    for name in recipe["override"]:
-        check_choice("hyperparameter", name, [slot.name for slot in slots])
+    recipe["override"] = {
+        name: _overriding(name, value, slots, data) for name, value in recipe["override"].items()
+    }
     with pm.Model(model=None) as model:
         builder = _Builder(model, data, recipe["prior"], recipe["ard"])
         values = {
@@ -150,6 +152,26 @@ def build(data: Training, **recipe: Any) -> pm.Model:
             recipe=recipe,
         )
     return model
+
+
+def _overriding(name: str, value: Any, slots: list[Slot], data: Training) -> Any:
+    """Check one entry of `override`, and turn durations into days."""
+    named = {slot.name: slot for slot in slots}
+    check_choice("hyperparameter", name, named)
+    if is_symbolic(value) or not in_days(value)[1]:
+        return value
+    slot = checked_value(named[name], value)
+    require_times(slot, data.encoder)
+    return slot.value
+
+
+def as_fitted(recipe: dict[str, Any], learned: Collection[str]) -> dict[str, Any]:
+    """Fix at 1 the unset amplitudes that a saved fit did not learn, as in products in files of format 1."""
+    slots = recipe["kernel"].slots()
+    fixed = {
+        s.name: 1.0 for s in slots if s.role == "amplitude" and s.value is None and s.name not in learned
+    }
+    return recipe | {"override": fixed | recipe["override"]} if fixed.keys() - recipe["override"] else recipe
 
 
 class _Builder:
@@ -190,7 +212,8 @@ class _Builder:
 
     def _scalar(self, slot: Slot) -> Any:
         if slot.role == "amplitude":
-            return pm.Deterministic(slot.name, self.y_scale * self.prior._amplitude(slot.name))
+            scale = self.y_scale if slot.gain == 1 else self.y_scale / slot.gain
+            return pm.Deterministic(slot.name, scale * self.prior._amplitude(slot.name))
         if slot.role == "noise":
             return pm.Deterministic(slot.name, self.y_scale * self.prior._noise(slot.name))
         return pm.Deterministic(slot.name, log_normal(slot.name, float(np.log(slot.default)), 1.0))

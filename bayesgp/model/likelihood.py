@@ -88,7 +88,14 @@ class _Draw(_SolverOp):
 
     def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Any]]) -> None:
         theta, X, z = inputs
-        outputs[0][0] = self.specification.on(X, self.specification.process.data.y).simulate(theta, z)
+        process = self.specification.on(X, self.specification.process.data.y)
+        if process is not self.specification.process:
+            warnings.warn(
+                "X has changed since the model was built. PyMC draws a new function at these rows, which "
+                "ignores the observed y and so is no prediction. To predict, use bg.fit(model).predict(X).",
+                stacklevel=1,
+            )
+        outputs[0][0] = process.simulate(theta, z)
 
 
 @numba_funcify.register(_SolverOp)

@@ -1,8 +1,10 @@
 """`Marginal`: the GP likelihood inside a user's model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -12,11 +14,20 @@ from bayesgp.kernels.base import Kernel, is_symbolic
 from bayesgp.model.assembly import assemble, known_noise, number_or_per_row, require_kernel
 from bayesgp.model.likelihood import Specification, marginal_rv
 from bayesgp.model.linker import evaluate
+from bayesgp.model.named_inputs import column_names, with_names
 from bayesgp.solvers.base import Solver
 
 
 def Marginal(
-    name: str, X: Any, y: Any, *, kernel: Kernel, noise: Any, mean: Any = 0.0, solver: str | Solver = "auto"
+    name: str,
+    X: Any,
+    y: Any,
+    *,
+    kernel: Kernel,
+    noise: Any,
+    mean: Any = 0.0,
+    solver: str | Solver = "auto",
+    dims: str | Sequence[str] | None = None,
 ) -> Any:
     """Add a GP likelihood, y ~ N(mean, K + noise²), to the current PyMC model. Nothing is rescaled.
 
@@ -25,17 +36,21 @@ def Marginal(
     name : str
         The observed variable's name.
     X : array_like, table or pm.Data of shape (rows, inputs) or (rows,)
-        Text columns are one-hot encoded, and dates become days.
+        Text columns are one-hot encoded, and dates become days. The columns of a ``pm.Data`` are named by
+        the coordinates of its ``dims``.
     y : array_like or pm.Data of shape (rows,)
     kernel : Kernel
         Its parameters are numbers or variables of the model.
     noise : float, array_like or PyMC variable
         The standard deviation of the noise, one or per row.
     mean : float, PyMC variable or callable, default 0
-        A number; an expression that is linear in X, such as ``a + X @ b``; or any function from a matrix
-        of inputs to one mean per row, such as a `pm.gp.mean` object.
+        A number; an expression of X, such as ``a + X @ b``; or any function from the inputs to one mean per
+        row, such as ``lambda X: b * X["dose"]`` or a `pm.gp.mean` object. It gets the encoded matrix, which
+        also takes column names.
     solver : str or solver object, default "auto"
         See `gp_model`.
+    dims : str, optional
+        The model's dimension for the rows, whose coordinates then label them.
 
     Returns
     -------
@@ -52,8 +67,15 @@ def Marginal(
         raise TypeError("Marginal must be called inside a `with pm.Model():` block.")
     require_kernel(kernel)
     current = [fixed_value(v, label) if is_symbolic(v) else v for v, label in ((X, "X"), (y, "y"))]
+    model = pm.modelcontext(None)
+    if is_symbolic(X) and (names := column_names(model, X)) is not None:
+        current[0] = pd.DataFrame(current[0], columns=names)
+        current[1] = np.asarray(current[1])
     data, _ = read_training(*current, remedy="Drop those rows first, for example with DataFrame.dropna().")
     require_varying(data.y)
+    dims = (dims,) if isinstance(dims, str) else dims
+    if dims is not None:
+        _require_row_dimension(model, dims, len(data.y))
     inputs = X.reshape((X.shape[0], -1)).astype("float64") if is_symbolic(X) else pt.constant(data.X)
     function = mean if callable(mean) and not is_symbolic(mean) else None
     return add_likelihood(
@@ -61,12 +83,22 @@ def Marginal(
         data,
         kernel=kernel,
         noise=known_noise(noise, X, data.labels),
-        mean=number_or_per_row(function(inputs) if function else mean, "mean", X, data.labels),
+        mean=number_or_per_row(
+            function(with_names(inputs, data.encoder)) if function else mean, "mean", X, data.labels
+        ),
         solver=solver,
         inputs=inputs,
-        observed=y if is_symbolic(y) and y.ndim == 1 else data.y,
+        observed=(y if y.ndim == 1 else y[:, 0]) if is_symbolic(y) else data.y,
         function=function,
+        dims=dims,
     )
+
+
+def _require_row_dimension(model: pm.Model, dims: Sequence[str], rows: int) -> None:
+    if len(dims) != 1:
+        raise ValueError(f"dims must name one dimension, that of the rows, not {dims!r}.")
+    if dims[0] in model.dim_lengths and (length := int(evaluate(model.dim_lengths[dims[0]]))) != rows:
+        raise ValueError(f"The dimension {dims[0]!r} has length {length:,}, but the data has {rows:,} rows.")
 
 
 def add_likelihood(
@@ -77,12 +109,13 @@ def add_likelihood(
     observed: Any,
     function: Any = None,
     recipe: dict[str, Any] | None = None,
+    dims: Sequence[str] | None = None,
     **parts: Any,
 ) -> Any:
     """Register the likelihood in the current model; `parts` go to `assemble`."""
     process, variables = assemble(data, shape_of=shape_of, **parts)
     rv = marginal_rv(Specification(process, function, recipe), flatten(variables), inputs)
-    return pm.modelcontext(None).register_rv(rv, name, observed=observed)
+    return pm.modelcontext(None).register_rv(rv, name, observed=observed, dims=dims and tuple(dims))
 
 
 def flatten(variables: list[Any]) -> Any:

@@ -1,7 +1,7 @@
 """A GP on its data, as a function of one flat vector θ of hyperparameters. Needs no PyMC."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from bayesgp._types import Array, Index
 from bayesgp.data.training import Training
 from bayesgp.kernels.base import Kernel, Slot
+from bayesgp.model.means import UNKNOWN, Affine
 from bayesgp.solvers import cholesky
 from bayesgp.solvers.base import Conditioned, Gradient, Solver
 from bayesgp.solvers.exact import MAX_ROWS
@@ -42,6 +43,8 @@ class Process:
         Which rows of the original data `data` holds, if not all; per-row slots keep their full length.
     mean_function : callable or None
         Gives the mean at new inputs from the model's free parameters, for a mean that θ holds per row.
+    coords : mapping
+        The labels of the model's dimensions when it was read; ``pm.set_data`` may change them later.
     """
 
     data: Training
@@ -52,6 +55,7 @@ class Process:
     origin: Array
     rows: Index | None = None
     mean_function: Callable[[Array, Array], Array] | None = None
+    coords: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def X(self) -> Array:
@@ -117,7 +121,7 @@ class Process:
         kernel, X, residual, variance = self.arguments(theta)
         if len(X) > MAX_ROWS:
             raise ValueError(f"Simulating all rows jointly is limited to {MAX_ROWS:,} rows, not {len(X):,}.")
-        factor = cholesky.factorize(lambda: np.array(kernel.block(X, X)[0]).T, variance)[0]
+        factor = cholesky.factorize(lambda: np.array(kernel.block(X, X)[0], order="C").T, variance)[0]
         return self.data.y - residual + z @ np.tril(factor).T
 
     def pull_back(self, theta: Array, gradient: Gradient) -> Array:
@@ -143,23 +147,15 @@ class Process:
         """Return the prior mean at encoded inputs, for one draw θ with free parameters u."""
         _, _, mean, slope = self.unpack(theta)
         if self.mean_function is not None:
-            return self.mean_function(X, u)
+            return self.mean_function(self.data.encoder.indicators(X), u)
         if np.ndim(mean):
-            return self._extend_linearly(mean, X)
+            if len(self.slots) - 2 in self.spans:
+                raise ValueError(UNKNOWN)
+            return self._fixed_mean(self.data.encoder.indicators(X))
         return np.full(len(X), mean) + ((X - self.origin) @ slope if slope.size else 0.0)
 
-    def _extend_linearly(self, mean: Array, X: Array) -> Array:
-        center, scale = self.data.X.mean(axis=0), np.ptp(self.data.X, axis=0)
-        scale[scale == 0] = 1.0
-        known, new = ((M - center) / scale for M in (self.data.X, X))
-        slope, _, rank, _ = np.linalg.lstsq(known, mean - mean.mean(), rcond=1e-10)
-        misfit = np.abs(known @ slope + mean.mean() - mean).max()
-        linear = misfit <= 1e-9 * np.ptp(mean) + 1e-13 * np.abs(mean).max() and rank < len(mean) - 1
-        if not linear or (
-            rank < X.shape[1] and np.linalg.matrix_rank(np.vstack([known, new]), rtol=1e-10) > rank
-        ):
-            raise ValueError(
-                "The mean was given per training row, and those rows do not determine it as a linear "
-                "function of X, so it is unknown at new rows. Give it as a function: mean=lambda X: ..."
-            )
-        return mean.mean() + new @ slope
+    @cached_property
+    def _fixed_mean(self) -> Affine:
+        """A mean given as numbers per row, which have no graph, if they are linear in X."""
+        mean = self.slots[-2].value
+        return Affine.through(self.data.X, mean if self.rows is None else mean[self.rows])

@@ -1,27 +1,27 @@
 """Finding the GP in a PyMC model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
+from pytensor.graph import ancestors
 from pytensor.tensor.basic import Join
 from pytensor.tensor.elemwise import DimShuffle
 
 from bayesgp._text import listing
-from bayesgp._types import Array
+from bayesgp.data.tables import as_frame
 from bayesgp.data.training import read_training
 from bayesgp.model.adoption.adopt import adopt
 from bayesgp.model.compiler import read_prior
 from bayesgp.model.gp_model import build
-from bayesgp.model.hyperprior import Hyperprior, Layout, split
 from bayesgp.model.likelihood import MarginalRV
-from bayesgp.model.linker import freeze
 from bayesgp.model.marginal import fixed_value
+from bayesgp.model.mean_graphs import compile_mean, read_mean
+from bayesgp.model.named_inputs import column_names, coordinate
 from bayesgp.model.problem import Problem
 from bayesgp.model.process import Process
-from bayesgp.model.program import Frozen
 from bayesgp.model.recipe import has_scales, same_density
 
 
@@ -61,8 +61,17 @@ def read_model(model: pm.Model, gp: Any = None) -> Problem:
     """Turn a model, with its `pm.gp.Marginal` object if it has one, into a `Problem`. Neither is changed."""
     process, theta, mean = read_process(model, gp)
     prior = read_prior(model, theta)
-    if mean is not None:
-        process = replace(process, mean_function=compile_mean(model, mean, prior, process.data.X.shape[1]))
+    rv, position = likelihood_of(model), len(process.slots) - 2
+    if not isinstance(rv.owner.op, MarginalRV):
+        mean = None if mean is None else compile_mean(model, mean, prior, process.data.X.shape[1])
+    elif position in process.spans and np.ndim(process.slots[position].value):
+        # Only a slope could follow the mean in θ, and it comes with a constant mean.
+        expression = theta[-1] if len(process.learned) > 1 else rv.owner.inputs[1]
+        mean = read_mean(model, process, prior, mean, expression, rv.owner.inputs[2])
+    else:
+        mean = None
+    dims = {dim for name in prior.structure.reported for dim in model.named_vars_to_dims.get(name, ())}
+    process = replace(process, mean_function=mean, coords={dim: model.coords.get(dim) for dim in dims})
     scales = process.data.scales()
     relative = _original_recipe(model) is not None and has_scales(model, scales)
     return Problem(process, prior, scales, relative=relative)
@@ -80,7 +89,32 @@ def read_process(model: pm.Model, gp: Any) -> tuple[Process, list[Any], Any]:
     process = specification.on(fixed_value(X, "X"), fixed_value(model.rvs_to_values[rv], "y"))
     if process is not specification.process:
         read_training(process.data.X, process.data.y, remedy="Set complete data.")
-    return process, _parts(theta) if process.learned else [], specification.mean
+    return _labelled(model, rv, process), _parts(theta) if process.learned else [], specification.mean
+
+
+def _labelled(model: pm.Model, rv: Any, process: Process) -> Process:
+    """Give the rows the labels that the model now has for them, and check those of the columns."""
+    data = process.data
+    X, y = (_data_behind(model, part) for part in (rv.owner.inputs[2], model.rvs_to_values[rv]))
+    if data.encoder.named and (names := column_names(model, X)) is not None:
+        now = list(as_frame(pd.DataFrame(columns=names))[0].columns)
+        if now != data.encoder.names:
+            raise ValueError(
+                f"The columns of X were {listing(data.encoder.names)} when the model was built, and are now "
+                f"{listing(now)}. Set the data in the first order, or build the model again."
+            )
+    for variable in (rv, X, y):
+        labels = coordinate(model, variable, 0)
+        if labels is not None and len(labels) == len(data.y):
+            return replace(process, data=replace(data, labels=labels))
+    return process
+
+
+def _data_behind(model: pm.Model, tensor: Any) -> Any:
+    """Return the one ``pm.Data`` whose values a tensor holds, if there is one."""
+    found = [variable for variable in ancestors([tensor]) if variable in model.data_vars]
+    same = found and np.array_equal(fixed_value(found[0], "X").ravel(), fixed_value(tensor, "X").ravel())
+    return found[0] if same else None
 
 
 def _parts(theta: Any) -> list[Any]:
@@ -91,20 +125,3 @@ def _parts(theta: Any) -> list[Any]:
 
 def _is_widened_scalar(part: Any) -> bool:
     return bool(part.owner) and isinstance(part.owner.op, DimShuffle) and part.owner.inputs[0].ndim == 0
-
-
-@dataclass(frozen=True, eq=False)
-class _Mean:
-    function: Frozen
-    layout: Layout
-
-    def __call__(self, X: Array, u: Array) -> Array:
-        return np.zeros(len(X)) + self.function(X, *split(u, self.layout))[0]
-
-
-def compile_mean(model: pm.Model, function: Any, prior: Hyperprior, width: int) -> _Mean:
-    """Compile a user's function from inputs to means, for prediction."""
-    X = pt.tensor(shape=(None, width))
-    means = model.replace_rvs_by_values([pt.as_tensor(function(X))])
-    values = [model.rvs_to_values[model[name]] for name in prior.structure.free]
-    return _Mean(freeze([X, *values], means), prior.structure.u_layout)

@@ -1,6 +1,6 @@
 """Predictions along one input."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,9 @@ from bayesgp.plots.canvas import axes
 
 def prediction(
     fit: Predictor,
-    along: str | None = None,
+    along: Hashable | None = None,
     *,
-    at: Mapping[str, Any] | None = None,
+    at: Mapping[Any, Any] | None = None,
     prob: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
@@ -26,8 +26,8 @@ def prediction(
     Parameters
     ----------
     fit : Fit or the result of `stack`
-    along : str, optional
-        The input to vary. Default: the first.
+    along : column label, optional
+        The input to vary, as your table labels it; for an array, its position. Default: the first.
     at : mapping, optional
         Values for other inputs. Default: their medians, or the commonest category.
     prob : float, default 0.9
@@ -42,8 +42,9 @@ def prediction(
         raise TypeError(f"Expected a Fit from bg.fit, not {type(fit).__name__}.")
     components = fit._components
     data = components[0].process.data
-    table, at = data.encoder.decode(data.X), {} if at is None else dict(at)
-    along = data.encoder.names[0] if along is None else along
+    table = data.encoder.decode(data.X)
+    at = {} if at is None else {data.encoder.name_of(label): value for label, value in dict(at).items()}
+    along = data.encoder.names[0] if along is None else data.encoder.name_of(along)
     for name in (along, *at):
         check_choice("input", name, data.encoder.names)
     x = table[along]

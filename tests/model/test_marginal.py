@@ -9,7 +9,7 @@ import bayesgp as bg
 from bayesgp import kernels as k
 from bayesgp.inference.objective import Objective
 from bayesgp.model.reading import read_model
-from tests.helpers import ARD, base_data, finite_difference
+from tests.helpers import ARD, base_data, finite_difference, quick_fit
 
 X, y = base_data(25)
 NEW = base_data(6, seed=1)[0]
@@ -135,3 +135,34 @@ def test_columns_by_name_and_one_lengthscale_for_a_category():
 def test_bad_arguments_are_refused_when_the_model_is_written(arguments, message):
     with pm.Model(), pytest.raises((ValueError, TypeError), match=message):
         bg.Marginal("y", X, y, **{"kernel": k.SE(), "noise": 0.1} | arguments())
+
+
+@pytest.mark.parametrize("fixed", [1.0, 300.0])
+def test_a_product_learns_its_first_free_amplitude(fixed):
+    kernels = k.SE(0.5, fixed) * k.Matern(2.0), k.Matern(2.0) * k.SE(0.5, 1.0)
+    found, expected = (
+        quick_fit(bg.gp_model(X, 100 * y, kernel=kernel)).idata.posterior for kernel in kernels
+    )
+    assert fixed * found["matern_amplitude"].item() == pytest.approx(
+        expected["matern_amplitude"].item(), 1e-2
+    )
+
+
+def test_pymc_draws_at_other_rows_are_not_taken_for_predictions():
+    with pm.Model():
+        rv = bg.Marginal("y", pm.Data("X", X), y, kernel=k.SE(ARD), noise=0.3)
+        pm.set_data({"X": X + 1})
+    with pytest.warns(UserWarning, match=r"\.predict"):
+        pm.draw(rv, mode="FAST_COMPILE")
+
+
+def test_simulation_keeps_the_noise_of_a_kernel_in_fortran_order():
+    class Fortran(k.SE):
+        def _block(self, A, B):
+            K, pullback = super()._block(A, B)
+            return np.asfortranarray(K), pullback
+
+    with pm.Model() as model:
+        bg.Marginal("y", X, y, kernel=Fortran(ARD / 9), noise=2.0)
+    root = read_model(model).process.simulate(np.empty(0), np.eye(25))
+    assert_allclose(root.T @ root, k.SE(ARD / 9)(X) + 4 * np.eye(25), atol=1e-12)

@@ -1,0 +1,143 @@
+"""Times, declared categories, and the labels of rows and columns."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.model_selection import GroupKFold, cross_val_score
+
+import bayesgp as bg
+from bayesgp import kernels as k
+from tests.helpers import base_data, quick_fit
+
+X, y = base_data(24)
+HOURS = pd.date_range("2024-03-01", periods=24, freq="5h")
+DAYS = np.arange(24) * 5 / 24
+SITES = pd.Categorical(list("abc") * 8, categories=list("adbce"))
+
+
+def fixed(X, kernel=None, **arguments):
+    """A fit with nothing to learn."""
+    with pm.Model() as model:
+        bg.Marginal("y", X, y, kernel=kernel or k.SE(), noise=0.3, **arguments)
+    return quick_fit(model)
+
+
+@pytest.mark.parametrize(
+    "week",
+    [
+        timedelta(weeks=1),
+        np.timedelta64(168, "h"),
+        np.array([7], "m8[D]").astype("m8[ns]"),
+        pd.Timedelta("7D"),
+        pd.to_timedelta(["7D"]),
+        [pd.offsets.Hour(168)],
+        pd.offsets.Day(7),
+        pd.offsets.Week(),
+        pd.DateOffset(days=6, hours=24),
+    ],
+)
+def test_durations_are_days(week):
+    kernel, expected = k.Periodic(period=week) + k.SE(week), k.Periodic(period=7) + k.SE(7)
+    found = bg.criteria(HOURS, y, kernel=kernel, noise=0.3)
+    assert found == pytest.approx(bg.criteria(DAYS, y, kernel=expected, noise=0.3))
+    assert_allclose(kernel(HOURS), expected(DAYS))
+
+
+def test_durations_beside_numbers_and_in_override():
+    table, day = pd.DataFrame({"t": HOURS, "x": X[:, 0]}), pd.Timedelta("24h")
+    expected = bg.criteria(np.c_[DAYS, X[:, 0]], y - y.mean(), kernel=k.SE([1, 0.4]), noise=0.3)
+    model = bg.gp_model(table, y, kernel=k.SE(amplitude=1), noise=0.3, override={"lengthscale": [day, 0.4]})
+    assert quick_fit(model).criteria == pytest.approx(expected)
+    with pytest.raises(ValueError, match="'x' holds no dates"):
+        bg.gp_model(table, y, kernel=k.SE(day))
+    with pytest.raises(TypeError, match="cannot be a duration"):
+        k.Periodic(lengthscale=day)
+    with pytest.raises(ValueError, match="no fixed length"):
+        k.Periodic(period=pd.DateOffset(months=1))
+    assert k.Periodic(period=np.timedelta64(1, "Y")).period == 365.2425
+
+
+@pytest.mark.parametrize("dtype", [None, object])
+def test_a_period_is_its_start(dtype):
+    months = pd.Series(pd.period_range("2020-01", periods=26, freq="M"), dtype=dtype)
+    starts = pd.date_range("2020-01-01", periods=26, freq="MS")
+    found, expected = (fixed(t[:24], k.SE(90)).predict(t[24:])["mean"] for t in (months, starts))
+    assert_allclose(found, expected)
+
+
+def test_naive_and_zoned_times_are_not_mixed():
+    tokyo = HOURS.tz_localize("Asia/Tokyo")
+    naive, zoned = fixed(HOURS), fixed(pl.Series(HOURS.to_numpy()).dt.replace_time_zone("Asia/Tokyo"))
+    for same in (tokyo, tokyo.tz_convert("America/Lima"), [t.isoformat() for t in tokyo]):
+        assert_allclose(zoned.predict(same)["mean"], naive.predict(HOURS)["mean"])
+    for fit, other in (
+        (zoned, HOURS),
+        (zoned, ["2024-03-02"]),
+        (naive, tokyo),
+        (naive, ["2024-03-02T00:00Z"]),
+    ):
+        with pytest.raises(ValueError, match="time zone at fitting"):
+            fit.predict(other)
+    with pytest.raises(ValueError, match="mixes times"):
+        bg.gp_model([datetime(2024, 1, 1), datetime(2024, 1, 2, tzinfo=UTC)], [1, 2])
+    assert bg.plots.prediction(zoned).lines[0].get_xdata()[0] == tokyo[0]
+
+
+@pytest.mark.parametrize("kernel", [k.Matern(1.5, 1), k.Polynomial(1.5, 1)])
+def test_a_declared_category_is_predicted_as_one_more_indicator(kernel):
+    table = pd.DataFrame({"x": X[:, 0], "site": SITES})
+    fit = quick_fit(bg.gp_model(table, y, kernel=kernel, noise=0.3, mean=0.0))
+    found = fit.predict(table.assign(site="d"), noise=False)
+    known = np.c_[X[:, 0], pd.get_dummies(SITES)].astype(float)
+    new = np.c_[X[:, 0], np.tile(np.eye(5)[1], (24, 1))] - known.mean(axis=0)
+    known -= known.mean(axis=0)
+    weights = np.linalg.solve(kernel(known) + 0.09 * np.eye(24), kernel(known, new))
+    assert_allclose(found["mean"], y @ weights)
+    assert_allclose(found["sd"] ** 2, np.diag(kernel(new) - kernel(new, known) @ weights))
+    with pytest.raises(ValueError, match="unseen category 'z'"):
+        fit.predict(table.assign(site="z"))
+
+
+def test_a_declared_category_under_other_kernels_and_means():
+    table = pd.DataFrame({"x": X[:, 0], "site": SITES})
+    with pytest.raises(ValueError, match="unseen category 'd'"):
+        fixed(table, k.Polynomial()).predict(table.assign(site="d"))
+    fit = fixed(table, k.SE(amplitude=1e-6), mean=lambda X: 1 + X["site"] @ np.array([2.0, 3.0, 4.0]))
+    assert_allclose(fit.predict(table[:2].assign(site=["b", "d"]))["mean"], [4, 1])
+
+
+def test_leaving_out_whole_categories():
+    table, regressor = pd.DataFrame({"x": X[:, 0], "site": SITES}), bg.GPRegressor(options={"starts": 1})
+    assert cross_val_score(regressor, table, y, groups=SITES.codes, cv=GroupKFold(3)).mean() > 0.3
+
+
+def test_dims_name_columns_and_rows_and_follow_set_data():
+    table = pd.DataFrame(X, columns=list("abc"), index=range(100, 124))
+    with pm.Model(coords={"obs": table.index, "input": table.columns}) as model:
+        inputs, target = pm.Data("X", table, dims=("obs", "input")), pm.Data("target", y[:, None])
+        bg.Marginal("y", inputs, target, kernel=k.SE(0.3, columns="b"), noise=0.3, dims="obs")
+        assert model.named_vars_to_dims["y"] == ("obs",)
+        expected = fixed(X[:, 1], k.SE(0.3)).predict(X[:, 1])["mean"]
+        assert_allclose(quick_fit(model).predict(table[["b", "c", "a"]])["mean"], expected)
+        pm.set_data({"X": X, "target": 2 * y[:, None]}, coords={"obs": range(200, 224)})
+        observed = quick_fit(model).idata.observed_data["y"]
+        assert_allclose(observed, 2 * y)
+        assert observed[observed.dims[0]][0] == 200
+        pm.set_data({"X": X[:, ::-1]}, coords={"input": list("cba")})
+        with pytest.raises(ValueError, match="are now 'c', 'b', 'a'"):
+            quick_fit(model)
+        with pytest.raises(ValueError, match="'input' has length 3"):
+            bg.Marginal("z", X, y, kernel=k.SE(), noise=0.3, dims="input")
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [2, 0, 1], [1, 2, 2020], [("a", 1), ("a", 2), ("b", 1)]])
+def test_plots_take_the_tables_own_labels(labels):
+    ax = bg.plots.prediction(fixed(pd.DataFrame(X, columns=labels)), labels[1], at={labels[0]: 0.9})
+    grid, mean = ax.lines[0].get_data()
+    new = np.c_[np.full(200, 0.9), grid, np.full(200, np.median(X[:, 2]))]
+    assert_allclose(mean, fixed(X).predict(new)["mean"])
