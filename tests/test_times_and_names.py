@@ -22,7 +22,7 @@ SITES = pd.Categorical(list("abc") * 8, categories=list("adbce"))
 
 def fixed(X, kernel=None, **arguments):
     """A fit with nothing to learn."""
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         bg.Marginal("y", X, y, kernel=kernel or k.SE(), noise=0.3, **arguments)
     return quick_fit(model)
 
@@ -109,6 +109,28 @@ def test_a_declared_category_under_other_kernels_and_means():
         fixed(table, k.Polynomial()).predict(table.assign(site="d"))
     fit = fixed(table, k.SE(amplitude=1e-6), mean=lambda X: 1 + X["site"] @ np.array([2.0, 3.0, 4.0]))
     assert_allclose(fit.predict(table[:2].assign(site=["b", "d"]))["mean"], [4, 1])
+
+
+def test_zones_durations_and_declared_categories_are_saved(tmp_path):
+    table = pd.DataFrame({"t": HOURS.tz_localize("Asia/Tokyo"), "site": SITES})
+    kernel = k.SE(pd.Timedelta("20h"), 1, columns="t") * k.Matern(1.0, columns="site")
+    fit, new = quick_fit(bg.gp_model(table, y, kernel=kernel)), table.assign(site=["d", "e"] * 12)
+    fit.save(tmp_path / "fit.nc")
+    loaded = bg.load(tmp_path / "fit.nc")
+    assert_allclose(loaded.predict(new)["sd"], fit.predict(new)["sd"])
+    with pytest.raises(ValueError, match="time zone at fitting"):
+        loaded.predict(table.assign(t=HOURS))
+    with pytest.raises(ValueError, match="a joint draw can hold only one"):
+        loaded.sample_functions(new)
+
+
+def test_a_fit_keeps_the_coordinates_that_it_had():
+    with pm.Model(coords={"obs": range(24), "input": list("abc")}) as model:
+        inputs = pm.Data("X", X, dims=("obs", "input"))
+        bg.Marginal("y", inputs, y, kernel=k.SE(pm.LogNormal("ls", dims="input")), noise=0.3)
+        fit = quick_fit(model, starts=1)
+        pm.set_data({"X": X}, coords={"input": list("pqr")})
+    assert list(fit.idata.posterior["input"]) == list("abc")
 
 
 def test_leaving_out_whole_categories():

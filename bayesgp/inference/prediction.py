@@ -238,6 +238,8 @@ class Predictor(ABC):
                 f"Joint draws are limited to {MAX_JOINT_ROWS:,} rows, not {len(labels):,}. Use predict."
             )
         rng, components = np.random.default_rng(as_seed(seed)), self._components
+        for encoder in {id(c.process.data.encoder): c.process.data.encoder for c in components}.values():
+            encoder.require_one_unseen(X)
         picks = rng.choice(len(components), size=draws, p=[component.weight for component in components])
         out = rng.normal(size=(draws, len(labels)))
         for pick in np.unique(picks):

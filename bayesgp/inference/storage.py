@@ -50,6 +50,8 @@ def save(fit: "Fit", path: str | os.PathLike[str]) -> None:
         "target": data.target,
         "named": data.encoder.named,
         "columns": [[column.name, column.kind, column.levels] for column in data.encoder.columns],
+        "zones": [column.zone for column in data.encoder.columns],
+        "unseen": [column.unseen for column in data.encoder.columns],
         "inputs_known": not isinstance(data.encoder, UnknownInputs),
         "theta": theta_layout(process),
     }

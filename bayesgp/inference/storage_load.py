@@ -22,7 +22,7 @@ from bayesgp.inference.storage import covariance_check, prior_check, spaced, the
 from bayesgp.inference.storage_codec import decode
 from bayesgp.inference.storage_file import Contents, damaged, read
 from bayesgp.model.adoption.parts import UnknownInputs
-from bayesgp.model.gp_model import build
+from bayesgp.model.gp_model import as_fitted, build
 from bayesgp.model.problem import Problem
 from bayesgp.model.reading import read_model
 
@@ -64,8 +64,7 @@ def load(
 
 def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
     groups, stored, arrays = contents
-    columns = tuple(Column(name, kind, tuple(levels)) for name, kind, levels in stored["columns"])
-    encoder = Encoder(columns, stored["named"])
+    encoder = _encoder(stored)
     data = Training(arrays["X"], arrays["y"], encoder, pd.Index(arrays["row"]), stored["target"])
     supplied = model is not None
     if not supplied and stored["model"] is None:
@@ -73,7 +72,9 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
             "its model includes your own code or PyMC distributions, which a file does not hold. Build the "
             "model again, and pass it: bg.load(path, model=model), with gp= if the fit had that."
         )
-    model = model if supplied else build(data, **stored["model"])
+    learned = [name for name, _ in stored["theta"]]
+    if not supplied:
+        model = build(data, **as_fitted(stored["model"], learned))
     problem = read_model(model, gp)
     _require_same_gp(problem, data, contents)
     if not _has_same_prior(problem, arrays):
@@ -100,6 +101,17 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
     vars(fit).update(_theta=arrays["theta"], _posterior=groups["posterior"].copy(deep=True))
     vars(fit).update(idata=xr.DataTree.from_dict(groups))
     return fit
+
+
+def _encoder(stored: dict[str, Any]) -> Encoder:
+    # The first release saved neither zones nor unseen categories.
+    count = len(stored["columns"])
+    parts = stored["columns"], stored.get("zones", [None] * count), stored.get("unseen", [()] * count)
+    columns = tuple(
+        Column(name, kind, tuple(levels), zone, tuple(unseen))
+        for (name, kind, levels), zone, unseen in zip(*parts, strict=True)
+    )
+    return Encoder(columns, stored["named"])
 
 
 def _differs(what: str) -> ValueError:

@@ -45,7 +45,9 @@ class Slot:
     timed : tuple of bool
         Which entries were given as durations, and are now days; empty if none was.
     gain : float
-        For an amplitude, the fixed amplitudes of earlier factors that it is multiplied by.
+        For an amplitude, the fixed amplitudes of other factors that it is multiplied by.
+    weighs : bool
+        For a factor, whether it weighs one term of a sum against another, so that it can be learned.
     """
 
     name: str
@@ -56,6 +58,7 @@ class Slot:
     default: float = 1.0
     timed: tuple[bool, ...] = ()
     gain: float = 1.0
+    weighs: bool = False
 
 
 def is_symbolic(value: Any) -> bool:

@@ -21,6 +21,8 @@ class Combination(Kernel):
     _edges: list[tuple[int, int]]
     #: Per part, the gain of its amplitudes; 0 if they do not carry the units of y.
     _gains: list[float]
+    #: Per slot, its `Slot.weighs`.
+    _weighs: list[bool]
 
     def __init__(self, *parts: Kernel) -> None:
         for part in parts:
@@ -31,7 +33,9 @@ class Combination(Kernel):
                 )
         flat = tuple(k for p in parts for k in (p.parts if isinstance(p, type(self)) else (p,)))
         edges = list(pairwise(accumulate((len(part.slots()) for part in flat), initial=0)))
-        self.__dict__.update(parts=flat, _edges=edges, _gains=self._share(flat))
+        gains = self._share(flat)
+        weighs = [w for part, gain in zip(flat, gains, strict=True) for w in _weighing(part, bool(gain))]
+        self.__dict__.update(parts=flat, _edges=edges, _gains=gains, _weighs=weighs)
 
     @abstractmethod
     def _share(self, parts: Sequence[Kernel]) -> list[float]: ...
@@ -60,7 +64,7 @@ class Combination(Kernel):
                 if slot.role == "amplitude":
                     changes |= {"gain": gain} if gain else {"role": "factor"}
                 slots.append(replace(slot, **changes))
-        return slots
+        return [replace(s, weighs=True) if w else s for s, w in zip(slots, self._weighs, strict=True)]
 
     def bind(self, values: Sequence[Any]) -> Self:
         """Copy the kernel with new values."""
@@ -78,6 +82,20 @@ class Combination(Kernel):
     def diagonal(self, A: Array) -> tuple[Array, Pullback]:
         """Return the diagonal of K(A, A) and its pullback."""
         return self._combine([part.diagonal(A) for part in self.parts])
+
+
+def _weighing(part: Kernel, carries: bool) -> list[bool]:
+    """Mark the factors of a part that the data can tell from the overall scale."""
+    slots = part.slots()
+    terms = [] if carries else [i for i, slot in enumerate(slots) if slot.role == "amplitude"]
+    unset = [i for i in terms if slots[i].value is None]
+    learned = unset[1:] if unset == terms else unset
+    return [slot.weighs or i in learned for i, slot in enumerate(slots)]
+
+
+def regrouped(kernel: Kernel) -> Kernel:
+    """Decide again which amplitude carries the units of y, which `bind` leaves as it was."""
+    return type(kernel)(*map(regrouped, kernel.parts)) if isinstance(kernel, Sum | Product) else kernel
 
 
 class Sum(Combination):
@@ -100,14 +118,14 @@ class Product(Combination):
     """What ``a * b`` makes."""
 
     def _share(self, parts: Sequence[Kernel]) -> list[float]:
-        """Let the first factor carry the units of y or, if its amplitude is fixed, the first that is free."""
+        """Let the first factor whose scale is free carry the units of y."""
         amplitudes = [[slot.value for slot in part.slots() if slot.role == "amplitude"] for part in parts]
-        symbolic = [i for i, values in enumerate(amplitudes) if any(map(is_symbolic, values))]
-        unset = [i for i, values in enumerate(amplitudes) if any(value is None for value in values)]
-        free = symbolic + unset
-        lead = free[0] if free and amplitudes[0] and 0 not in free else 0
-        fixed = [np.linalg.norm(v) for i, v in enumerate(amplitudes[:lead]) if v and i not in free]
-        return [(float(np.prod(fixed)) or 1.0) if i == lead else 0.0 for i in range(len(parts))]
+        fixed = [[v for v in values if v is not None and not is_symbolic(v)] for values in amplitudes]
+        free = [i for i, values in enumerate(amplitudes) if values and not fixed[i]]
+        given = [i for i in free if any(map(is_symbolic, amplitudes[i]))]
+        lead = (given + free)[0] if free and fixed[0] else 0
+        gain = np.prod([np.linalg.norm(values) for i, values in enumerate(fixed) if values and i != lead])
+        return [(float(gain) or 1.0) if i == lead else 0.0 for i in range(len(parts))]
 
     def _combine(self, pieces: list[tuple[Array, Pullback]]) -> tuple[Array, Pullback]:
         def pullback(Q: Array, dA: Array | None = None) -> Array:

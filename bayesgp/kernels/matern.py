@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from bayesgp._types import Array
-from bayesgp.kernels.base import Columns, Leaf, Slot
+from bayesgp.kernels.base import Columns, Leaf, Slot, checked_value
 from bayesgp.kernels.stationary import EXPONENT_LIMIT, Profile, Stationary
 
 
@@ -28,7 +28,7 @@ class Matern(Stationary):
     def __init__(
         self, lengthscale: Any = None, amplitude: Any = None, *, nu: Any = 2.5, columns: Columns = None
     ) -> None:
-        nu = self._check("nu", nu)
+        nu = checked_value(self._SLOTS["nu"], nu).value
         if isinstance(nu, float) and nu in (0.5, 1.5, 2.5):
             super().__init__(columns, {"nu": nu}, lengthscale=lengthscale, amplitude=amplitude)
         else:

@@ -18,12 +18,15 @@ from bayesgp._text import counted, listing
 from bayesgp.data.tables import as_frame
 from bayesgp.data.training import Training, read_training, require_varying
 from bayesgp.kernels.base import Kernel, Slot, checked_value, is_symbolic
+from bayesgp.kernels.combine import regrouped
 from bayesgp.kernels.durations import in_days
 from bayesgp.model import priors
 from bayesgp.model.assembly import known_noise, require_kernel, require_times
 from bayesgp.model.marginal import add_likelihood, shape_of
 from bayesgp.model.priors.base import RAW, Prior, log_normal
 from bayesgp.solvers.base import Solver
+
+_AMPLITUDES = ("amplitude", "factor")
 
 
 def gp_model(
@@ -125,7 +128,7 @@ def as_prior(prior: str | Prior) -> Prior:
 
 def build(data: Training, **recipe: Any) -> pm.Model:
     """Make the model from checked data and the other arguments of `gp_model`, kept as its recipe."""
-    kernel, mean = recipe["kernel"], recipe["mean"]
+    kernel, mean = _with_amplitudes(recipe["kernel"], recipe["override"]), recipe["mean"]
     slots = [*kernel.resolve(data.encoder.positions()).slots(), Slot("noise", "noise", recipe["noise"])]
     if mean == "linear":
         slots.append(Slot("slope", "slope", None, per_column=True))
@@ -154,6 +157,15 @@ def build(data: Training, **recipe: Any) -> pm.Model:
     return model
 
 
+def _with_amplitudes(kernel: Kernel, override: Mapping[str, Any]) -> Kernel:
+    """Put in the amplitudes of `override`, which decide what is left to learn in a product."""
+    values = [
+        checked_value(s, override[s.name]).value if s.role in _AMPLITUDES and s.name in override else s.value
+        for s in kernel.slots()
+    ]
+    return regrouped(kernel.bind(values))
+
+
 def _overriding(name: str, value: Any, slots: list[Slot], data: Training) -> Any:
     """Check one entry of `override`, and turn durations into days."""
     named = {slot.name: slot for slot in slots}
@@ -166,12 +178,9 @@ def _overriding(name: str, value: Any, slots: list[Slot], data: Training) -> Any
 
 
 def as_fitted(recipe: dict[str, Any], learned: Collection[str]) -> dict[str, Any]:
-    """Fix at 1 the unset amplitudes that a saved fit did not learn, as in products in files of format 1."""
-    slots = recipe["kernel"].slots()
-    fixed = {
-        s.name: 1.0 for s in slots if s.role == "amplitude" and s.value is None and s.name not in learned
-    }
-    return recipe | {"override": fixed | recipe["override"]} if fixed.keys() - recipe["override"] else recipe
+    """Fix at 1 the unset amplitudes that a saved fit did not learn: the first release learned fewer."""
+    unset = [s.name for s in recipe["kernel"].slots() if s.role in _AMPLITUDES and s.value is None]
+    return recipe | {"override": {name: 1.0 for name in unset if name not in learned} | recipe["override"]}
 
 
 class _Builder:
@@ -188,7 +197,7 @@ class _Builder:
         name, role = slot.name, slot.role
         if slot.value is not None and not is_symbolic(slot.value):
             return slot.value
-        if role in ("factor", "offset") and slot.value is None:
+        if role in ("factor", "offset") and slot.value is None and not slot.weighs:
             return slot.default
         if role == "slope":
             return self._slope(slot)

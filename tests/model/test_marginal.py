@@ -137,7 +137,7 @@ def test_bad_arguments_are_refused_when_the_model_is_written(arguments, message)
         bg.Marginal("y", X, y, **{"kernel": k.SE(), "noise": 0.1} | arguments())
 
 
-@pytest.mark.parametrize("fixed", [1.0, 300.0])
+@pytest.mark.parametrize("fixed", [1.0, 1e7])
 def test_a_product_learns_its_first_free_amplitude(fixed):
     kernels = k.SE(0.5, fixed) * k.Matern(2.0), k.Matern(2.0) * k.SE(0.5, 1.0)
     found, expected = (
@@ -146,6 +146,22 @@ def test_a_product_learns_its_first_free_amplitude(fixed):
     assert fixed * found["matern_amplitude"].item() == pytest.approx(
         expected["matern_amplitude"].item(), 1e-2
     )
+
+
+@pytest.mark.parametrize(
+    ("kernel", "override", "learned"),
+    [
+        (k.SE() * k.Matern(), {}, "se"),
+        (k.SE() * k.Matern(), {"se_amplitude": 2}, "matern"),
+        (k.SE() * (k.Matern() + k.Periodic()), {}, "se periodic"),
+        (k.SE() * (k.Matern() + k.Periodic(amplitude=1)), {}, "se matern"),
+        (k.SE(amplitude=1) * (k.Matern() + k.Periodic()), {}, "matern periodic"),
+        ((k.SE(amplitude=1) + k.Matern()) * k.Periodic(), {}, "matern periodic"),
+    ],
+)
+def test_a_product_learns_every_amplitude_that_the_data_can_tell(kernel, override, learned):
+    names = bg.gp_model(X, y, kernel=kernel, override=override).named_vars
+    assert {name.split("_")[0] for name in names if name.endswith("amplitude")} == set(learned.split())
 
 
 def test_pymc_draws_at_other_rows_are_not_taken_for_predictions():
