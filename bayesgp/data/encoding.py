@@ -49,7 +49,7 @@ class Column:
                     f"{listing(known, 10)}. Drop those rows, or fit on data that has the category. "
                     "With a stationary kernel, declaring it in a categorical dtype is enough."
                 )
-            # This point is as far from each level as they are from each other, so a new level needs no column.
+            # As far from each level as they are from each other, so a new level needs no column.
             apart = np.full(self.width, (1 - np.sqrt(1 + self.width)) / self.width)
             return np.vstack([np.eye(self.width), apart])[np.minimum(codes, self.width)]
         if self.kind in ("date", "duration"):
@@ -131,7 +131,7 @@ class Encoder:
             found = sorted(set(_as_text(self.match(X)[column.name])).intersection(column.unseen))
             if len(found) > 1:
                 raise ValueError(
-                    f"Column {column.name!r} has several categories without training rows ({listing(found)}), "
+                    f"Column {column.name!r} has categories without training rows ({listing(found)}), "
                     "and a joint draw can hold only one. Draw for each in turn, or use predict."
                 )
 

@@ -37,6 +37,8 @@ class Geometry:
         self.positive = np.isin(self.roles, list(BOUNDS))
         self.column_scales = problem.scales.x_scale[process.data.encoder.owner]
         self.typical = np.concatenate([np.empty(0), *(self._typical(slot) for slot, _ in self.slots)])
+        self._gains = np.repeat([slot.gain for slot, _ in self.slots], sizes)
+        self.typical /= self._gains
         self._origin = np.where(self.roles == "mean", problem.scales.y_center, 0.0)
         self._probe()
 
@@ -119,7 +121,7 @@ class Geometry:
         pairs = [np.log(BOUNDS[role]) if role in BOUNDS else (-np.inf, np.inf) for role in self.roles]
         limits = np.array(pairs, dtype=float).reshape(-1, 2).T.copy()
         amplitude = self.roles == "amplitude"
-        limits[0, amplitude] += np.log(self.problem.scales.y_scale / self.typical[amplitude])
+        limits[0, amplitude] += np.log(self.problem.scales.y_scale / (self._gains * self.typical)[amplitude])
         return limits
 
     def bounds(self, widen: float = 0.0) -> Array:

@@ -77,7 +77,7 @@ def _values(model: pm.Model, prior: Hyperprior) -> list[Variable]:
 def _on_new_rows(
     model: pm.Model, prior: Hyperprior, expression: Any, inputs: Any, X: Array, u: Array
 ) -> Mean:
-    """Rebuild the part of the graph that runs along the rows; sums over the training rows stay as they are."""
+    """Rebuild the part of the graph that runs along the rows; sums over the training rows stay."""
     values, layout = _values(model, prior), prior.structure.u_layout
     expression, inputs = model.replace_rvs_by_values([expression, inputs])
     tensors = [v for v in ancestors([expression]) if isinstance(v.type, pt.TensorType)]
