@@ -1,6 +1,8 @@
 """A study's data sets, their paired random splits, and what is learned from the training rows."""
 
 import math
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -9,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp._checks import check_count, check_fraction
+from bayesgp._text import listing
 from bayesgp.data.encoding import Encoder
 from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, require_finite
 from bayesgp.data.training import is_constant, require_varying
@@ -68,6 +71,16 @@ class Table:
         return Split(X.iloc[train], self.y.iloc[train], X.iloc[test], self.y.iloc[test])
 
 
+def filled_cells(inputs: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Count the cells that splits will fill, by data set and column."""
+    counts = [(name, column, incomplete(X[column]).sum()) for name, X in inputs.items() for column in X]
+    return (
+        pd.DataFrame(counts, columns=["dataset", "column", "cells"])
+        .query("cells > 0")
+        .set_index(["dataset", "column"])
+    )
+
+
 def check_train_size(train_size: Any) -> float:
     """Return a number of rows as an int, or a fraction as a float."""
     if isinstance(train_size, Integral):
@@ -106,5 +119,11 @@ def _filled(cells: pd.Series, train: np.ndarray) -> pd.Series:
         # The training rows say nothing about this column; made constant, it is ignored.
         return pd.Series(0.0, index=cells.index)
     if isinstance(cells.dtype, pd.CategoricalDtype):
+        if len(unseen := cells[cells.notna() & ~cells.isin(seen)].unique()):
+            warnings.warn(
+                f"No training row has {listing(unseen)} in {cells.name!r}, so those test cells were filled "
+                "with the commonest category.",
+                stacklevel=2,
+            )
         return cells.where(cells.isin(seen), seen.mode().iloc[0]).cat.remove_unused_categories()
     return cells.fillna(seen.median()) if cells.hasnans else cells

@@ -197,11 +197,32 @@ def test_mistakes_are_refused_before_any_fit(call, message, calls):
     assert calls["count"] == 0
 
 
-def test_progress_weighs_fits_by_their_cost(capsys):
-    keys = [Key(name, "s", i) for i in range(2) for name in ("slow", "quick")]
-    tally = Tally(keys)
-    for key, seconds in zip(keys, (9.0, 1.0, 9.0), strict=False):
-        tally.add(key, seconds)
-    assert tally.fraction == pytest.approx(0.95)
-    run(progressbar=True)
-    assert "1 of 8 fits, about 0:" in capsys.readouterr().err
+def test_the_time_left_is_steady_from_a_slow_start():
+    # Two workers take a minute to start, and their first fits are slow.
+    costs = {"quick": 0.1, "middling": 1.0, "slow": 5.0}
+    keys = [Key(name, strategy, i) for i in range(20) for name in costs for strategy in "abcd"]
+    free, ends = [60.0, 60.0], []
+    for position, key in enumerate(keys):
+        seconds, worker = costs[key.dataset] + 0.5 * (position < 2), np.argmin(free)
+        free[worker] += seconds
+        ends.append((free[worker], key, seconds))
+    tally = Tally(keys, {})
+    for position, (now, key, seconds) in enumerate(sorted(ends)[:-12]):
+        tally.add(key, seconds, now)
+        ratio = tally.seconds_left(now) / (max(free) - now)
+        assert 0.8 < ratio < 1.3 if tally.all_timed else position < 16 and ratio < 1
+
+
+def test_progress_counts_stored_fits_and_uses_their_times(capsys, tmp_path):
+    run(progressbar=True, replications=1, out=tmp_path)
+    assert "1 of 4 fits" in capsys.readouterr().err
+    run(progressbar=True, out=tmp_path)
+    assert "5 of 8 fits, about 0:" in capsys.readouterr().err
+
+
+def test_filled_cells_are_announced():
+    X = pd.DataFrame({"a": np.arange(12.0), "site": list("nsnsnsnsnsns")})
+    X.loc[[2, 5], "a"], X.loc[np.random.default_rng([0, 0]).permutation(12)[-1], "site"] = np.nan, "east"
+    with pytest.warns(UserWarning, match="'gappy' has 2 missing cells in 'a', filled with the median"):
+        results = run({"gappy": (X, np.sin(np.arange(12.0)))}, replications=1)
+    assert "No training row has 'east' in 'site'" in results["warning"].values[0, 0, 0]
