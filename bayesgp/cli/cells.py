@@ -3,12 +3,13 @@
 import argparse
 import re
 import warnings
+from collections.abc import Collection
 
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-_MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
-# In a column of words, these may be categories.
+_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
+# In a column of words, these are categories.
 _MISSING_NUMBER = ("?", "-", "–", "—", ".", "none")
 _DATE = (
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(\D.*)?|\d{4}-\d\d|(\d\d?[-. ]+)?[^\W\d]{3,9}\.?[- ](\d\d?,? )?\d{2,4}"
@@ -16,20 +17,32 @@ _DATE = (
 _DECORATED = r"[-+(]?[$€£¥]? ?-?\d[\d.,' ]*(e[-+]?\d+)? ?[%$€£¥)-]?"
 
 
-def convert(column: pd.Series, args: argparse.Namespace, categorical: bool) -> pd.Series:
-    """Give a column its type. One that mixes numbers and words is left for the encoder to refuse."""
-    if pd.api.types.infer_dtype(column) != "string":
-        return column.astype("category") if categorical else column
-    cells = column.str.normalize("NFC").map(lambda cell: " ".join(cell.split()), na_action="ignore")
-    cells = cells.mask(cells.str.lower().isin(_MISSING))
-    if categorical:
-        return cells.astype("category")
-    given = cells.dropna()
-    given = given[~given.str.lower().isin(_MISSING_NUMBER)]
-    if given.str.lower().isin(("true", "false")).all():
-        return given.str.lower().eq("true").astype(float).reindex(cells.index)
+def convert(table: pd.DataFrame, args: argparse.Namespace, categorical: Collection[str]) -> pd.DataFrame:
+    """Give each column its type. One that mixes numbers and words is left for the encoder to refuse."""
+    if args.thousands and args.thousands == args.decimal:
+        raise ValueError("--thousands and --decimal must differ.")
+    text = [name for name, cells in table.items() if pd.api.types.infer_dtype(cells) == "string"]
+    if not (args.decimal or args.thousands):
+        _refuse_dotted_thousands(table[[name for name in text if name not in categorical]])
+    columns = {name: _typed(table[name], args, name in categorical) for name in text}
+    return pd.DataFrame(dict(table.items()) | columns).astype(dict.fromkeys(categorical, "category"))
+
+
+def _typed(column: pd.Series, args: argparse.Namespace, categorical: bool) -> pd.Series:
+    written = column.str.normalize("NFC").map(lambda cell: " ".join(cell.split()), na_action="ignore")
+    written = written.mask(written == "")
+    markers = written[written.str.lower().isin(_MISSING)]
+    cells = written.mask(written.isin(markers))
+    given = cells[~cells.str.lower().isin(_MISSING_NUMBER)].dropna()
     plain = _respell(given.str.replace("−", "-"), args)
     numeric = pd.to_numeric(plain, errors="coerce").notna()
+    if categorical:
+        if numeric.all() or markers.empty:
+            return cells
+        warnings.warn(f"{_cell(markers)}, read as a category. If it is missing, empty it.", stacklevel=2)
+        return written
+    if given.str.lower().isin(("true", "false")).all():
+        return given.str.lower().eq("true").astype(float).reindex(cells.index)
     if numeric.all():
         return plain.astype(float).reindex(cells.index)
     if _matches(given, _DATE).mean() > 0.5 and (dates := _dates(given, args.date_format)) is not None:
@@ -37,10 +50,34 @@ def convert(column: pd.Series, args: argparse.Namespace, categorical: bool) -> p
     odd = given[~numeric & _matches(given.str.replace("−", "-"), _DECORATED)]
     if len(odd) and len(odd) + numeric.sum() > len(given) / 2:
         raise ValueError(f"{_cell(odd)}, which is not a plain number. {_number_remedy(odd.iloc[0], args)}")
-    if numeric.any():
-        cells[given.index[numeric]] = plain[numeric]
-    _warn_of_spellings(given)
-    return cells
+    if len(markers) and numeric.mean() < 0.5:
+        remedy = f"If it is a category, pass --categorical {column.name!r}."
+        warnings.warn(f"{_cell(markers)}, which is taken as missing. {remedy}", stacklevel=2)
+    levels = given.drop_duplicates()
+    if len(twins := levels[levels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated()]):
+        warnings.warn(
+            f"{_cell(twins)}, which counts as a category apart from its other spelling.", stacklevel=2
+        )
+    return plain[numeric].reindex(cells.index).fillna(cells)
+
+
+def _refuse_dotted_thousands(table: pd.DataFrame) -> None:
+    """Stop where 1.200 may mean 1200: beside 950, or between semicolons with no sign of a decimal point."""
+    numbers = [cells[_matches(cells.fillna(""), r"[-+−]?[\d.]*\d")] for _, cells in table.items()]
+    unclear = [c for c in numbers if _matches(c, r"[-+−]?(\d{1,3}|[1-9]\d{0,2}(\.\d{3})+)").all()]
+    dotted = [
+        sum(cells.str.contains(".", regex=False).any() for cells in part) for part in (numbers, unclear)
+    ]
+    for cells in unclear:
+        dots = cells.str.contains(".", regex=False)
+        # A writer that pads 1.2 to 1.200 would have padded 950 too.
+        padded = cells[dots].str.endswith("0").any() and _matches(cells, r"\D?\d{2,3}").any()
+        european = table.attrs.get("separator") == ";" and (dotted[0] == dotted[1] or not dots.all())
+        if dots.any() and (padded or european):
+            raise ValueError(
+                f"{_cell(cells[dots])}, where the dot may group thousands. If so, pass --thousands '.'; if it "
+                "is the decimal mark, --decimal '.'."
+            )
 
 
 def _matches(cells: pd.Series, pattern: str) -> pd.Series:
@@ -51,20 +88,22 @@ def _cell(cells: pd.Series) -> str:
     return f"Column {cells.name!r} has {cells.iloc[0]!r} in row {cells.index[0]}"
 
 
+def decimal_mark(args: argparse.Namespace) -> str:
+    """Return the decimal mark that the options give or imply."""
+    return args.decimal or ("," if args.thousands == "." else ".")
+
+
 def _respell(cells: pd.Series, args: argparse.Namespace) -> pd.Series:
     """Write numbers as Python reads them."""
-    if args.thousands == args.decimal:
-        raise ValueError("--thousands and --decimal must differ.")
     if args.thousands:
-        pattern = rf"[-+]?\d{{1,3}}({re.escape(args.thousands)}\d{{3}})+({re.escape(args.decimal)}\d*)?"
+        pattern = rf"[-+]?\d{{1,3}}({re.escape(args.thousands)}\d{{3}})+({re.escape(decimal_mark(args))}\d*)?"
         cells = cells.mask(_matches(cells, pattern), cells.str.replace(args.thousands, ""))
     # Swapped, so that 1.234 is no number where the decimal mark is a comma.
-    return cells.str.translate(str.maketrans(".,", ",.")) if args.decimal == "," else cells
+    return cells.str.translate(str.maketrans(".,", ",.")) if decimal_mark(args) == "," else cells
 
 
 def _number_remedy(cell: str, args: argparse.Namespace) -> str:
-    other = "," if args.decimal == "." else "."
-    if other in cell:
+    if (other := "," if decimal_mark(args) == "." else ".") in cell:
         return f"Pass --decimal {other!r} if that is the decimal mark, or --thousands {other!r}."
     if mark := re.search(r"\d([' ])\d", cell):
         return f"If {mark[1]!r} groups digits, pass --thousands {mark[1]!r}."
@@ -95,11 +134,3 @@ def _dates(cells: pd.Series, given: str | None) -> pd.Series | None:
     if (differ := whole[0] != whole[-1]).any():
         raise ValueError(f"{_cell(cells[differ])}, where the day or the month may come first: {remedy}")
     return whole[0]
-
-
-def _warn_of_spellings(cells: pd.Series) -> None:
-    levels = cells.drop_duplicates()
-    twins = levels[levels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated()]
-    if len(twins):
-        message = f"{_cell(twins)}, which counts as a category apart from its other spelling."
-        warnings.warn(message, stacklevel=2)

@@ -7,6 +7,7 @@ import sys
 import textwrap
 import time
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ elpd: log predictive density of left-out rows, summed; higher is better. It acco
 hyperparameters. elpd_plugin does not, and optimism is the difference. An elpd_diff within about two dse
 of zero is a tie."""
 _FORMATS = {"weight": "{:.2f}", "mse_loo": "{:.4g}", "estimator": "{}"}
+_KEPT = ("comparison.csv", "report.txt", "comparison.png", "relevance.png", "prediction.png")
 _WIDTH = 110
 
 
@@ -48,13 +50,20 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Do the comparison."""
-    X, y = _diabetes(args) if args.file is None else files.read_table(args.file, args)
+    from bayesgp.model.reading import read_model
+
     methods = _methods(args)
+    X, y = _diabetes(args) if args.file is None else files.read_table(args.file, args)
     model = bg.gp_model(
         X, y, kernel=args.kernel, ard=not args.isotropic, prior=args.prior, solver=args.solver
     )
-    _check_plan(model, args)
-    print(_title(model, args), flush=True)
+    process = read_model(model).process
+    if not process.solver.has_loo:
+        raise ValueError(f"The solver {args.solver!r} has no leave-one-out terms. Use --solver sparse.")
+    if args.out:
+        _check_out(args.out, methods)
+    title = _title(process, args)
+    print(title, flush=True)
     fits = {}
     # What fit and compare would warn of is printed under the table.
     with warnings.catch_warnings(record=True):
@@ -66,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
     report = _report(table, fits, args)
     print(f"\n{report}", flush=True)
     if args.out:
-        _keep(args.out, table, fits, f"{_title(model, args)}\n\n{report}\n")
+        _keep(args.out, table, fits, f"{title}\n\n{report}\n")
         print(f"\nThe table, pictures and fits are in {args.out}")
 
 
@@ -78,9 +87,13 @@ def _diabetes(args: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
 
 
 def _methods(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
-    """Return each method's options."""
+    """Return each method's options, refusing now what would otherwise fail after minutes of fitting."""
+    from bayesgp._checks import check_count
     from bayesgp.inference.methods import check_method
 
+    for name, least in (("draws", 4), ("chains", 1), ("folds", 2), ("cores", 1), ("seed", 0)):
+        if getattr(args, name) is not None:
+            check_count(f"--{name}", getattr(args, name), least)
     sampling = {"nuts": ("draws", "chains"), "laplace": ("draws",)}
     methods = {}
     for method in map(str.strip, args.methods.split(",")):
@@ -90,25 +103,19 @@ def _methods(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
     return methods
 
 
-def _check_plan(model: Any, args: argparse.Namespace) -> None:
-    """Refuse now what would otherwise fail after minutes of fitting."""
-    from bayesgp._checks import check_count
-    from bayesgp.model.reading import read_model
+def _check_out(folder: Path, methods: Iterable[str]) -> None:
+    from bayesgp.inference.storage_file import writable
 
-    for name, least in (("draws", 4), ("chains", 1), ("folds", 2), ("cores", 1), ("seed", 0)):
-        if getattr(args, name) is not None:
-            check_count(f"--{name}", getattr(args, name), least)
-    if not read_model(model).process.solver.has_loo:
-        raise ValueError(f"The solver {args.solver!r} has no leave-one-out terms. Use --solver sparse.")
-    if args.out:
-        args.out.mkdir(parents=True, exist_ok=True)
+    if folder.is_file():
+        raise NotADirectoryError(f"--out names a folder, but {folder} is a file. Give another name.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (*_KEPT, *(f"{method}.nc" for method in methods)):
+        writable(folder / name)
 
 
-def _title(model: Any, args: argparse.Namespace) -> str:
+def _title(process: Any, args: argparse.Namespace) -> str:
     from bayesgp._text import counted
-    from bayesgp.model.reading import read_model
 
-    process = read_model(model).process
     data, source = process.data, Path(args.file).name if args.file else "diabetes"
     return (
         f"{source}: predicting {data.target} from {counted(len(data.encoder.names), 'input')}, "

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(flag, metavar="COLUMNS", action="append", default=[], help=text)
     add("--dropna", action="store_true", help="drop rows with missing cells, rather than stop")
     add("--sep", help="the separator, or 'tab' or 'space' (default: the header's comma, semicolon, tab or |)")
-    add("--decimal", default=".", choices=".,", metavar="MARK", help="the decimal mark (default: .)")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark (default: .)")
     add("--thousands", metavar="MARK", help="the mark between groups of three digits")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where the order is ambiguous")
     add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
@@ -30,17 +30,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
 
 
-def read_table(path: str | Path, args: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
-    """Return a file's inputs and target, complete and fit for `gp_model`, indexed by line number."""
+def read_table(
+    path: str | Path, args: argparse.Namespace, gaps: bool = False
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Return a file's inputs and target, indexed by line number. With `gaps`, inputs may lack cells."""
     from bayesgp.cli.sheets import read_cells
 
     try:
-        return split_table(read_cells(Path(path), args), args)
+        return split_table(read_cells(Path(path), args), args, gaps)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def split_table(table: pd.DataFrame, args: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
+def split_table(
+    table: pd.DataFrame, args: argparse.Namespace, gaps: bool = False
+) -> tuple[pd.DataFrame, pd.Series]:
     """Choose, convert and check the columns of a table that has been read."""
     from bayesgp.cli.cells import convert
     from bayesgp.data.encoding import learn_column
@@ -54,16 +58,12 @@ def split_table(table: pd.DataFrame, args: argparse.Namespace) -> tuple[pd.DataF
     target = kept[-1] if args.target is None else _find(args.target, names)
     if target in dropped | declared:
         raise ValueError(f"{target!r} is the target, so it cannot be in --drop or --categorical.")
-    table = table[kept].copy()
-    for name in kept:
-        table[name] = convert(table[name], args, categorical=name in declared)
-    if (
-        table[target].dtype.kind not in "biuf"
-        and not table[target].astype(str).str.contains(r"^-?[\d.]+$").any()
-    ):
+    table = convert(table[kept], args, declared - dropped)
+    y = table[target]
+    if y.dtype.kind not in "biuf" and not y.astype(str).str.contains(r"^-?[\d.]+$").any():
         raise ValueError(f"The target {target!r} does not hold numbers. Choose another with --target.")
-    table[target] = as_numbers(table[target], f"The target {target!r}")
-    table = _complete_rows(table, args.dropna)
+    table[target] = as_numbers(y, f"The target {target!r}")
+    table = _complete_rows(table, [target] if gaps and not args.dropna else kept, args.dropna)
     X = table.drop(columns=target)
     for name in X.columns:
         learn_column(name, X[name], f"The options are --drop {name!r} and --categorical {name!r}.")
@@ -90,12 +90,12 @@ def _find_all(given: list[str], names: list[str]) -> set[str]:
     return {_find(part, names) for text in given for part in ([text] if text in names else text.split(","))}
 
 
-def _complete_rows(table: pd.DataFrame, dropna: bool) -> pd.DataFrame:
+def _complete_rows(table: pd.DataFrame, needed: list[str], dropna: bool) -> pd.DataFrame:
     from bayesgp._text import counted, listing
     from bayesgp.data.tables import incomplete
 
-    gaps = table.apply(incomplete)
-    rows, columns = gaps.any(axis=1), listing(table.columns[gaps.any()])
+    gaps = table[needed].apply(incomplete)
+    rows, columns = gaps.any(axis=1), listing(gaps.columns[gaps.any()])
     if rows.any() and not dropna:
         raise ValueError(
             f"Cells of {columns} are missing or infinite in rows {listing(table.index[rows])}. Pass --dropna "

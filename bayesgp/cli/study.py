@@ -64,13 +64,15 @@ def size(text: str) -> float:
 def run(args: argparse.Namespace) -> int:
     """Do the study."""
     from bayesgp.cli import study_strategies
+    from bayesgp.study.splits import filled_cells
 
     strategies = study_strategies.choose(args)
-    data = {name: _read(path, args) for name, path in _named(args.files).items()}
+    data = {name: files.read_table(path, args, gaps=True) for name, path in _named(args.files).items()}
     results = run_study(
         args, args.out, data, strategies, replications=args.replications, train_size=args.train_size
     )
-    return report(results, args.out)
+    filled = filled_cells({name: X for name, (X, _) in data.items()})
+    return report(results, args.out, {"Missing cells that were filled": filled} if len(filled) else None)
 
 
 def run_study(args: argparse.Namespace, out: Path, data: Any, strategies: Any, **settings: Any) -> xr.Dataset:
@@ -121,30 +123,3 @@ def _named(paths: list[Path]) -> dict[str, Path]:
             raise ValueError(f"{named[name]} and {path} would both be the data set {name!r}. Rename one.")
         named[name] = path
     return named
-
-
-def _read(path: Path, args: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
-    """Read a table as the other commands do, but keep the rows that lack an input."""
-    import pandas as pd
-
-    from bayesgp.cli.cells import convert
-    from bayesgp.cli.sheets import read_cells
-
-    if args.dropna:
-        return files.read_table(path, args)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Dropped")
-        X, y = files.read_table(path, argparse.Namespace(**vars(args) | {"dropna": True}))
-        warnings.simplefilter("ignore")
-        cells = read_cells(path, args)
-        if len(cells) == len(y):
-            return X, y
-        declared = X.select_dtypes("category").columns
-        table = pd.DataFrame(
-            {name: convert(cells[name], args, categorical=name in declared) for name in [*X, y.name]}
-        )
-    if table[y.name].isna().any():
-        raise ValueError(
-            f"{path}: The target {y.name!r} has missing cells. Pass --dropna to drop incomplete rows."
-        )
-    return table[X.columns], table[y.name]

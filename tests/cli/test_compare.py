@@ -52,6 +52,15 @@ def test_a_mistake_is_one_line_before_any_work(path, flags, message, capsys):
     assert message in err
 
 
+@pytest.mark.parametrize("name", ["report.txt", "map.nc", "relevance.png"])
+def test_out_is_checked_before_any_work(path, name, capsys):
+    (path.parent / name).touch(0o444)
+    for out, message in ((path.parent, f"{name}: it is write-protected"), (path, "is a file")):
+        assert main(["compare", str(path), "--out", str(out)]) == 2
+        said = capsys.readouterr()
+        assert not said.out and message in said.err
+
+
 def test_a_missing_file_is_named(tmp_path, capsys):
     assert main(["compare", str(tmp_path / "absent.csv")]) == 2
     assert "absent.csv: No such file" in capsys.readouterr().err

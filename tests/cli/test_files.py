@@ -136,3 +136,52 @@ def test_spellings_of_one_category_are_merged_or_named(read):
 
 def test_codes_can_be_declared_categories(read):
     assert list(read(rows([1, 2, 1]), "--categorical", "x")["x"].cat.categories) == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [{3: '"big'}, {3: '"big', 7: '"small'}, {3: '"big', 4: '5"'}, {3: '"', 8: '"'}, {3: '"a', 6: '"b"'}],
+)
+@pytest.mark.parametrize("layout", ["{0},{1},{2}\n", "{0};{2};{1}\n"])
+def test_a_stray_quote_swallows_no_rows(read, notes, layout):
+    text = layout.format("x", "y", "note") + "".join(
+        layout.format(i, i, notes.get(i, "ok")) for i in range(10)
+    )
+    with pytest.raises(ValueError, match="Line 5 opens a quote"):
+        read(text, "--drop", "note")
+
+
+def test_quotes_that_lose_nothing_are_kept(read):
+    table = read('note,x,y\n"two\nlines, ""so""",1,2\n5" nail,3,4\n"ok" ,5,6\n')
+    assert table["note"].tolist() == ['two lines, "so"', '5" nail', "ok"]
+    assert table["y"].tolist() == [2, 4, 6]
+
+
+@pytest.mark.parametrize("word", ["NA", "Na", "Nan", "null"])
+def test_a_category_that_looks_missing(read, word):
+    text = rows(["EU", word, "AS", "EU"])
+    with pytest.warns(UserWarning, match="read as a category"):
+        assert read(text, "--categorical", "x")["x"].tolist() == ["EU", word, "AS", "EU"]
+    with pytest.warns(UserWarning, match="Dropped 1"), pytest.warns(match="row 3.*--categorical 'x'"):
+        assert len(read(text, "--dropna")) == 3
+    with pytest.warns(UserWarning, match="Dropped 1"):
+        assert read(rows([1, word, 2]), "--categorical", "x", "--dropna")["x"].tolist() == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("sep", "cells"),
+    [(";", ["950", "1.200"]), (";", ["1.201", "-13.456"]), (",", ["950", "1.200"]), ("\t", ["1.250", "80"])],
+)
+def test_a_dot_that_may_group_thousands_needs_an_option(read, sep, cells):
+    text = rows(cells).replace(",", sep)
+    with pytest.raises(ValueError, match=r"--thousands '\.'.*--decimal '\.'"):
+        read(text)
+    assert read(text, "--thousands", ".")["x"].tolist() == [int(cell.replace(".", "")) for cell in cells]
+    assert read(text, "--decimal", ".")["x"].tolist() == list(map(float, cells))
+
+
+@pytest.mark.parametrize(
+    "text", ["x,y\n1.200,1\n2.345,2\n", "x;y\n1.200;1\n0.345;2\n", "x;y\n1.200;1.5\n2.345;2\n"]
+)
+def test_plain_decimals_need_none(read, text):
+    assert read(text)["x"][0] == 1.2

@@ -24,7 +24,8 @@ def study(tmp_path, monkeypatch):
 
 def test_the_default_study_writes_its_table_pictures_and_report(study, tmp_path, capsys):
     assert study("--starts", "1") == 0
-    assert "Friedman test" in capsys.readouterr().out
+    out, err = capsys.readouterr()
+    assert "Friedman test" in out and "1 missing cell in '<i>', filled" in err
     table = pd.read_csv("out/results.csv")
     assert list(table["strategy"].unique()) == list(bg.study.seven_kernels())
     assert list(table["dataset"].unique()) == ["'=A1", "<b>$x^$"]
@@ -33,6 +34,7 @@ def test_the_default_study_writes_its_table_pictures_and_report(study, tmp_path,
     assert stored["train_rows"].values.tolist() == [27, 27]
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;$x^$" in page and "<b>" not in page
+    assert "Missing cells that were filled" in page
     assert page.count("data:image/png") == len(list(tmp_path.glob("out/*.png"))) == 4
     assert study("--starts", "1", "--seed", "3") == 2
     assert "seed was 0 and is now 3" in capsys.readouterr().err
@@ -68,7 +70,7 @@ def test_one_file_and_strategies_from_flags(study, capsys):
         (["--kernels", "sq"], "", "Unknown kernel"),
         (["--starts", "0"], "", "starts must be a whole number"),
         (["--train-size", "30"], "", "0 for testing"),
-        (["--target", "<i>"], "", "missing cells. Pass --dropna"),
+        (["--target", "<i>"], "", "'<i>' are missing .* rows 2. Pass --dropna"),
         (["--out", "=A1.csv"], "", "is a file"),
         (["--strategies", "s.toml"], "[a]", r"one \[strategies.NAME\] table"),
         (["--strategies", "s.toml"], "[strategies.a]\nkernal = 'se'", "strategy 'a'.*Did you mean 'kernel'"),
