@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import bayesgp as bg
-from bayesgp.study.datasets import loading
 
 NAMES = bg.datasets.names()
 
@@ -19,7 +18,7 @@ def offline(monkeypatch, tmp_path):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(loading, "_HOST", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setattr("bayesgp.study.datasets._HOST", f"http://127.0.0.1:{closed.getsockname()[1]}")
         yield
 
 
@@ -37,7 +36,7 @@ def served(offline, monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(loading, "_HOST", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr("bayesgp.study.datasets._HOST", f"http://127.0.0.1:{server.server_port}")
         yield files
         server.shutdown()
 

@@ -1,15 +1,23 @@
-"""Finding, checking and reading a data set's file."""
+"""The eleven regression sets of Mohammed & Cawley (2017), by name."""
 
 import os
 import re
+import tomllib
 from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
 
 import pandas as pd
 import pooch
 
 from bayesgp._checks import check_choice
-from bayesgp.study.datasets.sources import SOURCES, Source
 
+__all__ = ["describe", "load", "names"]
+
+_UCI = "CC BY 4.0, the UCI Machine Learning Repository's license (not checked on this set's own page)"
+_SOURCES = {
+    name: SimpleNamespace(**{"columns": "", "layout": {}, "license": _UCI, "cautions": ""} | fields)
+    for name, fields in tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")).items()
+}
 _HOST = "https://raw.githubusercontent.com"
 # Where capitals do not show the breaks between words.
 _WORDS = {
@@ -21,7 +29,7 @@ _WORDS = {
 
 def names() -> list[str]:
     """List the data sets."""
-    return list(SOURCES)
+    return list(_SOURCES)
 
 
 def describe(name: str) -> dict[str, str | int]:
@@ -37,8 +45,8 @@ def describe(name: str) -> dict[str, str | int]:
     dict
         ``rows``, ``inputs``, ``target``, ``creators``, ``license``, ``cautions``, ``url`` and ``sha256``.
     """
-    check_choice("data set", name, SOURCES)
-    source = SOURCES[name]
+    check_choice("data set", name, _SOURCES)
+    source = _SOURCES[name]
     fields = ("rows", "inputs", "target", "creators", "license", "cautions")
     return {field: getattr(source, field) for field in fields} | {
         "url": _url(source),
@@ -66,27 +74,27 @@ def load(name: str, *, folder: str | os.PathLike[str] | None = None) -> tuple[pd
     X : pandas.DataFrame
     y : pandas.Series
     """
-    check_choice("data set", name, SOURCES)
-    source = SOURCES[name]
+    check_choice("data set", name, _SOURCES)
+    source = _SOURCES[name]
     table = (
         _parse(_download(name), source) if folder is None else _from_folder(name, Path(folder).expanduser())
     )
     return table.drop(columns=source.target), table[source.target]
 
 
-def _url(source: Source) -> str:
+def _url(source: SimpleNamespace) -> str:
     return f"{_HOST}/{source.repository}/{source.commit}/{source.path}"
 
 
 def _how_to_supply(name: str) -> str:
     return (
-        f"Save {_url(SOURCES[name])} as {name}.raw in a folder, and name that folder with folder= "
+        f"Save {_url(_SOURCES[name])} as {name}.raw in a folder, and name that folder with folder= "
         "(on the command line, --data)."
     )
 
 
 def _download(name: str) -> Path:
-    source, cache = SOURCES[name], os.environ.get("BAYESGP_CACHE") or pooch.os_cache("bayesgp")
+    source, cache = _SOURCES[name], os.environ.get("BAYESGP_CACHE") or pooch.os_cache("bayesgp")
     try:
         return Path(pooch.retrieve(_url(source), f"sha256:{source.sha256}", f"{name}.raw", cache))
     except (OSError, ValueError) as error:
@@ -97,7 +105,7 @@ def _download(name: str) -> Path:
 
 
 def _from_folder(name: str, folder: Path) -> pd.DataFrame:
-    source = SOURCES[name]
+    source = _SOURCES[name]
     for path in (folder / f"{name}.raw", folder / PurePosixPath(source.path).name):
         if path.is_file():
             if pooch.file_hash(str(path)) != source.sha256:
@@ -118,7 +126,7 @@ def _from_folder(name: str, folder: Path) -> pd.DataFrame:
     return table
 
 
-def _parse(path: Path, source: Source) -> pd.DataFrame:
+def _parse(path: Path, source: SimpleNamespace) -> pd.DataFrame:
     columns = source.columns.split() or None
     table = pd.read_csv(path, names=columns, na_values="?", **source.layout)
     if columns:

@@ -1,5 +1,0 @@
-"""The eleven regression sets of Mohammed & Cawley (2017), by name."""
-
-from bayesgp.study.datasets.loading import describe, load, names
-
-__all__ = ["describe", "load", "names"]
