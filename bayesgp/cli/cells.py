@@ -3,7 +3,6 @@
 import argparse
 import re
 import warnings
-from collections.abc import Collection
 
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
@@ -17,18 +16,8 @@ _DATE = (
 _DECORATED = r"[-+(]?[$€£¥]? ?-?\d[\d.,' ]*(e[-+]?\d+)? ?[%$€£¥)-]?"
 
 
-def convert(table: pd.DataFrame, args: argparse.Namespace, categorical: Collection[str]) -> pd.DataFrame:
-    """Give each column its type. One that mixes numbers and words is left for the encoder to refuse."""
-    if args.thousands and args.thousands == args.decimal:
-        raise ValueError("--thousands and --decimal must differ.")
-    text = [name for name, cells in table.items() if pd.api.types.infer_dtype(cells) == "string"]
-    if not (args.decimal or args.thousands):
-        _refuse_dotted_thousands(table[[name for name in text if name not in categorical]])
-    columns = {name: _typed(table[name], args, name in categorical) for name in text}
-    return pd.DataFrame(dict(table.items()) | columns).astype(dict.fromkeys(categorical, "category"))
-
-
-def _typed(column: pd.Series, args: argparse.Namespace, categorical: bool) -> pd.Series:
+def convert(column: pd.Series, args: argparse.Namespace, categorical: bool) -> pd.Series:
+    """Give a column of text its type. One that mixes numbers and words is left for the encoder to refuse."""
     written = column.str.normalize("NFC").map(lambda cell: " ".join(cell.split()), na_action="ignore")
     written = written.mask(written == "")
     markers = written[written.str.lower().isin(_MISSING)]
@@ -61,27 +50,24 @@ def _typed(column: pd.Series, args: argparse.Namespace, categorical: bool) -> pd
     return plain[numeric].reindex(cells.index).fillna(cells)
 
 
-def _refuse_dotted_thousands(table: pd.DataFrame) -> None:
+def refuse_dotted_thousands(table: pd.DataFrame) -> None:
     """Stop where 1.200 may mean 1200: beside 950, or between semicolons with no sign of a decimal point."""
-    numbers = [cells[_matches(cells.fillna(""), r"[-+−]?[\d.]*\d")] for _, cells in table.items()]
-    unclear = [c for c in numbers if _matches(c, r"[-+−]?(\d{1,3}|[1-9]\d{0,2}(\.\d{3})+)").all()]
-    dotted = [
-        sum(cells.str.contains(".", regex=False).any() for cells in part) for part in (numbers, unclear)
-    ]
-    for cells in unclear:
-        dots = cells.str.contains(".", regex=False)
+    grouped = table.apply(_matches, pattern=r"[-+−]?[1-9]\d{0,2}(\.\d{3})+")
+    whole = table.apply(_matches, pattern=r"[-+−]?\d{1,3}")
+    decimal = table.apply(_matches, pattern=r"[-+−]?\d*\.\d+(e.*)?") & ~grouped
+    semicolons = table.attrs.get("separator") == ";"
+    for name in table.columns[grouped.any() & ~decimal.any()]:
+        cells = table[name][grouped[name]]
         # A writer that pads 1.2 to 1.200 would have padded 950 too.
-        padded = cells[dots].str.endswith("0").any() and _matches(cells, r"\D?\d{2,3}").any()
-        european = table.attrs.get("separator") == ";" and (dotted[0] == dotted[1] or not dots.all())
-        if dots.any() and (padded or european):
+        mixed = whole[name].any() and (semicolons or cells.str.endswith("0").any())
+        if mixed or (semicolons and not decimal.any(axis=None)):
             raise ValueError(
-                f"{_cell(cells[dots])}, where the dot may group thousands. If so, pass --thousands '.'; if it "
-                "is the decimal mark, --decimal '.'."
+                f"{_cell(cells)}. Pass --thousands '.' if the dot groups digits, or --decimal '.'."
             )
 
 
 def _matches(cells: pd.Series, pattern: str) -> pd.Series:
-    return cells.map(re.compile(pattern, re.IGNORECASE).fullmatch).notna()
+    return cells.map(re.compile(pattern, re.IGNORECASE).fullmatch, na_action="ignore").notna()
 
 
 def _cell(cells: pd.Series) -> str:

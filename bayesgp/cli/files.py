@@ -46,7 +46,9 @@ def split_table(
     table: pd.DataFrame, args: argparse.Namespace, gaps: bool = False
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Choose, convert and check the columns of a table that has been read."""
-    from bayesgp.cli.cells import convert
+    from pandas.api.types import infer_dtype
+
+    from bayesgp.cli.cells import convert, refuse_dotted_thousands
     from bayesgp.data.encoding import learn_column
     from bayesgp.data.tables import as_numbers
 
@@ -58,7 +60,15 @@ def split_table(
     target = kept[-1] if args.target is None else _find(args.target, names)
     if target in dropped | declared:
         raise ValueError(f"{target!r} is the target, so it cannot be in --drop or --categorical.")
-    table = convert(table[kept], args, declared - dropped)
+    text = [name for name in kept if infer_dtype(table[name]) == "string"]
+    if args.thousands and args.thousands == args.decimal:
+        raise ValueError("--thousands and --decimal must differ.")
+    if not (args.decimal or args.thousands):
+        refuse_dotted_thousands(table[[name for name in text if name not in declared]])
+    table = table[kept].copy()
+    for name in text:
+        table[name] = convert(table[name], args, name in declared)
+    table = table.astype(dict.fromkeys(declared - dropped, "category"))
     y = table[target]
     if y.dtype.kind not in "biuf" and not y.astype(str).str.contains(r"^-?[\d.]+$").any():
         raise ValueError(f"The target {target!r} does not hold numbers. Choose another with --target.")

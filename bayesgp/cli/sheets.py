@@ -6,6 +6,7 @@ import lzma
 import re
 import warnings
 import zlib
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -61,19 +62,16 @@ def _text(path: Path, args: argparse.Namespace) -> pd.DataFrame:
     # Excel's way to name the separator.
     if len(lines) and (hint := re.fullmatch("sep=(.)", lines.iloc[0])):
         separator, lines = separator or hint[1], lines.iloc[1:]
-    separator = separator or _separator(lines[lines.str.strip() != ""].tolist() or [""])
+    # Commas come late, because names and numbers contain them.
+    filled = lines[lines.str.strip() != ""].tolist() or [""]
+    found = [mark for mark in "\t;,|" if mark in re.sub(r'"[^"]*"', "", filled[0])]
+    separator = separator or max(found or [","], key=lambda mark: mark in filled[-1])
     if len(separator) != 1:
         raise ValueError(f"--sep must be one character, 'tab' or 'space', not {args.sep!r}.")
     rows = _split(lines.str.strip() if separator == " " else lines, separator)
-    grid = pd.DataFrame(rows.values(), index=list(rows), dtype=object)
+    grid = pd.DataFrame(zip_longest(*rows.values()), columns=list(rows), dtype=object).T
     grid.attrs["separator"] = separator
     return grid
-
-
-def _separator(lines: list[str]) -> str:
-    """Return the separator that the header uses. Commas come late, because names and numbers contain them."""
-    found = [mark for mark in "\t;,|" if mark in re.sub(r'"[^"]*"', "", lines[0])]
-    return max(found or [","], key=lambda mark: mark in lines[-1])
 
 
 def _split(lines: pd.Series, separator: str) -> dict[int, list[str]]:
@@ -90,7 +88,7 @@ def _split(lines: pd.Series, separator: str) -> dict[int, list[str]]:
             rows[lines.index[start]], start = cells, reader.line_num
     except csv.Error:
         raise ValueError(
-            f"Line {lines.index[start]} opens a quote that would swallow the rows below it. Close or remove it."
+            f"Line {lines.index[start]} opens a quote that swallows the rows below. Close or remove it."
         ) from None
     return rows
 
@@ -100,10 +98,9 @@ def _under_header(grid: pd.DataFrame, has_header: bool) -> pd.DataFrame:
     grid = grid[(grid.notna() & grid.ne("")).any(axis=1)]
     if len(grid) < 2:
         raise ValueError("There are no rows of data.")
-    first, header = grid.index[0], grid.iloc[0].dropna()
-    header, body = (
-        (header, grid.iloc[1:]) if has_header else (header.index.to_series().add(1).map("x{}".format), grid)
-    )
+    first, header, body = grid.index[0], grid.iloc[0].dropna(), grid.iloc[int(has_header) :]
+    if not has_header:
+        header = pd.Series([f"x{j + 1}" for j in header.index])
     names, filled = header[header != ""], body.notna() & body.ne("")
     if len(names) < 2:
         raise ValueError(f"Line {first} should name the columns, but reads {names.iloc[0][:60]!r}. {_LAYOUT}")
@@ -118,10 +115,8 @@ def _under_header(grid: pd.DataFrame, has_header: bool) -> pd.DataFrame:
     if len(repeated := names[names.duplicated()].unique()):
         raise ValueError(f"More than one column is named {listing(repeated)}. Rename them.")
     last = body.iloc[-1][filled.iloc[-1]].iloc[0]
-    if (
-        re.fullmatch(r"(?i)(grand )?totals?:?|sum|mean|average", last)
-        and body.eq(last).any(axis=1).sum() == 1
-    ):
+    summary = re.fullmatch(r"(grand )?totals?:?|sum|mean|average", last, re.IGNORECASE)
+    if summary and body.eq(last).any(axis=1).sum() == 1:
         raise ValueError(f"Line {body.index[-1]} begins with {last!r}, so it is no observation. Remove it.")
     for j in filled.columns[filled.any()].difference(names.index):
         # This is how pandas and R write row labels.

@@ -63,15 +63,18 @@ def size(text: str) -> float:
 
 def run(args: argparse.Namespace) -> int:
     """Do the study."""
+    import pandas as pd
+
     from bayesgp.cli import study_strategies
-    from bayesgp.study.splits import filled_cells
+    from bayesgp.data.tables import incomplete
 
     strategies = study_strategies.choose(args)
     data = {name: files.read_table(path, args, gaps=True) for name, path in _named(args.files).items()}
     results = run_study(
         args, args.out, data, strategies, replications=args.replications, train_size=args.train_size
     )
-    filled = filled_cells({name: X for name, (X, _) in data.items()})
+    gaps = pd.concat({name: X.apply(incomplete).sum() for name, (X, _) in data.items()})
+    filled = gaps[gaps > 0].to_frame("cells")
     return report(results, args.out, {"Missing cells that were filled": filled} if len(filled) else None)
 
 

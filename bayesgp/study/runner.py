@@ -16,7 +16,7 @@ from bayesgp._version import __version__
 from bayesgp.study import fingerprint
 from bayesgp.study.progress import study_progress
 from bayesgp.study.results import as_dataset
-from bayesgp.study.splits import Table, check_train_size, filled_cells
+from bayesgp.study.splits import Table, check_train_size
 from bayesgp.study.store import Design, open_store
 from bayesgp.study.strategy import Strategy, as_strategies, check_names, seven_kernels
 from bayesgp.study.trial import Key
@@ -88,12 +88,20 @@ def run(
 
     with open_store(out, create=True) as store, ExitStack() as stack:
         store.adopt(design)
-        _warn_of_gaps(tables)
+        for name, table in tables.items():
+            if (gaps := table.X.isna().sum()).any():
+                warnings.warn(
+                    f"Data set {name!r} has {counted(gaps.sum(), 'missing cell')} in "
+                    f"{listing(gaps.index[gaps > 0])}, filled with the median or the commonest category of "
+                    "each split's training rows.",
+                    stacklevel=2,
+                )
         fits = store.fits()
         work = Work(tables, named, how.seed, [key for key in keys if key not in fits or fits[key].error])
         if progressbar:
+            workers = (lambda: how.cores) if client is None else (lambda: len(client.nthreads()))
             stored = {key: fits[key].seconds for key in set(keys).difference(work.keys)}
-            count = stack.enter_context(study_progress(work.keys, stored))
+            count = stack.enter_context(study_progress(work.keys, stored, workers))
         finished = work.locally(how.cores) if client is None else work.on_dask(client)
         for key, outcome in stack.enter_context(closing(finished)):
             store.add(key, outcome)
@@ -109,16 +117,6 @@ def run(
             stacklevel=2,
         )
     return as_dataset(design, {key: fits[key] for key in keys})
-
-
-def _warn_of_gaps(tables: dict[str, Table]) -> None:
-    for name, gaps in filled_cells({name: t.X for name, t in tables.items()}).groupby("dataset", sort=False):
-        warnings.warn(
-            f"Data set {name!r} has {counted(gaps['cells'].sum(), 'missing cell')} in "
-            f"{listing(gaps.index.unique('column'))}, filled with the median or the commonest category of each "
-            "split's training rows.",
-            stacklevel=3,
-        )
 
 
 def _keys(datasets: list[str], strategies: list[str], replications: Any) -> list[Key]:

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -69,16 +68,6 @@ class Table:
         train, test = np.sort(order[: self.train_rows]), np.sort(order[self.train_rows :])
         X = pd.DataFrame({name: _filled(cells, train) for name, cells in self.X.items()})
         return Split(X.iloc[train], self.y.iloc[train], X.iloc[test], self.y.iloc[test])
-
-
-def filled_cells(inputs: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Count the cells that splits will fill, by data set and column."""
-    counts = [(name, column, incomplete(X[column]).sum()) for name, X in inputs.items() for column in X]
-    return (
-        pd.DataFrame(counts, columns=["dataset", "column", "cells"])
-        .query("cells > 0")
-        .set_index(["dataset", "column"])
-    )
 
 
 def check_train_size(train_size: Any) -> float:

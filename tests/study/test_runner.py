@@ -198,19 +198,23 @@ def test_mistakes_are_refused_before_any_fit(call, message, calls):
 
 
 def test_the_time_left_is_steady_from_a_slow_start():
-    # Two workers take a minute to start, and their first fits are slow.
+    # Each of two workers spends 20 s on compiling in its first fit.
     costs = {"quick": 0.1, "middling": 1.0, "slow": 5.0}
     keys = [Key(name, strategy, i) for i in range(20) for name in costs for strategy in "abcd"]
-    free, ends = [60.0, 60.0], []
+    free, ends = [0.0, 0.0], []
     for position, key in enumerate(keys):
-        seconds, worker = costs[key.dataset] + 0.5 * (position < 2), np.argmin(free)
+        seconds, worker = costs[key.dataset] + 20 * (position < 2), np.argmin(free)
         free[worker] += seconds
         ends.append((free[worker], key, seconds))
     tally = Tally(keys, {})
-    for position, (now, key, seconds) in enumerate(sorted(ends)[:-12]):
-        tally.add(key, seconds, now)
-        ratio = tally.seconds_left(now) / (max(free) - now)
-        assert 0.8 < ratio < 1.3 if tally.all_timed else position < 16 and ratio < 1
+    for position, (now, key, seconds) in enumerate(sorted(ends)[:-1]):
+        tally.add(key, seconds, workers=2)
+        said = tally.time_left(workers=2)
+        assert (not said) == (position < 2) and ("about" in said or position < 16)
+        if said:
+            error = pd.Timedelta(said.split()[-2]).total_seconds() - (max(free) - now)
+            # Fits under way count in full, so it may be out by the longest fit.
+            assert (abs(error) if "about" in said else error) <= costs["slow"]
 
 
 def test_progress_counts_stored_fits_and_uses_their_times(capsys, tmp_path):
