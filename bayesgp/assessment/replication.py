@@ -13,7 +13,7 @@ from bayesgp.inference.inference_data import by_row, named_draws
 from bayesgp.inference.prediction import MAX_JOINT_ROWS, covariance_root
 from bayesgp.inference.result import Fit
 from bayesgp.inference.running import Run, blas_threads
-from bayesgp.model.compiler import draw_prior
+from bayesgp.model.prior_draws import draw_prior
 
 
 def replicate(

@@ -1,5 +1,6 @@
 """Reading a `Hyperprior` out of a PyMC model, cached by the structure of its graph."""
 
+import pickle
 from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any
@@ -8,15 +9,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
-from pytensor.compile import Mode, SharedVariable
+from pytensor.compile import SharedVariable
 from pytensor.graph import ancestors, graph_replace
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.random.type import RandomGeneratorType
+from pytensor.tensor.random.type import RandomType
 
-from bayesgp._types import Array
 from bayesgp.model.hyperprior import Hyperprior, Structure, layout_of
-from bayesgp.model.linker import link, shared_inputs
+from bayesgp.model.linker import gradient, link, shared_inputs
 from bayesgp.model.priors.shrinkage import ShrinkageRV
 
 
@@ -41,31 +41,24 @@ def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
     others = {*model.basic_RVs}.difference(free)
     named = [*free, *(d for d in model.deterministics if others.isdisjoint(ancestors([d])))]
     request = _Request(model, theta, free, named)
-    prior = Hyperprior(_structure(request), tuple((v.name, v.get_value()) for v in request.data))
+    structure, hidden = _structure(request)
+    prior = Hyperprior(structure, tuple((v.name, v.get_value()) for v in (*request.data, *hidden)))
     # The cache keeps the request, and must not keep a user's model alive.
     request.__dict__ = {"key": request.key}
     return prior
 
 
-def draw_prior(model: pm.Model, prior: Hyperprior, draws: int, rng: np.random.Generator) -> Array:
-    """Draw u from the prior."""
-    if model.potentials:
-        raise ValueError(
-            "The prior includes a Potential, so it cannot be drawn from. Use a distribution instead."
-        )
-    outputs = []
-    for name in prior.structure.free:
-        rv, transform = model[name], model.rvs_to_transforms[model[name]]
-        outputs.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
-    if not outputs:
-        return np.empty((draws, 0))
-    # Interpreting a few hundred draws is quicker than compiling.
-    parts = pm.draw(outputs, draws, random_seed=rng, mode=Mode(linker="py", optimizer="fast_compile"))
-    return np.hstack([np.reshape(part, (draws, -1)) for part in parts])
+def _is_data(variable: Variable) -> bool:
+    return isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType)
+
+
+def _content(value: Any) -> Hashable:
+    """Identify a value by all that it holds; the repr of a sparse matrix, for one, gives only its size."""
+    return np.shape(value), value.tobytes() if isinstance(value, np.ndarray) else pickle.dumps(value)
 
 
 def _is_random(variable: Variable) -> bool:
-    return any(isinstance(x.type, RandomGeneratorType) for x in variable.owner.inputs)
+    return any(isinstance(x.type, RandomType) for x in variable.owner.inputs)
 
 
 class _Request:
@@ -94,17 +87,12 @@ class _Request:
     def _token(self, variable: Variable) -> Hashable:
         if variable not in self._tokens:
             if isinstance(variable, Constant):
-                value = variable.data
-                token: Any = (
-                    variable.type,
-                    value.tobytes() if isinstance(value, np.ndarray) else repr(value),
-                )
-                token += (np.shape(value),)
-            elif isinstance(variable, SharedVariable) and isinstance(variable.type, pt.TensorType):
+                token: Any = (variable.type, _content(variable.data))
+            elif _is_data(variable):
                 self.data.append(variable)
                 value = variable.get_value(borrow=True)
                 # Whole numbers can be sizes, such as a dimension's length, so their values are structure.
-                sizes = None if value.dtype.kind == "f" else value.tobytes()
+                sizes = None if value.dtype.kind == "f" else _content(value)
                 token = (variable.type, value.shape, sizes, len(self.data))
             else:
                 token = variable.type
@@ -119,41 +107,43 @@ class _Request:
 
 
 @lru_cache(maxsize=64)
-def _structure(request: _Request) -> Structure:
-    model, free, data = request.model, request.free, request.data
-    numbers = [variable.get_value() for variable in data]
+def _structure(request: _Request) -> tuple[Structure, list[Variable]]:
+    """Return the programs, and the data that they take after the request's own."""
+    model, free = request.model, request.free
     values = [model.rvs_to_values[rv] for rv in free]
     theta = [part.astype("float64") for part in model.replace_rvs_by_values(request.theta)]
     cotangents = [part.type() for part in theta]
-
-    def gradient(cost: Variable) -> list[Variable]:
-        return pt.grad(cost, values, disconnected_inputs="ignore") if values else []
-
-    def density(jacobian: bool) -> Any:
-        terms = [*free, *model.potentials]
-        logp = model.logp(terms, jacobian=jacobian) if terms else pt.zeros(())
-        return link(data, values, [logp, *gradient(logp)])
-
+    terms = [*free, *model.potentials]
+    transformed = any(model.rvs_to_transforms[rv] is not None for rv in free)
+    logps = [
+        model.logp(terms, jacobian=jacobian) if terms else pt.zeros(())
+        for jacobian in ((True, False) if transformed else (True,))
+    ]
     initial = make_initial_point_expression(
         free_rvs=free,
         rvs_to_transforms=model.rvs_to_transforms,
         initval_strategies=request.initial,
         return_transformed=True,
     )
-    # PyMC builds that expression from clones of the data variables, which keep their storage.
-    originals = {id(variable.container): variable for variable in data}
-    clones = {v: originals[id(v.container)] for v in shared_inputs(initial) if id(v.container) in originals}
+    # A user's density or transform can close over data, which then shows only in the graphs made from it.
+    originals = {id(variable.container): variable for variable in request.data}
+    for variable in filter(_is_data, [*shared_inputs([*logps, *theta]), *shared_inputs(initial)]):
+        originals.setdefault(id(variable.container), variable)
+    data = list(originals.values())
+    numbers = [variable.get_value() for variable in data]
+    # PyMC builds the initial point from clones of the data variables, which keep their storage.
+    clones = {v: originals[id(v.container)] for v in filter(_is_data, shared_inputs(initial))}
     initial = graph_replace(initial, clones) if clones else initial
     weighted = sum(((c * part).sum() for c, part in zip(cotangents, theta, strict=True)), pt.zeros(()))
+    densities = [link(data, values, [logp, *gradient(logp, values)]) for logp in logps]
     programs = {
         "initial": link(data, [], initial),
         "theta": link(data, values, theta),
-        "pull": link(data, [*values, *cotangents], gradient(weighted)),
-        "density": density(True),
+        "pull": link(data, [*values, *cotangents], gradient(weighted, values)),
+        "density": densities[0],
+        "declared": densities[-1],
         "report": link(data, values, model.replace_rvs_by_values(request.named)),
     }
-    transformed = any(model.rvs_to_transforms[rv] is not None for rv in free)
-    programs["declared"] = density(False) if transformed else programs["density"]
 
     def drivers(outputs: list[Variable]) -> set[Variable]:
         return set(ancestors(outputs, blockers=free)).intersection(free)
@@ -161,7 +151,7 @@ def _structure(request: _Request) -> Structure:
     point = [np.asarray(part, dtype=float) for part in programs["initial"].bind(numbers)()]
     layout = layout_of([part.shape for part in point])
     used = drivers(request.theta)
-    return Structure(
+    structure = Structure(
         programs,
         tuple(rv.name for rv in free),
         layout,
@@ -172,3 +162,4 @@ def _structure(request: _Request) -> Structure:
             span for rv, (span, _) in zip(free, layout, strict=True) if isinstance(rv.owner.op, ShrinkageRV)
         ),
     )
+    return structure, data[len(request.data) :]

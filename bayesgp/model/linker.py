@@ -2,24 +2,31 @@
 
 A prior's graph has a few dozen nodes. Numba takes 2 to 8 s to compile it, and PyTensor's interpreter
 300 µs to run it, more than a whole GP evaluation on 50 rows. One line of NumPy per node has neither cost.
+A graph that is no straight line, such as one with a branch or a loop, is left to PyTensor.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pytensor
+import pytensor.tensor as pt
+import scipy.sparse
 import scipy.special
 from pytensor.compile import SharedVariable
-from pytensor.graph import FunctionGraph, ancestors, rewrite_graph
+from pytensor.compile.inner_function import HasInnerFunction
+from pytensor.graph import FunctionGraph, Op, ancestors, graph_replace, rewrite_graph
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.link.c.op import COp
 from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
-from pytensor.tensor.random.type import RandomGeneratorType
+from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.rewriting.shape import ShapeFeature
 from pytensor.tensor.shape import SpecifyShape
+from pytensor.xtensor.type import XTensorType, as_xtensor
 
 from bayesgp.model.program import Frozen, Program
 
@@ -29,6 +36,26 @@ _OPERATORS = {"Add": " + ", "Mul": " * ", "Sub": " - ", "TrueDiv": " / "}
 def shared_inputs(outputs: Sequence[Variable]) -> list[Variable]:
     """List the data variables that the outputs depend on."""
     return [v for v in ancestors(outputs) if isinstance(v, SharedVariable)]
+
+
+def unlabelled(variable: Variable) -> Variable:
+    """Return a variable of `pymc.dims` as a plain tensor, and any other as it is."""
+    return variable.values if isinstance(variable.type, XTensorType) else variable
+
+
+def gradient(cost: Variable, inputs: Sequence[Variable]) -> list[Variable]:
+    """Differentiate a scalar. Ops on labelled tensors have no gradients, so they are made plain first."""
+    if not inputs:
+        return []
+    if not any(isinstance(v.type, XTensorType) for v in ancestors([cost])):
+        return pt.grad(cost, list(inputs), disconnected_inputs="ignore")
+    plain = {v: unlabelled(v).type() for v in inputs}
+    relabelled = {v: x if v.type == x.type else as_xtensor(x, v.type.dims) for v, x in plain.items()}
+    cost = graph_replace(cost, relabelled, strict=False)
+    graph = FunctionGraph(outputs=[cost], clone=True, copy_inputs=False)
+    rewrite_graph(graph, include=("lower_xtensor",))
+    parts = pt.grad(graph.outputs[0], list(plain.values()), disconnected_inputs="ignore")
+    return graph_replace(parts, {x: unlabelled(v) for v, x in plain.items()}, strict=False)
 
 
 def evaluate(output: Variable) -> Any:
@@ -49,17 +76,25 @@ def link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence
     """Write the program for `outputs`; `data` are given once, `inputs` at every call."""
     # A random variable may be there for its shape alone, which a fixed generator does not change.
     roots = ancestors(outputs, blockers=inputs)
-    generators = [v for v in roots if isinstance(v.type, RandomGeneratorType) and not v.owner]
+    generators = [v for v in roots if isinstance(v.type, RandomType) and not v.owner]
     generators = [v for v in generators if v not in data]
     graph = FunctionGraph([*data, *inputs, *generators], list(outputs), clone=True, features=[ShapeFeature()])
     with pytensor.config.change_flags(cxx=""):
         include = (
+            "lower_xtensor",
             "inline_ofg_expansion",
             "canonicalize",
             "stabilize",
             "local_check_parameter_to_ninf_switch",
         )
         rewrite_graph(graph, include=include)
+    if not all(_runs_alone(node.op) for node in graph.apply_nodes):
+        fresh = {variable: variable.type() for variable in graph.inputs}
+        function = _Function(list(fresh.values()), graph_replace(graph.outputs, fresh, strict=False))
+        source = "def bind(*data):\n    return lambda *inputs: function(*data, *inputs, *generators)"
+        return Program(
+            source, {"function": function, "generators": [np.random.default_rng(0)] * len(generators)}
+        )
     names: dict[str, Any] = {}
     known = {variable: f"v{i}" for i, variable in enumerate(graph.inputs)}
     arguments = [known[variable] for variable in graph.inputs[: len(data) + len(inputs)]]
@@ -95,6 +130,35 @@ def link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence
         "    return run",
     ]
     return Program("\n".join(lines), names)
+
+
+def _runs_alone(op: Op) -> bool:
+    """Whether calling `perform` is all that PyTensor itself would do to run the Op in Python."""
+    return type(op).make_thunk in (Op.make_thunk, COp.make_thunk, HasInnerFunction.make_thunk)
+
+
+@dataclass(frozen=True, eq=False)
+class _Function:
+    """A graph that PyTensor compiles, at the first call in each process."""
+
+    inputs: list[Variable]
+    outputs: list[Variable]
+
+    @cached_property
+    def _compiled(self) -> Callable[..., list[Any]]:
+        return pytensor.function(
+            self.inputs,
+            self.outputs,
+            mode="FAST_COMPILE",
+            on_unused_input="ignore",
+            allow_input_downcast=True,
+        )
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        return tuple(self._compiled(*inputs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.inputs, self.outputs)
 
 
 def _expression(node: Apply, arguments: list[str], name: Callable[[Any], str]) -> str:
@@ -133,7 +197,8 @@ def _expression(node: Apply, arguments: list[str], name: Callable[[Any], str]) -
 def _perform(node: Apply, *inputs: Any) -> Any:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     arrays = [
-        np.asarray(x) if hasattr(v.type, "shape") else x for x, v in zip(inputs, node.inputs, strict=True)
+        np.asarray(x) if hasattr(v.type, "shape") and not scipy.sparse.issparse(x) else x
+        for x, v in zip(inputs, node.inputs, strict=True)
     ]
     node.op.perform(node, arrays, storage)
     return storage[0][0] if len(storage) == 1 else [cell[0] for cell in storage]

@@ -7,7 +7,7 @@ import pymc as pm
 from scipy import stats
 
 import bayesgp as bg
-from bayesgp.model.compiler import draw_prior
+from bayesgp.model.prior_draws import draw_prior
 from bayesgp.model.reading import read_model
 from tests.benchmarks.tables import collect
 

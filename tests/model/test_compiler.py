@@ -1,13 +1,17 @@
+import cloudpickle
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from pytensor.conditional.op import ifelse
+from scipy import sparse, stats
 
 import bayesgp as bg
 from bayesgp.model.hyperprior import join, split
 from bayesgp.model.reading import read_model
-from tests.helpers import base_data
+from tests.helpers import base_data, finite_difference, quick_fit
 
 X, y = base_data(20)
 
@@ -54,3 +58,70 @@ def test_any_continuous_prior_has_pymcs_density_and_can_be_fitted(name):
 def test_a_random_variable_outside_the_model_is_refused(lengthscale):
     with pytest.raises(ValueError, match=r"(?i)random variable"):
         bg.fit(model_with(lengthscale), "map")
+
+
+CHAIN, STAR = np.array([[[0, 1, 0], [1, 0, 1], [0, 1, 0]], [[0, 1, 1], [1, 0, 0], [1, 0, 0]]], dtype=float)
+
+
+def labelled():
+    return pmd.math.exp(pmd.Normal("center") + pmd.Normal("offset", 0, 0.5, dims="input")).values
+
+
+def branched():
+    z = pm.Normal("z", shape=3)
+    return pt.exp(pm.Normal("log_ls", ifelse(z[0] > 0, z, 2 * z), 1))
+
+
+def spatial(W):
+    return lambda: pt.exp(pm.CAR("log_ls", np.zeros(3), sparse.csr_matrix(W), alpha=0.8, tau=1.0))
+
+
+def spatial_density(W):
+    return stats.multivariate_normal(cov=np.linalg.inv(np.diag(W.sum(1)) - 0.8 * W)).logpdf
+
+
+def enclosing(center):
+    def lengthscale():
+        data = pm.Data("center", center)
+        return pt.exp(pm.CustomDist("log_ls", logp=lambda x: pm.logp(pm.Normal.dist(data), x), shape=3))
+
+    return lengthscale
+
+
+#: Lengthscales, and the log density of u up to a constant. Those of one structure follow each other, so
+#: that the second meets the first in the cache.
+UNUSUAL = {
+    "pymc.dims": (labelled, lambda u: stats.norm.logpdf(u, 0, [1, 0.5, 0.5, 0.5]).sum()),
+    "ifelse": (branched, lambda u: -0.5 * (u[:3] ** 2 + (u[3:] - u[:3] * (1 if u[0] > 0 else 2)) ** 2).sum()),
+    "sparse chain": (spatial(CHAIN), spatial_density(CHAIN)),
+    "sparse star": (spatial(STAR), spatial_density(STAR)),
+    "closure": (enclosing(-1.0), lambda u: stats.norm.logpdf(u, -1).sum()),
+    "other closure": (enclosing(0.5), lambda u: stats.norm.logpdf(u, 0.5).sum()),
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_a_prior_that_is_no_plain_tensor_expression(name):
+    lengthscale, expected = UNUSUAL[name]
+    model = model_with(lengthscale)
+    prior = cloudpickle.loads(cloudpickle.dumps(read_model(model).prior))
+    u = np.cos(np.arange(len(prior.initial)))
+    (high, gradient), (low, _) = prior.log_density(u), prior.log_density(-u / 2)
+    assert high - low == pytest.approx(expected(u) - expected(-u / 2))
+    assert_allclose(gradient, finite_difference(expected, u), atol=1e-6)
+    assert quick_fit(model, starts=1).score(*base_data(200, seed=1))["mse"] < 0.2
+
+
+def test_a_labelled_prior_is_reported_by_its_labels():
+    with pm.Model(coords={"input": list("abc")}) as model:
+        ls = pmd.LogNormal("ls", dims="input")
+        bg.Marginal("y", X, y, kernel=bg.kernels.SE(ls.values), noise=pmd.HalfNormal("sigma").values)
+    with pm.Model() as plain:
+        bg.Marginal(
+            "y", X, y, kernel=bg.kernels.SE(pm.LogNormal("ls", shape=3)), noise=pm.HalfNormal("sigma")
+        )
+    fitted = quick_fit(model, starts=1)
+    expected = quick_fit(plain, starts=1).idata.posterior["ls"].values
+    assert_allclose(fitted.idata.posterior["ls"].sel(input=["a", "b", "c"]), expected, rtol=1e-3)
+    drawn = bg.replicate(fitted, "prior", draws=200, seed=0, progressbar=False).prior["ls"]
+    assert np.log(drawn).std() == pytest.approx(1, abs=0.1)

@@ -6,6 +6,7 @@ from scipy import integrate, stats
 
 import bayesgp as bg
 from bayesgp.model import compiler
+from bayesgp.model.prior_draws import draw_prior
 from bayesgp.model.priors import _NAMED
 from bayesgp.model.reading import read_model
 from tests.helpers import base_data
@@ -19,7 +20,7 @@ def test_draws_follow_the_density(prior, copies):
     """Stein's identity: E[f(u) ∇log p(u)] = −E[∇f(u)] only if the draws come from p."""
     model = bg.gp_model(np.tile(X, copies), y, prior=prior)
     density = read_model(model).prior
-    u = compiler.draw_prior(model, density, 4000, np.random.default_rng(0))
+    u = draw_prior(model, density, 4000, np.random.default_rng(0))
     score, f = np.array([density.log_density(point)[1] for point in u]), np.tanh(u - np.median(u, axis=0))
     for terms in (score, f * score + 1 - f**2):
         assert (np.abs(terms.mean(axis=0)) < 4 * stats.sem(terms)).all()
