@@ -21,7 +21,7 @@ from bayesgp.inference.search import Optimum
 from bayesgp.inference.storage import covariance_check, prior_check, spaced, theta_layout
 from bayesgp.inference.storage_codec import decode
 from bayesgp.inference.storage_file import Contents, damaged, read
-from bayesgp.model.adoption.parts import UnknownInputs
+from bayesgp.model.adoption.parts import Adopted, UnknownInputs
 from bayesgp.model.gp_model import as_fitted, build
 from bayesgp.model.problem import Problem
 from bayesgp.model.reading import read_model
@@ -37,7 +37,8 @@ def load(
     path : str or path
     model : pymc.Model, optional
         The model that was fitted, built again on the same data. A file holds no code, so this is needed for
-        a model of your own, and for a `gp_model` with PyMC distributions or classes of your own in it.
+        a model of your own, and for a `gp_model` that has PyMC distributions or classes of your own in it,
+        or that you have changed, as with ``pm.do`` or a ``pm.Potential``.
     gp : pm.gp.Marginal, optional
         If `fit` was given it.
 
@@ -69,13 +70,16 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
     supplied = model is not None
     if not supplied and stored["model"] is None:
         raise ValueError(
-            "its model includes your own code or PyMC distributions, which a file does not hold. Build the "
-            "model again, and pass it: bg.load(path, model=model), with gp= if the fit had that."
+            "its model includes your own code, PyMC distributions or a change such as pm.do, which a file "
+            "does not hold. Build the model again, and pass it: bg.load(path, model=model), with gp= if the "
+            "fit had that."
         )
     learned = [name for name, _ in stored["theta"]]
     if not supplied:
         model = build(data, **as_fitted(stored["model"], learned))
     problem = read_model(model, gp)
+    if isinstance(problem.process, Adopted) and theta_layout(problem.process) != stored["theta"]:
+        _translate_again(problem, contents)
     _require_same_gp(problem, data, contents)
     if not _has_same_prior(problem, arrays):
         if supplied and stored["model"] is None:
@@ -112,6 +116,15 @@ def _encoder(stored: dict[str, Any]) -> Encoder:
         for (name, kind, levels), zone, unseen in zip(*parts, strict=True)
     )
     return Encoder(columns, stored["named"])
+
+
+def _translate_again(problem: Problem, contents: Contents) -> None:
+    """Restate θ for a `pm.gp` covariance that this release splits into other kernels. It is checked after."""
+    arrays, prior = contents.arrays, problem.prior
+    if arrays["unconstrained"].shape[-1] == len(prior.initial):
+        contents.description["theta"] = theta_layout(problem.process)
+        arrays["theta"] = np.apply_along_axis(prior.theta, -1, arrays["unconstrained"])
+        arrays["optimum_theta"] = np.apply_along_axis(prior.theta, -1, arrays["optimum_unconstrained"])
 
 
 def _differs(what: str) -> ValueError:

@@ -6,18 +6,22 @@ from functools import reduce
 from operator import add
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph import ancestors
 from pytensor.graph.basic import Variable, equal_computations
 
 from bayesgp.data.training import read_training, require_varying
+from bayesgp.kernels.base import is_symbolic
 from bayesgp.kernels.combine import Sum
 from bayesgp.model.adoption.graphs import GraphReader
 from bayesgp.model.adoption.objects import ObjectReader
 from bayesgp.model.adoption.parts import Adopted, Constant, UnknownInputs
-from bayesgp.model.adoption.terms import Terms, collapsed, operation, root, settled, uniform
+from bayesgp.model.adoption.signs import operation
+from bayesgp.model.adoption.terms import Terms, collapsed, root, settled, uniform
 from bayesgp.model.assembly import assemble
 from bayesgp.model.marginal import fixed_value, shape_of
 
@@ -54,10 +58,13 @@ def adopt(model: pm.Model, rv: Variable, gp: Any) -> tuple[Adopted, list[Variabl
         target=rv.name,
     )
     variances = function.noises + noise.noises
+    deviation = root(reduce(add, variances)) if variances else 0.0
+    if not is_symbolic(deviation) and np.isnan(deviation).any():
+        raise ValueError("The covariance's white noise adds up to a negative variance. Check its signs.")
     process, theta = assemble(
         data,
         kernel=reduce(add, (function.kernels or [Constant(1.0).bind([0.0])]) + noise.kernels),
-        noise=root(reduce(add, variances)) if variances else 0.0,
+        noise=deviation,
         mean=settled(collapsed(mean)),
         solver="exact",
         shape_of=shape_of,
@@ -74,6 +81,11 @@ def adopt(model: pm.Model, rv: Variable, gp: Any) -> tuple[Adopted, list[Variabl
 def _require_marginal(rv: Variable) -> None:
     if isinstance(rv.owner.op, pm.MvNormal):
         return
+    if isinstance(rv.owner.op, PartialObservedRV):
+        raise ValueError(
+            f"{rv.name.removesuffix('_observed')!r} has missing values, which PyMC would sample as unknowns. "
+            "Drop those rows from X and y, and use Fit.predict to estimate them."
+        )
     reason = f"{rv.name!r} is not a marginal GP likelihood"
     if isinstance(rv.owner.op, pm.KroneckerNormal):
         reason = f"{rv.name!r} is a Kronecker GP, which bayesgp cannot read"

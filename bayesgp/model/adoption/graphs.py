@@ -12,7 +12,8 @@ from pytensor.graph.basic import Constant, Variable
 
 from bayesgp._types import Array
 from bayesgp.model.adoption.parts import Tabulated
-from bayesgp.model.adoption.terms import KNOWN, Reader, Terms, collapsed, known_kernel, operation, uniform
+from bayesgp.model.adoption.signs import operation
+from bayesgp.model.adoption.terms import KNOWN, Reader, Terms, collapsed, known_kernel, uniform
 from bayesgp.model.marginal import fixed_value
 
 

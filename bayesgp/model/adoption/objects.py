@@ -6,10 +6,15 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.gp import cov
+from pytensor.graph.basic import Variable
 
 from bayesgp._types import Array
-from bayesgp.model.adoption.parts import Compiled
+from bayesgp.model.adoption.parts import Compiled, Listed
+from bayesgp.model.adoption.signs import operation
 from bayesgp.model.adoption.terms import KNOWN, Reader, Terms, collapsed, known_kernel, uniform
+from bayesgp.model.compiler import read_prior
+from bayesgp.model.hyperprior import split
+from bayesgp.model.linker import freeze, unlabelled
 
 
 class ObjectReader(Reader):
@@ -46,12 +51,55 @@ class ObjectReader(Reader):
         return node._factor_list if type(node) is {"Add": cov.Add, "Mul": cov.Prod}[operation] else []
 
     def opaque(self, node: Any) -> Terms:
-        """Compile the covariance between two sets of inputs."""
-        A, B = (pt.tensor(shape=(None, self.X.shape[1]), dtype="float64") for _ in range(2))
-        kernel = self.compile(Compiled, pt.as_tensor(node(A, B)), [A, B])
+        """Compile the covariance between two sets of inputs, if it is a function of two rows alone.
+
+        A class is free to be something else, so it is tried out near the model's initial point.
+        """
+        own, cross = (pt.as_tensor(K).astype("float64") for K in (node(self.X), node(self.X, self.X)))
+        point = self._trial_point(self.variables([own, cross]))
+        with np.errstate(all="ignore"):
+            own_values, cross_values = freeze(list(point), [own, cross])(*point.values())
+        if isinstance(node, cov.WhiteNoise) and _is_diagonal(own_values, 0.0):
+            variances = own.owner.inputs[0] if operation(own) == "AllocDiag" else pt.diagonal(own)
+            # One variance for all rows holds for new rows too.
+            return Terms([], [variances[0] if np.ptp(own_values.diagonal()) == 0 else variances])
         # White noise shows only where a covariance is called with one set of inputs.
-        noises = [pt.diagonal(node(self.X) - node(self.X, self.X))] if _has_white_noise(node) else []
+        white, tolerance = own_values - cross_values, 1e-7 * np.abs(np.nan_to_num(own_values)).max()
+        if not _is_diagonal(white, tolerance):
+            return Terms([self._listed(own, own_values, tolerance)], [])
+        has_noise = _has_white_noise(node) or (np.abs(white) > tolerance).any()
+        noises = [pt.diagonal(own - cross)] if has_noise else []
+        A, B = (pt.tensor(shape=(None, self.X.shape[1]), dtype="float64") for _ in range(2))
+        cut = (len(self.X) + 2) // 3
+        try:
+            K = pt.as_tensor(node(A, B))
+            corner = freeze([A, B, *point], [K])(self.X[:cut], self.X[cut:], *point.values())[0]
+            by_rows = not (np.abs(corner - cross_values[:cut, cut:]) > tolerance).any()
+        except (ValueError, IndexError, AssertionError):
+            # It holds something of the training rows' length.
+            by_rows = False
+        kernel = (
+            self.compile(Compiled, K, [A, B]) if by_rows else self._listed(cross, cross_values, tolerance)
+        )
         return Terms([kernel], noises)
+
+    def _trial_point(self, free: list[Variable]) -> dict[Variable, Array]:
+        prior = read_prior(self.model, [unlabelled(rv) for rv in free])
+        theta = prior.theta(prior.initial + 0.2 + 0.1 * np.cos(np.arange(len(prior.initial))))
+        return dict(zip(free, split(theta, prior.structure.theta_layout), strict=True))
+
+    def _listed(self, K: Variable, values: Array, tolerance: float) -> Listed:
+        _, first, copies = np.unique(self.X, axis=0, return_index=True, return_inverse=True)
+        if (np.abs(values - values[first[copies]]) > tolerance).any():
+            raise ValueError(
+                "The covariance tells apart rows with equal inputs, so it is no function of X. "
+                "Fit without gp=."
+            )
+        return self.compile(Listed, K, []).on(self.X)
+
+
+def _is_diagonal(K: Array, tolerance: float) -> bool:
+    return not (np.abs(K - np.diag(K.diagonal())) > tolerance).any()
 
 
 def _has_white_noise(node: Any) -> bool:

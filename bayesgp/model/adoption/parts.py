@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
@@ -26,6 +26,24 @@ class Constant(Leaf):
 
     def _block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
         return np.full((len(A), len(B)), self.amplitude**2), self._diagonal(A)[1]
+
+
+class Coefficient(Leaf):
+    """One value everywhere, like `Constant`, but of either sign."""
+
+    _SLOTS: ClassVar[dict[str, Slot]] = {"value": Slot("value", "other", None)}
+    value: Any
+
+    def __init__(self, value: Any) -> None:
+        # Set afterwards, because a leaf's own check admits only positive numbers.
+        super().__init__(None, value=None)
+        self.__dict__["value"] = value
+
+    def _block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        return np.full((len(A), len(B)), self.value), self._diagonal(A)[1]
+
+    def _diagonal(self, A: Array) -> tuple[Array, Pullback]:
+        return np.full(len(A), self.value), _pullback(lambda Q: [Q.sum()])
 
 
 class Compiled(Kernel):
@@ -81,18 +99,40 @@ class Compiled(Kernel):
 class Tabulated(Compiled):
     """A covariance known between the training rows only, whose numbers are the inputs' last column."""
 
+    def _rows(self, A: Array) -> Any:
+        return A[:, -1].astype(int)
+
     def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
         """Return K(A, B) and its pullback."""
         if not self._memo:
             self._memo.append(self._evaluate(self._forward)[0])
-        K, cells = self._memo[0], np.ix_(A[:, -1].astype(int), B[:, -1].astype(int))
+        K, cells = self._memo[0], np.ix_(self._rows(A), self._rows(B))
 
         def gradient(Q: Array) -> tuple[Any, ...]:
             whole = np.zeros(K.shape)
-            whole[cells] = Q
+            np.add.at(whole, cells, Q)
             return self._evaluate(self._backward, whole)
 
         return K[cells], _pullback(gradient)
+
+
+class Listed(Tabulated):
+    """A `Tabulated` covariance whose rows are recognized by their inputs."""
+
+    _numbers: dict[tuple[float, ...], int]
+
+    def on(self, X: Array) -> Self:
+        """Copy the kernel for these training inputs."""
+        return self._with(_numbers={tuple(row): i for i, row in enumerate(X.tolist())})
+
+    def _rows(self, A: Array) -> Any:
+        try:
+            return [self._numbers[tuple(row)] for row in A.tolist()]
+        except KeyError:
+            raise ValueError(
+                "The covariance of two rows depends on which other rows it is given, as with a warp that "
+                "uses x.mean() or x.max(), so it is unknown at new inputs. Compute such numbers beforehand."
+            ) from None
 
 
 def _pullback(gradient: Callable[[Array], Sequence[Any]]) -> Pullback:

@@ -17,8 +17,9 @@ from pytensor.tensor.shape import SpecifyShape
 from bayesgp import kernels
 from bayesgp.kernels.base import Kernel, Leaf
 from bayesgp.kernels.combine import Product
-from bayesgp.model.adoption.parts import Compiled, Constant
-from bayesgp.model.linker import evaluate, freeze
+from bayesgp.model.adoption.parts import Coefficient, Compiled, Constant
+from bayesgp.model.adoption.signs import never_negative, operation
+from bayesgp.model.linker import evaluate, freeze, gradient, unlabelled
 from bayesgp.model.marginal import shape_of
 
 #: Our equal of each class, the ratio of our lengthscale to its ``ls``, and its other parameter.
@@ -66,7 +67,7 @@ class Reader(ABC):
     def read(self, node: Any) -> Terms:
         """Translate as much as is known, which is faster and gives the parameters their roles."""
         if (scalar := self.scalar(node)) is not None:
-            return Terms([Constant(root(scalar))], [])
+            return Terms([self._level(scalar)], [])
         if simple := self.simple(node):
             return simple
         if parts := [self.read(part) for part in self.operands(node, "Add")]:
@@ -88,21 +89,29 @@ class Reader(ABC):
         if not scalars:
             return found
         variance = reduce(mul, scalars)
-        return Terms(
-            [_scaled(k, root(variance)) for k in found.kernels], [variance * v for v in found.noises]
-        )
+        level = self._level(variance)
+        return Terms([_scaled(k, level) for k in found.kernels], [variance * v for v in found.noises])
 
-    def compile(self, kind: type[Compiled], K: Variable, inputs: list[Variable]) -> Compiled:
+    def _level(self, variance: Any) -> Constant | Coefficient:
+        """Only a value that cannot be negative is the square of an amplitude."""
+        if never_negative(self.model, pt.as_tensor(variance)):
+            return Constant(1.0).bind([root(variance)])
+        return Coefficient(settled(variance))
+
+    def variables(self, outputs: list[Variable]) -> list[Variable]:
+        """List the model's free variables that the outputs depend on directly."""
+        upstream = set(ancestors(outputs, blockers=self.model.free_RVs))
+        return [rv for rv in self.model.free_RVs if rv in upstream]
+
+    def compile[T: Compiled](self, kind: type[T], K: Variable, inputs: list[Variable]) -> T:
         """Make a kernel of a matrix that depends on `inputs` and on the model's variables."""
-        upstream = set(ancestors([K], blockers=self.model.free_RVs))
-        free = [rv for rv in self.model.free_RVs if rv in upstream]
-        K, Q = K.astype("float64"), pt.dmatrix()
-        gradient = pt.grad((Q * K).sum(), free, disconnected_inputs="ignore") if free else []
+        free, K, Q = self.variables([K]), K.astype("float64"), pt.dmatrix()
+        plain = {rv.name: unlabelled(rv) for rv in free}
         return kind(
-            {rv.name: shape_of(rv) for rv in free},
-            [rv.ravel() if rv.ndim > 1 else rv for rv in free],
+            {name: shape_of(rv) for name, rv in plain.items()},
+            [rv.ravel() if rv.ndim > 1 else rv for rv in plain.values()],
             freeze([*inputs, *free], [K]),
-            freeze([Q, *inputs, *free], gradient),
+            freeze([Q, *inputs, *free], gradient((Q * K).sum(), free)),
         )
 
 
@@ -113,12 +122,12 @@ def known_kernel(kind: type, columns: tuple[int, ...], ls: Any, other: Any = Non
     return kernel._with(columns=columns, **values | ({name: settled(other)} if name else {}))
 
 
-def _scaled(kernel: Kernel, amplitude: Any) -> Kernel:
+def _scaled(kernel: Kernel, level: Constant | Coefficient) -> Kernel:
     if isinstance(kernel, Product):
-        return Product(_scaled(kernel.parts[0], amplitude), *kernel.parts[1:])
-    if isinstance(kernel, Leaf) and kernel.amplitude is None:
-        return kernel._with(amplitude=amplitude)
-    return Constant(amplitude) * kernel
+        return Product(_scaled(kernel.parts[0], level), *kernel.parts[1:])
+    if isinstance(level, Constant) and getattr(kernel, "amplitude", 1.0) is None:
+        return kernel._with(amplitude=level.amplitude)
+    return level * kernel
 
 
 def settled(value: Any) -> Any:
@@ -134,11 +143,6 @@ def root(variance: Any) -> Any:
     return settled(
         variance.owner.inputs[0] if operation(variance) == "Sqr" else pt.sqrt(variance.astype("float64"))
     )
-
-
-def operation(node: Variable) -> str | None:
-    """Name the Op that makes a node; for an elementwise one, its scalar Op."""
-    return type(getattr(node.owner.op, "scalar_op", node.owner.op)).__name__ if node.owner else None
 
 
 def uniform(node: Variable) -> Any:
