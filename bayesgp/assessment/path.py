@@ -35,7 +35,7 @@ def regularization_path(
     Parameters
     ----------
     model : pymc.Model or callable
-        From `gp_model`, or a function from a strength to a model of your own.
+        From `gp_model` and unchanged since, or a function from a strength to any model.
     method : str, default "map"
         Any method of `fit` that uses the prior.
     strengths : sequence of float, optional
@@ -86,8 +86,8 @@ def _at_strength(model: Any) -> Any:
     recipe = recipe_of(model)
     if recipe is None:
         raise ValueError(
-            "Only a gp_model has a prior strength to sweep. For your own model, pass a function that takes a "
-            "strength and returns the model."
+            "Only an unchanged gp_model can be built again at each strength. For your own model, or one with "
+            "a Potential, pm.do or other change, pass a function that takes a strength and returns the model."
         )
     data = read_model(model).process.data
     return lambda strength: build(data, **recipe | {"prior": replace(recipe["prior"], strength=strength)})

@@ -11,7 +11,7 @@ from bayesgp.inference.estimate import Terms, terms_of
 from bayesgp.inference.inference_data import SAMPLE, leave_one_out_groups
 from bayesgp.inference.running import Report, Run, blas_threads
 from bayesgp.model.hyperprior import join
-from bayesgp.model.linker import freeze
+from bayesgp.model.linker import evaluate, freeze, unlabelled
 from bayesgp.model.marginal import shape_of
 from bayesgp.model.reading import likelihood_of, read_process
 
@@ -51,6 +51,7 @@ def add_loo(
         raise TypeError("idata must be a trace with a posterior group, as pm.sample returns.")
     model = pm.modelcontext(model)
     run, name = Run.checked(seed, cores, "add_loo" if progressbar else None), likelihood_of(model).name
+    _require_same_data(model, _group(idata, "constant_data"))
     process, parts, _ = read_process(model, None)
     if not process.solver.has_loo:
         raise ValueError(f"The solver ({process.solver.describe()}) has no leave-one-out terms.")
@@ -83,6 +84,23 @@ def add_loo(
     return idata
 
 
+def _require_same_data(model: pm.Model, sampled: xr.Dataset) -> None:
+    """Refuse data that `pm.set_data` has changed since sampling, as it does for predictions."""
+    upstream = set(ancestors([likelihood_of(model)], blockers=model.free_RVs))
+    changed = [
+        variable.name
+        for variable in model.data_vars
+        if variable in upstream
+        and variable.name in sampled
+        and not np.array_equal(np.ravel(sampled[variable.name]), np.ravel(evaluate(variable)), equal_nan=True)
+    ]
+    if changed:
+        raise ValueError(
+            f"The trace was sampled with other values of {listing(changed)} than the model now holds. "
+            "Put those of idata.constant_data back with pm.set_data."
+        )
+
+
 def _theta(model: pm.Model, parts: list, posterior: xr.Dataset) -> Array:
     """Return θ by chain and draw."""
     upstream = set(ancestors(parts, blockers=model.free_RVs))
@@ -90,7 +108,11 @@ def _theta(model: pm.Model, parts: list, posterior: xr.Dataset) -> Array:
     if missing := [rv.name for rv in free if rv.name not in posterior]:
         raise ValueError(f"The trace has no draws of {listing(missing)}. Pass the model that was sampled.")
     draws = [posterior[rv.name].transpose(*SAMPLE, ...).values for rv in free]
-    if odd := [rv.name for rv, values in zip(free, draws, strict=True) if values.shape[2:] != shape_of(rv)]:
+    if odd := [
+        rv.name
+        for rv, values in zip(free, draws, strict=True)
+        if values.shape[2:] != shape_of(unlabelled(rv))
+    ]:
         raise ValueError(f"The trace has another shape for {listing(odd)}. Pass the model that was sampled.")
     theta, (chains, count) = freeze(free, parts), (posterior.sizes[dim] for dim in SAMPLE)
     return np.array([[join(theta(*(v[c, d] for v in draws))) for d in range(count)] for c in range(chains)])
