@@ -16,6 +16,7 @@ import pandas as pd
 from pytensor.graph.basic import Variable
 from pytensor.printing import debugprint
 
+from bayesgp.kernels.base import Kernel
 from bayesgp.study.splits import Table
 from bayesgp.study.strategy import Strategy
 
@@ -35,6 +36,24 @@ def of_strategy(strategy: Strategy) -> str:
     if strategy.model is not None:
         fields["model"] = hashlib.sha256(json.dumps(fields["model"]).encode()).hexdigest()
     return json.dumps(fields, sort_keys=True)
+
+
+def updated(stored: str) -> str:
+    """Drop the code of `Kernel.__call__`, which the first release wrote into a strategy's description."""
+
+    def cleaned(item: Any) -> Any:
+        match item:
+            case [[str(), list(), [str(doc), *_]], *_] if doc.startswith(
+                "Evaluate the covariance between the"
+            ):
+                return None
+            case list():
+                return [cleaned(part) for part in item]
+            case dict():
+                return {key: cleaned(part) for key, part in item.items()}
+        return item
+
+    return json.dumps(cleaned(json.loads(stored)), sort_keys=True)
 
 
 def _plain(value: Any, above: tuple[Any, ...]) -> Any:
@@ -72,7 +91,9 @@ def _plain(value: Any, above: tuple[Any, ...]) -> Any:
         state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     else:
         state = {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
-    return [type(value).__name__, inside(state), inside(inspect.getattr_static(value, "__call__", None))]
+    call = inspect.getattr_static(value, "__call__", None)
+    # Our own code changes between releases, while the user's strategy stays the same.
+    return [type(value).__name__, inside(state), None if call is Kernel.__call__ else inside(call)]
 
 
 def _parts(function: FunctionType) -> list[Any]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bayesgp._text import listing
+from bayesgp.study.fingerprint import updated
 from bayesgp.study.trial import MEASURES, TEXTS, Key, Outcome
 
 FILE = "study.sqlite"
@@ -39,7 +40,7 @@ class Store:
         """Return the stored design, in the order in which it was given."""
         design: dict[str, dict[str, str]] = {"setting": {}, "dataset": {}, "strategy": {}}
         for kind, name, value in self.connection.execute("SELECT * FROM design ORDER BY rowid"):
-            design[kind][name] = value
+            design[kind][name] = updated(value) if kind == "strategy" else value
         return design
 
     def adopt(self, design: Design) -> None:
