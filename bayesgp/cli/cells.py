@@ -10,6 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 _MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
 # In a column of words, these are categories.
 _MISSING_NUMBER = ("?", "-", "–", "—", ".", "none")
+_BLANK = re.compile(r"[\s\0\u200b]+")
 _DATE = (
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(\D.*)?|\d{4}-\d\d|(\d\d?[-. ]+)?[^\W\d]{3,9}\.?[- ](\d\d?,? )?\d{2,4}"
 )
@@ -18,7 +19,7 @@ _DECORATED = r"[-+(]?[$€£¥]? ?-?\d[\d.,' ]*(e[-+]?\d+)? ?[%$€£¥)-]?"
 
 def convert(column: pd.Series, args: argparse.Namespace, categorical: bool) -> pd.Series:
     """Give a column of text its type. One that mixes numbers and words is left for the encoder to refuse."""
-    written = column.str.normalize("NFC").map(lambda cell: " ".join(cell.split()), na_action="ignore")
+    written = column.str.normalize("NFC").map(lambda cell: _BLANK.sub(" ", cell).strip(), na_action="ignore")
     written = written.mask(written == "")
     markers = written[written.str.lower().isin(_MISSING)]
     cells = written.mask(written.isin(markers))
@@ -55,14 +56,14 @@ def refuse_dotted_thousands(table: pd.DataFrame) -> None:
     grouped = table.apply(_matches, pattern=r"[-+−]?[1-9]\d{0,2}(\.\d{3})+")
     whole = table.apply(_matches, pattern=r"[-+−]?\d{1,3}")
     decimal = table.apply(_matches, pattern=r"[-+−]?\d*\.\d+(e.*)?") & ~grouped
-    semicolons = table.attrs.get("separator") == ";"
+    separator = table.attrs.get("separator", ",")
     for name in table.columns[grouped.any() & ~decimal.any()]:
         cells = table[name][grouped[name]]
         # A writer that pads 1.2 to 1.200 would have padded 950 too.
-        mixed = whole[name].any() and (semicolons or cells.str.endswith("0").any())
-        if mixed or (semicolons and not decimal.any(axis=None)):
+        mixed = whole[name].any() and (separator != "," or cells.str.endswith("0").any())
+        if mixed or (separator == ";" and not decimal.any(axis=None)):
             raise ValueError(
-                f"{_cell(cells)}. Pass --thousands '.' if the dot groups digits, or --decimal '.'."
+                f"{_cell(cells)}. If the dot groups digits, pass --thousands '.'; if not, --decimal '.'."
             )
 
 

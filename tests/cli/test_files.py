@@ -130,6 +130,7 @@ def test_what_is_left_out_is_said(read):
 
 def test_spellings_of_one_category_are_merged_or_named(read):
     assert read(rows(["caf\u00e9 au lait", "cafe\u0301\u00a0au  lait", "tea"]))["x"].nunique() == 2
+    assert read(rows(["tea", "tea\0", "\u200btea", "milk"]))["x"].nunique() == 2
     with pytest.warns(UserWarning, match="in row 3, which counts as a category"):
         read(rows(["tea", "Tea.", "milk"]))
 
@@ -170,7 +171,7 @@ def test_a_category_that_looks_missing(read, word):
 
 @pytest.mark.parametrize(
     ("sep", "cells"),
-    [(";", ["950", "1.200"]), (";", ["1.201", "-13.456"]), (",", ["950", "1.200"]), ("\t", ["1.250", "80"])],
+    [(";", ["950", "1.200"]), (";", ["1.201", "-13.456"]), (",", ["950", "1.200"]), ("\t", ["1.251", "80"])],
 )
 def test_a_dot_that_may_group_thousands_needs_an_option(read, sep, cells):
     text = rows(cells).replace(",", sep)
