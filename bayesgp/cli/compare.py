@@ -91,15 +91,16 @@ def _methods(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
     from bayesgp._checks import check_count
     from bayesgp.inference.methods import check_method
 
-    for name, least in (("draws", 4), ("chains", 1), ("folds", 2), ("cores", 1), ("seed", 0)):
-        if getattr(args, name) is not None:
-            check_count(f"--{name}", getattr(args, name), least)
     sampling = {"nuts": ("draws", "chains"), "laplace": ("draws",)}
     methods = {}
     for method in map(str.strip, args.methods.split(",")):
         given = {name: getattr(args, name) for name in sampling.get(method, ())}
         methods[method] = {name: value for name, value in given.items() if value is not None}
         check_method(method, methods[method])
+    least = {"draws": 100 if "laplace" in methods else 4, "chains": 1, "folds": 2, "cores": 1, "seed": 0}
+    for name in least:
+        if getattr(args, name) is not None:
+            check_count(f"--{name}", getattr(args, name), least[name])
     return methods
 
 
@@ -154,7 +155,7 @@ def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Names
 
 
 def _keep(folder: Path, table: pd.DataFrame, fits: dict[str, bg.Fit], report: str) -> None:
-    from matplotlib.figure import Figure
+    from bayesgp.plots.canvas import save
 
     table.to_csv(folder / "comparison.csv", index_label="method")
     (folder / "report.txt").write_text(report, encoding="utf-8")
@@ -164,12 +165,6 @@ def _keep(folder: Path, table: pd.DataFrame, fits: dict[str, bg.Fit], report: st
     inputs = best._process.data.encoder.names
     lengthscales = best.idata.posterior["lengthscale"].median(("chain", "draw")).values
     along = inputs[(lengthscales / best._problem.scales.x_scale).argmin()]
-    pictures = {
-        "comparison": (1.7 + 0.45 * len(table), lambda ax: bg.plots.comparison(table, ax=ax)),
-        "relevance": (1.5 + 0.25 * min(len(inputs), 25), lambda ax: bg.plots.relevance(best, ax=ax)),
-        "prediction": (4.0, lambda ax: bg.plots.prediction(best, along, ax=ax)),
-    }
-    for name, (height, draw) in pictures.items():
-        figure = Figure((7, height), layout="constrained")
-        draw(figure.subplots())
-        figure.savefig(folder / f"{name}.png", dpi=150)
+    save(bg.plots.comparison(table), folder / "comparison.png")
+    save(bg.plots.relevance(best), folder / "relevance.png")
+    save(bg.plots.prediction(best, along), folder / "prediction.png")

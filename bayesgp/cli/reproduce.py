@@ -87,6 +87,7 @@ def _methods(args: argparse.Namespace) -> None:
     import matplotlib.pyplot as plt
 
     from bayesgp.cli import study_report
+    from bayesgp.plots.canvas import save
     from bayesgp.plots.study import error_by_rows
     from bayesgp.study import load, published, store
 
@@ -105,7 +106,7 @@ def _methods(args: argparse.Namespace) -> None:
     for name, panel in zip(("LOO", "MAP", "NUTS"), panels, strict=True):
         error_by_rows(table, name, published.BASELINE, ax=panel)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    study_report.save(figure, args.out / "against_ml.png")
+    save(figure, args.out / "against_ml.png")
     print("Against SE-ARD by type-II ML: the geometric mean of MSE ratios, and the median NLPD difference")
     print(published.across_sets(table).to_string(float_format="{:.2f}".format))
     print(f"\nThe table and picture by data set are in {args.out}, with a report for each size.")
@@ -113,8 +114,8 @@ def _methods(args: argparse.Namespace) -> None:
 
 def _step(args: argparse.Namespace) -> None:
     from bayesgp._checks import check_count
-    from bayesgp.cli import study_report
     from bayesgp.plots import study_step
+    from bayesgp.plots.canvas import save
     from bayesgp.study import chapelle
 
     check_count("--replications", args.replications, least=2)
@@ -125,8 +126,8 @@ def _step(args: argparse.Namespace) -> None:
     fitted = ["a", "theta", "noise_variance"]
     table = results[[*fitted, "chosen", "ratio"]].to_dataframe(["target", "replication", "criterion"])
     table.to_csv(args.out / "results.csv")
-    study_report.save(study_step.criteria_against_theta(results), args.out / "criteria.png")
-    study_report.save(study_step.ratios(results), args.out / "ratios.png")
+    save(study_step.criteria_against_theta(results), args.out / "criteria.png")
+    save(study_step.ratios(results), args.out / "ratios.png")
     medians = results[fitted].median("replication").to_dataframe()
     print(f"Median hyperparameters by the evidence\n{medians.to_string(float_format='{:.3g}'.format)}\n")
     print(f"True MSE over the best in [θ/2, 2θ], in {args.replications} replications")

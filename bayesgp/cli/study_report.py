@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from html import escape
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from bayesgp._text import counted, spreadsheet_safe
+from bayesgp.plots.canvas import save
 from bayesgp.plots.study import critical_difference, relative_error
 from bayesgp.study.ranking import METRICS, Ranking, overfitting, rank
 from bayesgp.study.results import as_table
@@ -63,14 +62,6 @@ def write(results: xr.Dataset, folder: Path, extra: Mapping[str, pd.DataFrame] |
 
     means = error.means.to_string(float_format="{:.4g}".format, na_rep="failed", index_names=False)
     return "\n\n".join([f"Mean test MSE\n{means}", repr(error), repr(rankings["nle"]), *notes])
-
-
-def save(picture: Axes | Figure, path: Path) -> None:
-    """Write a picture, and free it."""
-    figure = picture.get_figure(root=True)
-    assert figure is not None
-    figure.savefig(path, dpi=130, bbox_inches="tight")
-    plt.close(figure)
 
 
 def _headline(results: xr.Dataset, error: Ranking) -> str:

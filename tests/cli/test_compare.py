@@ -41,6 +41,7 @@ def test_no_file_means_the_diabetes_table(capsys):
         (["--methods", "nut"], "Did you mean 'nuts'"),
         (["--kernel", "rbf"], "Unknown kernel"),
         (["--folds", "1"], "--folds must be"),
+        (["--methods", "map,laplace", "--draws", "50"], "--draws must be"),
         (["--solver", "cg"], "no leave-one-out"),
         (["--target", "z"], "no column 'z'"),
     ],
