@@ -15,7 +15,7 @@ from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.inference_data import named_draws
 from bayesgp.inference.result import Fit
 from bayesgp.inference.summary import flatten
-from bayesgp.model.compiler import draw_prior
+from bayesgp.model.prior_draws import draw_prior
 from bayesgp.plots.canvas import axes
 
 _MOST_INPUTS = 25
