@@ -49,7 +49,9 @@ def loo(
 
     A held-out row informs neither the function nor the hyperparameters. Draws are reweighted by
     Pareto-smoothed importance sampling (PSIS). A point fit is cross-fitted: the whole procedure is repeated
-    from cold starts without each fold, and the fold's rows are then scored given all other rows.
+    from cold starts without each fold, and the fold's rows are then scored given all other rows. A
+    variable that only the fold's rows inform, such as a group's own offset, is integrated over its prior if
+    it is normal and enters the mean linearly; otherwise a point fit is refused.
 
     Parameters
     ----------
@@ -189,11 +191,7 @@ def loo_weights(fit: Fit, log_likelihood: Array) -> tuple[Array, Array]:
     if chains > 1:
         ess = array_stats.ess(np.moveaxis(fit._estimate.u, -1, 0), method="mean")
         efficiency = float(np.nan_to_num(ess.mean(), nan=chains)) / (chains * draws)
-    log_weights, pareto_k = smooth(-log_likelihood.reshape(-1, units).T, efficiency)
-    # Where the hyperparameters do not matter to a row, there is no tail to fit and nothing to correct.
-    flat = np.ptp(log_likelihood, axis=(0, 1)) < 1e-9
-    log_weights[flat] = -np.log(chains * draws)
-    return log_weights, np.where(flat, 0.0, np.where(np.isnan(pareto_k), np.inf, pareto_k))
+    return smooth(-log_likelihood.reshape(-1, units).T, efficiency)
 
 
 def _importance_sample(fit: Fit, units: list[Index]) -> Assessment:
@@ -228,6 +226,7 @@ def warn_pareto(fit: Fit, result: Assessment, labels: pd.Index, prefix: str) -> 
     if (bad := unreliable(fit, result)).any():
         warnings.warn(
             f"{prefix}Pareto k is too high for {bad.sum()} of {len(bad)} ({listing(labels[bad])}), so elpd "
-            "is probably too optimistic. Pass refit=True to fit again without each of them.",
+            "is probably too optimistic. Fit with more draws, or pass refit=True to fit again without each "
+            "of them.",
             stacklevel=3,
         )

@@ -3,19 +3,34 @@
 import warnings
 
 import numpy as np
+from scipy.special import logsumexp
 
 from bayesgp._types import Array
+
+_EVEN = np.log(1.01)
 
 
 def smooth(log_ratios: Array, efficiency: float = 1.0) -> tuple[Array, Array]:
     """Return normalized log weights and Pareto k, for ratios whose last axis is the draws."""
     from arviz_stats.base import array_stats
 
+    def one(ratios: Array) -> tuple[Array, float]:
+        plain = ratios - logsumexp(ratios)
+        # Nearly equal weights have no tail to fit, and nothing to correct.
+        if plain.max() + np.log(len(plain)) < _EVEN:
+            return plain, 0.0
+        try:
+            smoothed, k = array_stats.psislw(-ratios, r_eff=efficiency, axis=-1)
+        except ValueError:
+            # The tail has too few draws, or too few distinct ones, to vouch for the weights.
+            return plain, np.inf
+        return smoothed, np.inf if np.isnan(k) else float(k)
+
     # An impossible draw has no weight, but its infinity would spoil the tail fit.
     log_ratios = np.maximum(log_ratios - log_ratios.max(axis=-1, keepdims=True), -700.0)
     # The callers report Pareto k themselves, with a remedy.
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        return array_stats.psislw(-log_ratios, r_eff=efficiency, axis=-1)
+        return np.vectorize(one, signature="(n)->(n),()")(log_ratios)
 
 
 def good_k(draws: int) -> float:
