@@ -6,9 +6,11 @@ import textwrap
 from bayesgp.assessment.cross_validation import require_fit
 from bayesgp.assessment.hyperparameter_checks import hyperparameter_findings
 from bayesgp.assessment.row_checks import row_findings
+from bayesgp.assessment.smoothness import smoothness_findings
 from bayesgp.inference.convergence import Finding, convergence_findings
 from bayesgp.inference.result import Fit
 from bayesgp.inference.running import Run, blas_threads
+from bayesgp.inference.suitability import suitability_findings
 
 _HEALTHY = "No problems found."
 
@@ -50,9 +52,11 @@ def diagnose(fit: Fit, *, progressbar: bool = True, cores: int | None = None) ->
         Empty for a healthy fit. Each finding has a ``message``, a ``remedy``, the ``subjects`` (rows, inputs
         or hyperparameters) that it concerns, and a ``code``: "overfitted", "unidentified", "collapsed-noise",
         "on-bound", "not-converged", "rival-optima", "jitter", "outliers", "duplicate-rows", "miscalibrated",
-        "varying-noise", "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
+        "varying-noise", "discrete-target", "too-smooth", "divergences", "r-hat", "ess", "pareto-k" or
+        "laplace-failed".
     """
     require_fit(fit)
     run = Run.checked(fit.seed, cores, "diagnose" if progressbar else None)
     with blas_threads(fit._estimate.problem.seconds, run.cores):
-        return Diagnosis([*convergence_findings(fit), *hyperparameter_findings(fit), *row_findings(fit, run)])
+        checks = convergence_findings, suitability_findings, hyperparameter_findings, smoothness_findings
+        return Diagnosis([*(finding for check in checks for finding in check(fit)), *row_findings(fit, run)])

@@ -1,6 +1,7 @@
 """Findings about the rows and their leave-one-out predictions."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from scipy import stats
@@ -8,6 +9,8 @@ from scipy import stats
 from bayesgp._text import counted, listing
 from bayesgp._types import Array
 from bayesgp.assessment.cross_validation import assess, find_units, unreliable
+from bayesgp.assessment.outliers import outlier_findings
+from bayesgp.assessment.private_variables import PrivateVariableError
 from bayesgp.assessment.residuals import LeftOut, left_out
 from bayesgp.inference.convergence import Finding
 from bayesgp.inference.result import Fit
@@ -34,20 +37,13 @@ def row_findings(fit: Fit, run: Run) -> Iterator[Finding]:
     )
     fair = plugin
     if not fit._is_point or len(labels) < _ROWS_PER_PARAMETER * fit._estimate.u.size:
-        fair = left_out(fit, run)
-        yield from _optimism(fit, run)
+        # Where a fit cannot be cross-fitted, the other checks still apply.
+        with suppress(PrivateVariableError):
+            fair = left_out(fit, run)
+            yield from _optimism(fit, run)
     # Plug-in values here: an over-fitted model's fair residuals would make outliers of ordinary rows.
     z = plugin.mean_residual() / plugin.sd()
-    far = np.flatnonzero(np.abs(z) > stats.norm.isf(_LEVEL / 2 / len(z)))
-    if len(far):
-        rows = labels[far[np.argsort(-np.abs(z[far]))]]
-        yield Finding(
-            "outliers",
-            f"The other rows cannot predict {'row' if len(rows) == 1 else 'rows'} {listing(rows)}: the "
-            f"leave-one-out residual is up to {np.abs(z).max():.1f} standard deviations.",
-            "Check those values. If they are right, transform y or give those rows more noise.",
-            tuple(rows),
-        )
+    yield from outlier_findings(fit, z, _LEVEL)
     yield from _calibration(fair.pit())
     yield from _varying_noise(fit, z, fit._process.data.y - plugin.mean_residual())
 

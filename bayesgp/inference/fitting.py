@@ -9,6 +9,7 @@ from bayesgp.inference.convergence import convergence_findings
 from bayesgp.inference.methods import check_method, estimate
 from bayesgp.inference.result import Fit
 from bayesgp.inference.running import Run
+from bayesgp.inference.suitability import suitability_findings
 from bayesgp.model.reading import read_model
 
 
@@ -65,7 +66,8 @@ def fit(
     Warns
     -----
     UserWarning
-        If a failure of the sampler or optimizer makes the result unreliable. `diagnose` looks further.
+        If a failure of the sampler or optimizer makes the result unreliable, or y is binary or small
+        counts. `diagnose` looks further.
     """
     options = options if starts is None else options | {"starts": starts}
     check_method(method, options)
@@ -74,6 +76,6 @@ def fit(
     result = Fit(
         model, method, options, run.seed, problem.process.solver, estimate(problem, method, options, run)
     )
-    for finding in convergence_findings(result):
+    for finding in (*convergence_findings(result), *suitability_findings(result)):
         warnings.warn(str(finding), stacklevel=2)
     return result

@@ -1,9 +1,10 @@
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
 
 import bayesgp as bg
-from tests.helpers import base_data
+from tests.helpers import base_data, quick_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 X, y = base_data(60)
@@ -16,13 +17,20 @@ def findings(model, method, **options):
     return {finding.code: finding for finding in bg.diagnose(fit, cores=1)}
 
 
-# Seed 0 has a row whose Pareto k under NUTS is about 0.7, which a finding may fairly go either way on.
-@pytest.mark.parametrize(
-    ("method", "seed"), [*((m, s) for m in ("ml", "map") for s in range(3)), ("nuts", 2), ("laplace", 0)]
-)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("method", ["ml", "map"])
 def test_silent_on_clean_data(method, seed):
     X, y = base_data(60, seed)
     assert findings(bg.gp_model(X[:, :2] if method == "ml" else X, y), method) == {}
+
+
+@pytest.mark.parametrize("method", ["nuts", "laplace"])
+def test_draws_on_clean_data_get_only_the_pareto_findings_that_arviz_confirms(method):
+    fit = quick_fit(bg.gp_model(X, y), method)
+    theirs = az.loo(fit.idata, pointwise=True)
+    high = tuple(np.flatnonzero(theirs.pareto_k > theirs.good_k))
+    assert len(high) <= 1
+    assert {f.code: f.subjects for f in bg.diagnose(fit, cores=1)} == ({"pareto-k": high} if high else {})
 
 
 def funnel():
@@ -65,8 +73,19 @@ FAULTS = {
         "laplace",
     ),
     "pareto-k": lambda: (bg.gp_model(X[:25], y[:25] + 20 * (np.arange(25) == 7)), "laplace"),
+    "discrete-target": lambda: (bg.gp_model(X, y > 0.5), "map"),
+    "too-smooth": lambda: (bg.gp_model(t[::6], np.abs(t[::6] - 0.43), kernel="se", noise=0), "map"),
 }
 SUBJECTS = {
+    "overfitted": (),
+    "collapsed-noise": ("noise",),
+    "on-bound": ("noise",),
+    "jitter": (),
+    "rival-optima": (),
+    "miscalibrated": (),
+    "pareto-k": (7,),
+    "discrete-target": ("y",),
+    "too-smooth": (),
     "unidentified": ("lengthscale[x2]",),
     "outliers": (7,),
     "duplicate-rows": (4, 60),
@@ -77,8 +96,54 @@ SUBJECTS = {
 @pytest.mark.parametrize("code", FAULTS)
 def test_each_fault_is_found(code):
     finding = findings(*FAULTS[code]())[code]
-    assert finding.subjects == SUBJECTS.get(code, finding.subjects)
-    assert finding.remedy in str(finding)
+    assert finding.subjects == SUBJECTS[code]
+
+
+@pytest.mark.parametrize(
+    "moves",
+    [
+        dict.fromkeys([3, 17, 29, 41, 50], -999),
+        dict.fromkeys(range(0, 60, 4), 999),
+        dict.fromkeys([3, 17, 29, 41, 50], 4),
+        {3: 1e4, 17: -100, 29: 3},
+    ],
+    ids=["sentinels", "a quarter", "moderate", "three sizes"],
+)
+def test_outliers_do_not_hide_each_other(moves):
+    moved = y.copy()
+    moved[list(moves)] += list(moves.values())
+    assert set(findings(bg.gp_model(X, moved), "map")["outliers"].subjects) == set(moves)
+
+
+def test_a_run_of_sentinels_is_found_and_its_neighbors_are_not():
+    target = np.sin(6 * t) + 0.1 * noise
+    target[70:74] = -999
+    assert set(findings(bg.gp_model(t, target), "map")["outliers"].subjects) == {70, 71, 72, 73}
+
+
+def test_a_narrow_peak_is_no_outlier():
+    assert "outliers" not in findings(
+        bg.gp_model(t, np.exp(-(((t - 0.5) / 0.03) ** 2)) + 0.03 * noise), "map"
+    )
+
+
+def test_a_smooth_noise_free_function_suits_a_smooth_kernel():
+    assert "too-smooth" not in findings(
+        bg.gp_model(t[::10], np.sin(6 * t[::10]), kernel="se", noise=0), "map"
+    )
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [(np.sign(y - 0.5), "binary"), (np.random.default_rng(0).poisson(np.exp(y)), "counts")],
+)
+def test_a_discrete_target_is_warned_of_at_fitting(target, words):
+    with pytest.warns(UserWarning, match=words):
+        bg.fit(bg.gp_model(X, target), "map", starts=1)
+
+
+def test_large_whole_numbers_are_not_small_counts():
+    assert "discrete-target" not in findings(bg.gp_model(X, np.round(50 + 4 * y)), "map")
 
 
 def test_a_failing_sampler_is_found():
@@ -89,4 +154,5 @@ def test_a_failing_sampler_is_found():
 
 def test_a_diagnosis_reads_as_advice():
     diagnosis = bg.diagnose(bg.fit(*FAULTS["duplicate-rows"]()))
-    assert "groups=" in repr(diagnosis) and "<li>" in diagnosis._repr_html_()
+    for text in (repr(diagnosis), diagnosis._repr_html_(), *map(str, diagnosis)):
+        assert "(4, 60)" in text and "groups=" in text

@@ -1,0 +1,88 @@
+"""Rows that the others cannot predict, even where several hide each other."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import stats
+
+from bayesgp._text import listing
+from bayesgp._types import Array
+from bayesgp.assessment.held_out import predict_rows
+from bayesgp.assessment.private_variables import PrivateVariableError, private_effects
+from bayesgp.inference.convergence import Finding
+from bayesgp.inference.methods import estimate
+from bayesgp.inference.result import Fit
+from bayesgp.inference.running import Run
+
+_ROUNDS = 3
+# Refits are spared where one evaluation takes longer than this, or where so many rows are suspect.
+_AFFORDABLE_SECONDS, _MOST_SUSPECTS = 0.1, 500
+# A value is remote if it lies this many times the others' range away from them.
+_REMOTE = 20
+
+
+def outlier_findings(fit: Fit, z: Array, level: float) -> Iterator[Finding]:
+    """Report outliers, given the standardized leave-one-out residuals and a rate of false alarms.
+
+    Outliers inflate the fitted noise, so suspects are picked on a robust scale. Each is then judged by a fit
+    that has seen none of them, which also clears a good row beside a bad one.
+    """
+    data, tail = fit._process.data, level / 2 / len(z)
+    limit, suspect = stats.norm.isf(tail), _remote(data.y)
+    if fit._estimate.problem.seconds > _AFFORDABLE_SECONDS:
+        z = _robust(z)
+    else:
+        for turn in range(_ROUNDS):
+            # Remote values go first: they distort every other residual.
+            if turn or not suspect.any():
+                new = ~suspect & (np.maximum(np.abs(z), np.abs(_robust(z))) > limit)
+                if not new.any() or (suspect | new).sum() > min(len(z) / 2 - 1, _MOST_SUSPECTS):
+                    break
+                suspect |= new
+            try:
+                z = _without(fit, suspect)
+            except PrivateVariableError:
+                break
+            # The noise is now estimated from other rows, which makes z a Student's t.
+            limit = stats.t.isf(tail, (~suspect).sum())
+    far = np.flatnonzero(np.abs(z) > limit)
+    if len(far):
+        rows = data.labels[far[np.argsort(-np.abs(z[far]))]]
+        yield Finding(
+            "outliers",
+            f"The other rows cannot predict {'row' if len(rows) == 1 else 'rows'} {listing(rows)}: the "
+            f"residual is up to {np.abs(z).max():,.1f} standard deviations.",
+            "Check those values. If they are right, transform y or give those rows more noise.",
+            tuple(rows),
+        )
+
+
+def _robust(z: Array) -> Array:
+    """Standardize by the median and its absolute deviation."""
+    spread = stats.median_abs_deviation(z, scale="normal")
+    return (z - np.median(z)) / spread if spread > 0 else z
+
+
+def _remote(y: Array) -> np.ndarray:
+    """Mark values such as a code for missing data, which can predict each other and so have no residual."""
+    distance = np.abs(y - np.median(y))
+    ordered, half = np.sort(distance), len(y) // 2
+    inner, outer = ordered[half:-1], ordered[half + 1 :]
+    gaps = inner[(inner > 0) & (outer > 2 * _REMOTE * inner)]
+    remote = distance > gaps.min(initial=np.inf)
+    # More than a few are a regime of the function, such as one side of a step.
+    return remote & (remote.sum() <= np.clip(len(y) / 10, 3, _MOST_SUSPECTS))
+
+
+def _without(fit: Fit, suspect: np.ndarray) -> Array:
+    """Fit again without the suspects, and return every row's standardized residual given the kept rows."""
+    held, kept = np.flatnonzero(suspect), np.flatnonzero(~suspect)
+    # With the prior: an over-fitted model would make outliers of ordinary rows.
+    refit = estimate(fit._problem.refit_on(kept), "map", {}, Run(fit.seed))
+    process, prior, u = fit._process.like(refit.problem.process), refit.problem.prior, refit.u[0, 0]
+    residual, covariance = predict_rows(process, prior.theta(u), held)
+    effects, z = private_effects(process, prior, u, held, uses_prior=True), np.empty(len(suspect))
+    z[held] = residual / np.sqrt(covariance.diagonal() + (effects**2).sum(axis=1))
+    residual, variance = refit.problem.process.condition(prior.theta(u)).leave_one_out()
+    z[kept] = residual / np.sqrt(variance)
+    return z

@@ -1,0 +1,42 @@
+"""Whether a kernel is too smooth for noise-free data."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesgp.inference.convergence import Finding
+from bayesgp.inference.fitting import fit as fit_model
+from bayesgp.inference.result import Fit
+from bayesgp.kernels import Matern
+from bayesgp.model.gp_model import gp_model
+
+# As a share of y's standard deviation.
+_NOISE_FREE = 1e-3
+_DECISIVE_NATS = 5.0
+_MOST_ROWS = 1000
+
+
+def smoothness_findings(fit: Fit) -> Iterator[Finding]:
+    """Try a rough kernel on a noise-free fit, which has no noise to absorb a kink."""
+    process, data = fit._process, fit._process.data
+    variance = process.arguments(np.median(fit._theta, axis=(0, 1)))[3]
+    # With repeated inputs, both evidences would only measure the jitter.
+    if (
+        np.sqrt(variance.max()) > _NOISE_FREE * data.y.std()
+        or len(data.y) > _MOST_ROWS
+        or len(np.unique(data.X, axis=0)) < len(data.y)
+        or not np.ptp(data.X, axis=0).any()
+    ):
+        return
+    with warnings.catch_warnings(action="ignore"):
+        model = gp_model(data.X, data.y, kernel=Matern(nu=1.5), noise=0)
+        rough = fit_model(model, "map", seed=fit.seed, cores=1, progressbar=False).criteria
+    gain = fit.criteria["nle"] - rough["nle"]
+    if gain > _DECISIVE_NATS and not fit.criteria["nlp_loo"] < rough["nlp_loo"]:
+        yield Finding(
+            "too-smooth",
+            f"The fit is noise-free, and a rougher kernel has {gain:,.0f} nats more evidence. A kernel too "
+            "smooth for a kink or a jump rings around it, with intervals that are too narrow.",
+            "Use kernel=bg.kernels.Matern(nu=1.5), or let the noise be learned.",
+        )
