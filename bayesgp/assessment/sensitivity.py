@@ -12,7 +12,7 @@ def sensitivity(fit: Fit) -> xr.DataTree:
     """Prepare a fit for ArviZ's power-scaling checks, such as ``az.psense_summary``.
 
     Those need the joint likelihood p(y | θ). `Fit.idata` holds leave-one-out terms instead, whose sum is no
-    likelihood, so it has no ``log_prior`` group and ArviZ refuses it for this purpose.
+    likelihood, so it is refused for this purpose.
 
     Parameters
     ----------
@@ -23,7 +23,7 @@ def sensitivity(fit: Fit) -> xr.DataTree:
     -------
     xarray.DataTree
         With ``posterior``, ``log_prior`` and the joint ``log_likelihood``. The prior's density is that of the
-        unconstrained parameters, on which scaling a log-normal prior changes its width and not its center.
+        variables as the model declares them, as in ``pm.compute_log_prior``: no Jacobian is scaled with it.
     """
     require_fit(fit)
     if fit._is_point:
@@ -32,7 +32,9 @@ def sensitivity(fit: Fit) -> xr.DataTree:
         )
     prior, posterior = fit._estimate.problem.prior, fit._posterior.copy(deep=True)
     coords = {dim: posterior[dim] for dim in SAMPLE}
-    log_prior = np.array([[prior.log_density(u)[0] for u in chain] for chain in fit._estimate.u])
+    log_prior = np.array(
+        [[prior.log_density(u, jacobian=False)[0] for u in chain] for chain in fit._estimate.u]
+    )
     groups = {
         "posterior": posterior,
         "log_prior": xr.Dataset({"hyperparameters": (SAMPLE, log_prior)}, coords),

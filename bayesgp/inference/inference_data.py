@@ -9,21 +9,41 @@ from bayesgp._types import Array
 from bayesgp._version import __version__
 from bayesgp.data.training import Training
 from bayesgp.inference.estimate import Estimate, Terms
+from bayesgp.inference.guarded_group import LeaveOneOutGroup
 from bayesgp.inference.prediction import row_coordinate
+from bayesgp.model.priors.base import RAW
 from bayesgp.model.problem import Problem
 from bayesgp.solvers.base import log_normal
 
 SAMPLE = ("chain", "draw")
 
 
+def standardized_names(model: Any, problem: Problem) -> list[str]:
+    """Name the free variables that `gp_model` made, each the twin of one in the user's units."""
+    return [rv.name for rv in model.free_RVs if problem.relative and rv.name.endswith(RAW)]
+
+
 def named_draws(model: Any, problem: Problem, u: Array, uses_prior: bool = True) -> xr.Dataset:
-    """Return the model's variables at each u, by chain and draw."""
+    """Return the variables that a user reads, at each u, by chain and draw."""
+    hidden = standardized_names(model, problem)
+    return _draws(
+        model, problem, u, uses_prior, [n for n in problem.prior.structure.reported if n not in hidden]
+    )
+
+
+def with_free_variables(posterior: xr.Dataset, model: Any, estimate: Estimate) -> xr.Dataset:
+    """Add the standardized variables. Without them, PyMC would draw them from the prior."""
+    names = standardized_names(model, estimate.problem)
+    return posterior.assign(_draws(model, estimate.problem, estimate.u, estimate.uses_prior, names))
+
+
+def _draws(model: Any, problem: Problem, u: Array, uses_prior: bool, names: list[str]) -> xr.Dataset:
     structure = problem.prior.structure
     reports = [problem.prior.report(point) for chain in u for point in chain]
     variables, coords = {}, {"chain": np.arange(u.shape[0]), "draw": np.arange(u.shape[1])}
-    for name in structure.reported:
-        # Left out: standardized twins, and variables that only the ignored prior could inform.
-        if (problem.relative and name.endswith("_raw")) or not (uses_prior or name in structure.informed):
+    for name in names:
+        # Only the ignored prior could inform such a variable.
+        if not (uses_prior or name in structure.informed):
             continue
         values = np.array([report[name] for report in reports])
         given = model.named_vars_to_dims.get(name) or [None] * (values.ndim - 1)
@@ -56,7 +76,7 @@ def build_tree(model: Any, estimate: Estimate, posterior: xr.Dataset, terms: Ter
     """Assemble the groups."""
     process, name = estimate.problem.process, model.observed_RVs[0].name
     groups = {
-        "posterior": posterior.copy(deep=True),
+        "posterior": with_free_variables(posterior.copy(deep=True), model, estimate),
         "observed_data": by_row(name, process.data.y.copy(), process.data),
     }
     if estimate.sample_stats:
@@ -67,4 +87,14 @@ def build_tree(model: Any, estimate: Estimate, posterior: xr.Dataset, terms: Ter
         groups |= leave_one_out_groups(name, process.data, terms, seed)
     for group in groups.values():
         group.attrs.update(inference_library="bayesgp", inference_library_version=__version__)
-    return xr.DataTree.from_dict(groups)
+    return as_tree(groups)
+
+
+def as_tree(groups: dict[str, xr.Dataset]) -> xr.DataTree:
+    """Join a fit's groups, guarding those that hold leave-one-out terms."""
+    tree = xr.DataTree.from_dict(groups)
+    for name in ("log_likelihood", "posterior_predictive"):
+        # What PyMC has since put in their place is joint, and has PyMC's name on it.
+        if name in groups and groups[name].attrs.get("inference_library") == "bayesgp":
+            tree[name] = LeaveOneOutGroup(groups[name])
+    return tree

@@ -12,7 +12,13 @@ import xarray as xr
 
 from bayesgp._types import Array
 from bayesgp.inference.estimate import Estimate, Terms, terms_of
-from bayesgp.inference.inference_data import build_tree, named_draws
+from bayesgp.inference.inference_data import (
+    as_tree,
+    build_tree,
+    named_draws,
+    standardized_names,
+    with_free_variables,
+)
 from bayesgp.inference.prediction import PREDICTIVE_DRAWS, Component, Predictor
 from bayesgp.inference.running import blas_threads
 from bayesgp.inference.summary import Facts, as_html, as_text, facts, hyperparameter_table, optima_table
@@ -102,10 +108,21 @@ class Fit(Predictor):
         """The fit as an ArviZ ``DataTree``, in your units. A point fit is one draw.
 
         With draws, ``log_likelihood`` holds log p(yᵢ | y₋ᵢ, θ) and ``posterior_predictive`` holds draws from
-        those same conditionals, which is what ``az.loo`` and ``az.loo_pit`` need. For other predictive
-        checks, use `replicate`.
+        those same conditionals, which is what ``az.loo`` and ``az.loo_pit`` need. ArviZ's in-sample checks
+        are refused: use `replicate` and `sensitivity`. ``posterior`` also has the priors' standardized
+        variables, named ``*_raw``, which PyMC's own functions need.
         """
         return build_tree(self.model, self._estimate, self._posterior, self._terms, self.seed)
+
+    def _restore(self, theta: Array, groups: dict[str, xr.Dataset]) -> None:
+        """Take saved hyperparameters and groups as they are, whatever the priors are now."""
+        hidden = standardized_names(self.model, self._estimate.problem)
+        shown = groups["posterior"].drop_vars(hidden, errors="ignore")
+        shown = shown.drop_dims([dim for dim in shown.dims if str(dim).rpartition("_dim_")[0] in hidden])
+        posterior = with_free_variables(shown, self.model, self._estimate)
+        vars(self).update(
+            _theta=theta, _posterior=shown.copy(deep=True), idata=as_tree(groups | {"posterior": posterior})
+        )
 
     @property
     def criteria(self) -> dict[str, float]:
@@ -139,7 +156,15 @@ class Fit(Predictor):
         return hyperparameter_table(self._posterior, chains=bool(self._estimate.sample_stats))
 
     def _facts(self) -> Facts:
-        return facts(self.method, self._estimate, self._terms, self.criteria, self._table)
+        return facts(self.method, self._estimate, self._terms, self.criteria, self._table, self._nle_se)
+
+    @cached_property
+    def _nle_se(self) -> float:
+        """The standard error of the evidence, which only a solver without leave-one-out terms estimates."""
+        if self._process.solver.has_loo:
+            return 0.0
+        with blas_threads(self._estimate.problem.seconds):
+            return self._components[0].condition().nle_se
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit, with its training data, to one netCDF file for `load` and ``az.from_netcdf``.

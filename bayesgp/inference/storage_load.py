@@ -102,8 +102,7 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
         estimate = _relocate(estimate, arrays)
     fit = Fit(model, stored["method"], stored["options"], stored["seed"], problem.process.solver, estimate)
     # These are what predictions and summaries rest on, so they are as saved whatever the priors are now.
-    vars(fit).update(_theta=arrays["theta"], _posterior=groups["posterior"].copy(deep=True))
-    vars(fit).update(idata=xr.DataTree.from_dict(groups))
+    fit._restore(arrays["theta"], groups)
     return fit
 
 

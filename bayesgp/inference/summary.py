@@ -80,7 +80,12 @@ def sampler_line(estimate: Estimate, table: pd.DataFrame) -> str | None:
 
 
 def facts(
-    method: str, estimate: Estimate, terms: Terms, criteria: dict[str, float], table: pd.DataFrame
+    method: str,
+    estimate: Estimate,
+    terms: Terms,
+    criteria: dict[str, float],
+    table: pd.DataFrame,
+    nle_se: float,
 ) -> Facts:
     """Describe a fit."""
     process = estimate.problem.process
@@ -90,8 +95,8 @@ def facts(
         "Criteria: "
         + ", ".join(f"{name} {value:.5g}" for name, value in criteria.items() if np.isfinite(value)),
     ]
-    if estimate.diagnostics.get("nle_se"):
-        notes[-1] += f" (nle is estimated, with standard error {estimate.diagnostics['nle_se']:.2g})"
+    if nle_se:
+        notes[-1] += f" (nle is estimated, with standard error {nle_se:.2g})"
     if line := sampler_line(estimate, table):
         notes.append(line)
     if (rivals := len(distinct_optima(estimate))) > 1:

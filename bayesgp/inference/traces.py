@@ -8,6 +8,7 @@ from pytensor.graph import ancestors
 from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.inference.estimate import Terms, terms_of
+from bayesgp.inference.guarded_group import LeaveOneOutGroup
 from bayesgp.inference.inference_data import SAMPLE, leave_one_out_groups
 from bayesgp.inference.running import Report, Run, blas_threads
 from bayesgp.model.hyperprior import join
@@ -81,6 +82,8 @@ def add_loo(
             _put(idata, f"joint_{group}", name, old)
         new = xr.DataArray(values[name].values, coords, (*SAMPLE, *observed.dims), attrs={_MARK: 1})
         _put(idata, group, name, new)
+        if list(_group(idata, group)) == [name]:
+            idata[group] = LeaveOneOutGroup(_group(idata, group))
     return idata
 
 

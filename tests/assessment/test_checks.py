@@ -54,7 +54,8 @@ def test_power_scaling_uses_the_joint_likelihood():
     log_sigma = np.log(tree.posterior["sigma"].values.ravel())
     # The derivative of a posterior mean with respect to the power is a covariance.
     for group, on_grid in (
-        ("log_prior", log_prior),
+        # The grid is in logs, and the model declares log-normal variables.
+        ("log_prior", log_prior - GRID.sum(axis=1)),
         ("log_likelihood", np.log(weights + 1e-300) - log_prior),
     ):
         found = np.cov(log_sigma, tree[group].dataset.to_dataarray().values.ravel())[0, 1]
