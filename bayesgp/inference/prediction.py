@@ -24,6 +24,8 @@ from bayesgp.solvers.base import Conditioned, log_normal
 PREDICTIVE_DRAWS = 500
 MAX_JOINT_ROWS = 10_000
 _CELLS = 4_000_000
+#: A row is far outside the data if an input is beyond its training range by this share of that range.
+_MARGIN = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +170,9 @@ class Predictor(ABC):
         Returns
         -------
         xarray.Dataset
-            ``mean``, ``sd``, ``lower`` and ``upper`` of the mixture over draws, along ``row``.
+            ``mean``, ``sd``, ``lower`` and ``upper`` of the mixture over draws, along ``row``. The
+            attribute ``outside`` holds the positions in `X` of rows with an input beyond its training range
+            by over a quarter of that range. No check vouches for the prediction there.
         """
         check_fraction("prob", prob)
         labels, chunks = self._mixtures(X, noise)
@@ -182,7 +186,21 @@ class Predictor(ABC):
         variables = {
             name: ("row", values) for name, values in zip(("mean", "sd", "lower", "upper"), out, strict=True)
         }
-        return xr.Dataset(variables, coords={"row": row_coordinate(labels)}, attrs={"prob": prob})
+        # A variable or a coordinate would add a column to every caller's to_dataframe().
+        attrs = {"prob": prob, "outside": np.flatnonzero(self._outside(X))}
+        return xr.Dataset(variables, coords={"row": row_coordinate(labels)}, attrs=attrs)
+
+    def _outside(self, X: Any) -> np.ndarray:
+        """Mark the rows that are far outside the data of any model in the mixture."""
+        labels, encode = self._encode(X)
+        outside = np.zeros(len(labels), dtype=bool)
+        for process in dict.fromkeys(component.process for component in self._components):
+            low, high = process.data.X.min(axis=0), process.data.X.max(axis=0)
+            margin, step = _MARGIN * (high - low), max(_CELLS // len(low), 256)
+            for rows in (slice(start, start + step) for start in range(0, len(labels), step)):
+                new = encode(process, rows)
+                outside[rows] |= ((new < low - margin) | (new > high + margin)).any(axis=1)
+        return outside
 
     def score(self, X: Any, y: Any, noise: Any = True, *, prob: float = 0.9) -> dict[str, float]:
         """Score the predictions on held-out rows.
