@@ -36,8 +36,8 @@ METHODS = {
     "loo-nlp": Method(fit_loo_nlp, "leave-one-out log predictive density", True, "nlp_loo"),
     "loo-mse": Method(fit_loo_mse, "leave-one-out squared error", True, "mse_loo"),
     "mixed": Method(fit_mixed, "evidence, then leave-one-out", needs_loo=True),
-    "validation": Method(fit_validation, "the error on held-out rows"),
-    "train-mse": Method(fit_train_mse, "the training error"),
+    "validation": Method(fit_validation, "the error on held-out rows", criterion="validation"),
+    "train-mse": Method(fit_train_mse, "the training error", criterion="mse_train"),
     "laplace": Method(fit_laplace, "Laplace approximation with importance sampling"),
     "nuts": Method(fit_nuts, "NUTS"),
 }

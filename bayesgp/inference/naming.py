@@ -1,7 +1,16 @@
 """Names for the entries of θ."""
 
+import re
+
 from bayesgp.inference.result import Fit
 from bayesgp.inference.summary import flatten
+
+
+def hyperparameter_name(fit: Fit, name: str) -> str:
+    """Read ``lengthscale[0]`` as ``lengthscale[x0]``, where the user's columns are only numbered."""
+    if fit._process.data.encoder.named or name in fit._table.index:
+        return name
+    return re.sub(r"\[(\d+)\]$", r"[x\1]", str(name))
 
 
 def theta_names(fit: Fit) -> list[str]:

@@ -14,6 +14,8 @@ from bayesgp.inference.staging import optimize
 from bayesgp.model.problem import Problem
 from bayesgp.solvers.base import Gradient
 
+_FRACTION = 0.2
+
 
 @dataclass(frozen=True, eq=False)
 class HeldOutObjective(Objective):
@@ -50,19 +52,10 @@ class HeldOutObjective(Objective):
         return Evaluation(value, gradient, None, None if own is None else factor * own)
 
 
-def fit_validation(
-    problem: Problem,
-    run: Run,
-    *,
-    starts: int | None = None,
-    fraction: float = 0.2,
-    criterion: str | None = None,
-) -> Estimate:
-    """Choose the hyperparameters that best predict a random `fraction` of the rows from the rest.
-
-    The fit then predicts from all rows. The criterion is "nlpd", or "mse" for a solver without leave-one-out
-    terms, for which each variance is a solve of its own.
-    """
+def held_out_objective(
+    problem: Problem, run: Run, fraction: float = _FRACTION, criterion: str | None = None
+) -> HeldOutObjective:
+    """Split the rows by the run's seed, and return the criterion on the held-out part."""
     check_fraction("fraction", fraction)
     criterion = ("nlpd" if problem.process.solver.has_loo else "mse") if criterion is None else criterion
     check_choice("criterion", criterion, ("nlpd", "mse"))
@@ -73,9 +66,27 @@ def fit_validation(
             f"Holding out {fraction:g} of {rows} rows leaves {len(held)} to score and {len(kept)} to fit, "
             "and each needs at least 2. Change fraction, or use 'loo-nlp'."
         )
-    problem, optima = optimize(HeldOutObjective(problem, criterion, held=held, kept=kept), starts, run, kept)
+    return HeldOutObjective(problem, criterion, held=held, kept=kept)
+
+
+def fit_validation(
+    problem: Problem,
+    run: Run,
+    *,
+    starts: int | None = None,
+    fraction: float = _FRACTION,
+    criterion: str | None = None,
+) -> Estimate:
+    """Choose the hyperparameters that best predict a random `fraction` of the rows from the rest.
+
+    The fit then predicts from all rows. The criterion is "nlpd", or "mse" for a solver without leave-one-out
+    terms, for which each variance is a solve of its own.
+    """
+    objective = held_out_objective(problem, run, fraction, criterion)
+    held, kept = objective.held, objective.kept
+    problem, optima = optimize(objective, starts, run, kept)
     u = optima[0].u
-    if criterion == "mse":
+    if objective.criterion == "mse":
         # The squared error cannot see the overall scale. This factor on the covariance minimizes the nlpd.
         theta, some = problem.prior.theta(u), run.rng(8).permutation(held)[:2000]
         _, X, residual, variance = problem.process.select(some).arguments(theta)

@@ -1,5 +1,6 @@
 """The criteria as functions of the hyperparameters."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from bayesgp._types import Array
 from bayesgp.assessment.cross_validation import require_fit
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.methods import METHODS
-from bayesgp.inference.naming import theta_names
+from bayesgp.inference.naming import hyperparameter_name, theta_names
 from bayesgp.inference.prediction import Component, Predictor
 from bayesgp.inference.result import Fit
-from bayesgp.inference.running import blas_threads
+from bayesgp.inference.running import Run, blas_threads
+from bayesgp.inference.validation import held_out_objective
 from bayesgp.plots.canvas import CRITERION_LABELS, axes
 from bayesgp.solvers.base import CRITERIA
 
@@ -31,6 +33,7 @@ class _Sweep:
         names = np.array(theta_names(fit), dtype=str)
         stems = np.array([entry.partition("[")[0] for entry in names], dtype=str)
         positive = Geometry(fit._estimate.problem).positive | (fit._theta > 0).all(axis=(0, 1))
+        name = hyperparameter_name(fit, name)
         check_choice(
             "hyperparameter", name, dict.fromkeys([*stems[positive].tolist(), *names[positive].tolist()])
         )
@@ -144,6 +147,22 @@ def surface(
     return ax
 
 
+def _training_criterion(fit: Fit) -> tuple[str, Callable[[Component], float]]:
+    """Return the name of what the optimizer descended, and its value at a step."""
+    name = METHODS[fit.method].criterion
+    if name != "validation":
+        label = "mean squared error" if name == "mse_train" else CRITERION_LABELS[name]
+        return f"training: {label}", lambda step: step.condition().value(name)
+    options = {key: value for key, value in fit._options.items() if key in ("fraction", "criterion")}
+    objective = held_out_objective(fit._estimate.problem, Run(fit.seed), **options)
+
+    def per_row(step: Component) -> float:
+        nats = objective.value(step.u) / len(objective.held)
+        return float(np.exp(2 * nats)) if objective.criterion == "mse" else nats
+
+    return f"validation rows: {objective.criterion.upper()}", per_row
+
+
 def optimization(fit: Fit, X: Any, y: Any, *, metric: str = "mse", ax: Axes | None = None) -> Axes:
     """Plot the training criterion against held-out error, along the optimizer's steps.
 
@@ -166,18 +185,18 @@ def optimization(fit: Fit, X: Any, y: Any, *, metric: str = "mse", ax: Axes | No
     require_fit(fit)
     check_choice("metric", metric, ("mse", "nlpd"))
     process, prior, steps = fit._process, fit._estimate.problem.prior, fit._estimate.optima[0].steps
-    criterion = METHODS[fit.method].criterion
+    label, criterion = _training_criterion(fit)
     shown = np.unique(np.linspace(0, len(steps) - 1, _MOST_STEPS).round().astype(int))
     values, errors = [], []
     for u in steps[shown]:
         component = Component(1.0, process, prior.theta(u), u, keep=True)
         errors.append(_Step(component).score(X, y, noise=metric == "nlpd")[metric])
-        values.append(component.condition().value(criterion))
+        values.append(criterion(component))
     ax = axes(ax)
     twin = ax.twinx()
     ax.plot(shown, values, ".-", color="C0")
     twin.plot(shown, errors, ".-", color="C1")
     ax.set_xlabel("step of the optimizer")
-    ax.set_ylabel(f"training: {CRITERION_LABELS[criterion]}", color="C0")
+    ax.set_ylabel(label, color="C0")
     twin.set_ylabel(f"held out: {metric.upper()}", color="C1")
     return ax

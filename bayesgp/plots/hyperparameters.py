@@ -13,12 +13,15 @@ from bayesgp.assessment.comparison import check_fits
 from bayesgp.assessment.cross_validation import require_fit
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.inference_data import named_draws
+from bayesgp.inference.naming import hyperparameter_name
 from bayesgp.inference.result import Fit
 from bayesgp.inference.summary import flatten
 from bayesgp.model.prior_draws import draw_prior
 from bayesgp.plots.canvas import axes
 
 _MOST_INPUTS = 25
+# Relevances within this factor of each other are no ranking.
+_TIED = 1.5
 
 
 def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None = None) -> Axes:
@@ -42,6 +45,7 @@ def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None
     problem = first._estimate.problem
     u = draw_prior(first.model, problem.prior, 2000, np.random.default_rng(0))
     priors = flatten(named_draws(first.model, problem, u[None]))
+    name = hyperparameter_name(first, name)
     check_choice("hyperparameter", name, priors)
     found = {label: flatten(fit._posterior).get(name) for label, fit in fits.items()}
     draws = {label: values.ravel() for label, values in found.items() if values is not None}
@@ -67,10 +71,12 @@ def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None
 
 
 def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
-    """Plot each input's standard deviation over its lengthscale, for the 25 most relevant inputs.
+    """Plot how fast the function changes along each input, for the 25 most relevant inputs.
 
-    This measures how fast the function bends along an input; a strong but linear effect scores low. With
-    several kernels, an input's shortest lengthscale counts.
+    That is the input's standard deviation over its shortest lengthscale. The slope of the mean, per standard
+    deviation and relative to the kernel's amplitude, is added in quadrature. A linear effect that is left to
+    the kernel scores low. Where the fit does not tell the inputs apart, they keep their order and the title
+    says so.
 
     Parameters
     ----------
@@ -83,22 +89,55 @@ def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
     matplotlib Axes
     """
     require_fit(fit)
+    rates, names = np.hypot(_kernel_rates(fit), _mean_rates(fit)), fit._process.data.encoder.names
+    if not rates.any():
+        raise ValueError("This model learns no lengthscales or slopes, so it has no relevance to show.")
+    low, middle, high = np.quantile(rates, [0.05, 0.5, 0.95], axis=1)
+    used = np.flatnonzero(middle)
+    order = used[np.argsort(-middle[used], kind="stable")]
+    top, bottom = order[0], order[-1]
+    tied = len(used) > 1 and (middle[top] < _TIED * middle[bottom] or low[top] < middle[bottom])
+    order = (used if tied else order)[:_MOST_INPUTS]
+    ax, places = axes(ax, 1.5 + 0.25 * len(order)), np.arange(len(order))
+    ax.hlines(places, low[order], high[order])
+    ax.plot(middle[order], places, "o")
+    ax.set_yticks(places, [plot_label(names[j]) for j in order])
+    ax.set(xscale="log", xlabel="relevance: change per standard deviation", ylim=(len(order) - 0.5, -0.5))
+    # At least a decade, so that small differences look small.
+    (left, right), center = ax.get_xlim(), np.sqrt(middle[top] * middle[bottom])
+    ax.set_xlim(min(left, center / 3.2), max(right, center * 3.2))
+    if tied:
+        ax.set_title(f"No ranking: the fit does not tell its {len(used)} inputs apart", fontsize="medium")
+    elif len(order) < len(used):
+        ax.set_title(f"The {len(order)} most relevant of {len(middle)} inputs", fontsize="medium")
+    return ax
+
+
+def _kernel_rates(fit: Fit) -> Array:
+    """Return standard deviation over lengthscale, by input and draw."""
     geometry, encoder = Geometry(fit._estimate.problem), fit._process.data.encoder
-    theta = np.concatenate(fit._theta)
+    theta = np.array([component.theta for component in fit._components])
     rates = np.zeros((len(encoder.inputs), len(theta)))
     for slot, span in geometry.slots:
         if slot.role == "lengthscale":
             owners = encoder.owner if slot.columns is None else encoder.owner[list(slot.columns)]
             np.maximum.at(rates, owners, (geometry.scales_of(slot) / np.abs(theta[:, span])).T)
-    if not rates.any():
-        raise ValueError("This model learns no lengthscales, so it has no relevance to show.")
-    low, middle, high = np.quantile(rates, [0.05, 0.5, 0.95], axis=1)
-    order = np.argsort(-middle, kind="stable")[: min(_MOST_INPUTS, np.count_nonzero(middle))]
-    ax, places = axes(ax, 1.3 + 0.25 * len(order)), np.arange(len(order))
-    ax.hlines(places, low[order], high[order])
-    ax.plot(middle[order], places, "o")
-    ax.set_yticks(places, [plot_label(encoder.names[j]) for j in order])
-    ax.set(xscale="log", xlabel="relevance: standard deviation / lengthscale", ylim=(len(order) - 0.5, -0.5))
-    if len(order) < np.count_nonzero(middle):
-        ax.set_title(f"The {len(order)} most relevant of {len(middle)} inputs", fontsize="medium")
-    return ax
+    return rates
+
+
+def _mean_rates(fit: Fit) -> Array:
+    """Return the spread of the mean's linear part over the kernel's amplitude, by input and draw."""
+    process, encoder = fit._process, fit._process.data.encoder
+    draws = [process.unpack(component.theta) for component in fit._components]
+    X = process.X - process.X.mean(axis=0)
+    slopes = np.array([draw.slope if draw.slope.size else np.zeros(X.shape[1]) for draw in draws]).T
+    if np.ndim(draws[0].mean):
+        means, unit = np.array([draw.mean for draw in draws]).T, np.where(X.any(axis=0), X.std(axis=0), 1.0)
+        slopes += np.linalg.lstsq(X / unit, means - means.mean(axis=0))[0] / unit[:, None]
+    if not slopes.any():
+        return np.zeros((len(encoder.inputs), len(draws)))
+    amplitude = np.sqrt([draw.kernel.diagonal(process.X)[0].mean() for draw in draws])
+    parts = (encoder.owner == j for j in range(len(encoder.inputs)))
+    spreads = np.array([(X[:, part] @ slopes[part]).std(axis=0) for part in parts])
+    # The regression leaves rounding on inputs that the mean does not use.
+    return np.where(spreads > 1e-9 * spreads.max(axis=0), spreads, 0.0) / amplitude

@@ -1,11 +1,17 @@
+from functools import partial
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import bayesgp as bg
-from tests.helpers import base_data
+from bayesgp.inference.running import Run
+from bayesgp.inference.validation import held_out_objective
+from tests.helpers import base_data, quick_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NAME = r"$\broken{$"
@@ -53,6 +59,59 @@ def test_optimization_ends_at_the_fit(fits, ax):
     bg.plots.optimization(fits["ml"], *held_out, ax=ax)
     ends = [a.lines[0].get_ydata()[-1] for a in ax.figure.axes]
     assert_allclose(ends, [fits["ml"].criteria["nle"], fits["ml"].score(*held_out)["mse"]], rtol=1e-4)
+
+
+@pytest.mark.parametrize("criterion", ["nlpd", "mse"])
+def test_optimization_draws_the_error_on_the_validation_rows(ax, criterion):
+    X, y = base_data(40)
+    fit = quick_fit(bg.gp_model(X, y, kernel="se"), "validation", criterion=criterion, fraction=0.3)
+    drawn = bg.plots.optimization(fit, *base_data(20, 1), ax=ax).lines[0].get_ydata()
+    held = np.isin(np.arange(40), held_out_objective(fit._problem, Run(0), 0.3).held)
+    at = {name: values.values[0, 0] for name, values in fit.idata.posterior.items()}
+    K = bg.kernels.SE(at["lengthscale"], at["amplitude"])(X) + at["noise"] ** 2 * np.eye(40)
+    gain = np.linalg.solve(K[~held][:, ~held], K[~held][:, held]).T
+    error = (y - y.mean())[held] - gain @ (y - y.mean())[~held]
+    sd = np.sqrt(np.diag(K[held][:, held] - gain @ K[~held][:, held]))
+    expected = np.mean(error**2) if criterion == "mse" else -stats.norm(0, sd).logpdf(error).mean()
+    assert drawn[-1] == pytest.approx(expected, rel=1e-4)
+    assert ax.get_ylabel() == f"validation rows: {criterion.upper()}"
+
+
+def test_optimization_draws_the_training_error(ax):
+    X, y = base_data(120)
+    fit = quick_fit(bg.gp_model(X, y, solver=bg.solvers.Sparse(6)), "train-mse", starts=1)
+    drawn = bg.plots.optimization(fit, X, y, ax=ax).lines[0].get_ydata()
+    assert_allclose(drawn, ax.figure.axes[1].lines[0].get_ydata(), rtol=1e-6)
+
+
+def own_linear_mean(X, y):
+    with pm.Model() as model:
+        kernel = bg.kernels.SE(pm.LogNormal("ls", -1, 1), columns=0)
+        bg.Marginal("y", X, y, kernel=kernel, noise=0.2, mean=pm.Normal("slope", 0, 50) * X[:, 1])
+    return model
+
+
+@pytest.mark.parametrize("make", [partial(bg.gp_model, mean="linear"), own_linear_mean])
+def test_relevance_sees_a_linear_mean(ax, make):
+    X, y = base_data()
+    bg.plots.relevance(quick_fit(make(X, y + 30 * X[:, 1])), ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()][:2] == ["x1", "x0"]
+    assert not ax.get_title()
+
+
+def test_relevance_does_not_rank_a_nearly_isotropic_fit(ax):
+    bg.plots.relevance(quick_fit(bg.gp_model(*base_data(), prior=bg.priors.Shrinkage(30))), ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["x0", "x1", "x2"]
+    assert ax.get_title().startswith("No ranking")
+
+
+@pytest.mark.parametrize("columns", [[2019, 7, 3], [2, 0, 1]])
+def test_whole_numbers_work_as_column_labels(ax, columns):
+    X, y = base_data()
+    fit = quick_fit(bg.gp_model(pd.DataFrame(X, columns=columns), y))
+    name, value = f"lengthscale[{columns[0]}]", fit.idata.posterior["lengthscale"].values[0, 0, 0]
+    assert bg.plots.prior_posterior(fit, name, ax=ax).lines[-1].get_xdata()[0] == value
+    assert bg.plots.profile(fit, name, ax=ax).lines[-1].get_xdata()[0] == value
 
 
 def test_profile_has_its_minimum_at_the_fit(fits, ax):
