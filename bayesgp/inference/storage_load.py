@@ -24,7 +24,7 @@ from bayesgp.inference.storage_file import Contents, damaged, read
 from bayesgp.model.adoption.parts import Adopted, UnknownInputs
 from bayesgp.model.gp_model import as_fitted, build
 from bayesgp.model.problem import Problem
-from bayesgp.model.reading import read_model
+from bayesgp.model.reading import read_model, recipe_of
 
 
 def load(
@@ -80,6 +80,9 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
     problem = read_model(model, gp)
     if isinstance(problem.process, Adopted) and theta_layout(problem.process) != stored["theta"]:
         _translate_again(problem, contents)
+    if supplied and theta_layout(problem.process) != stored["theta"] and (recipe := recipe_of(model)):
+        model = build(problem.process.data, **as_fitted(recipe, learned))
+        problem = read_model(model, gp)
     _require_same_gp(problem, data, contents)
     if not _has_same_prior(problem, arrays):
         if supplied and stored["model"] is None:

@@ -166,10 +166,12 @@ def checked_value(slot: Slot, value: Any) -> Slot:
     try:
         number = np.array(days, dtype=float)
     except (TypeError, ValueError):
-        raise TypeError(
-            f"{slot.name} must be a number or a PyMC variable, not {value!r}. To join several variables "
-            "into one, use pm.math.stack."
-        ) from None
+        advice = (
+            "Give a duration as a pd.Timedelta."
+            if isinstance(value, str) and slot.role in ("lengthscale", "period")
+            else "To join several variables into one, use pm.math.stack."
+        )
+        raise TypeError(f"{slot.name} must be a number or a PyMC variable, not {value!r}. {advice}") from None
     if not np.all(np.isfinite(number) & ((number >= 0) if slot.role == "offset" else (number > 0))):
         raise ValueError(f"{slot.name} must be positive and finite, not {value!r}.")
     scalar = number.ndim == 0 or (number.shape == (1,) and not slot.per_column)

@@ -124,7 +124,7 @@ class Product(Combination):
         free = [i for i, values in enumerate(amplitudes) if values and not fixed[i]]
         given = [i for i in free if any(map(is_symbolic, amplitudes[i]))]
         lead = (given + free)[0] if free and fixed[0] else 0
-        gain = np.prod([np.linalg.norm(values) for i, values in enumerate(fixed) if values and i != lead])
+        gain = np.prod([max(map(np.max, values)) for i, values in enumerate(fixed) if values and i != lead])
         return [(float(gain) or 1.0) if i == lead else 0.0 for i in range(len(parts))]
 
     def _combine(self, pieces: list[tuple[Array, Pullback]]) -> tuple[Array, Pullback]:

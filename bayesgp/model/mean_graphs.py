@@ -88,6 +88,9 @@ def _on_new_rows(
     def from_data(numbers: Array) -> Any:
         if np.array_equal(numbers, X):
             return new
+        if numbers.dtype == bool and numbers.all() == numbers.any():
+            # A condition such as x > 0 that held on every training row need not hold on new ones.
+            raise ValueError(UNKNOWN)
         axis = numbers.shape.index(len(X))
         moved = np.moveaxis(numbers, axis, 0).astype(float)
         stand_in = pt.tensor(shape=(None, *moved.shape[1:]))

@@ -164,6 +164,14 @@ def test_a_product_learns_every_amplitude_that_the_data_can_tell(kernel, overrid
     assert {name.split("_")[0] for name in names if name.endswith("amplitude")} == set(learned.split())
 
 
+def test_a_saved_product_that_learned_fewer_amplitudes_opens(tmp_path):
+    arguments = {"kernel": k.SE(amplitude=2) * k.Matern()}
+    fit = quick_fit(bg.gp_model(X, y, override={"matern_amplitude": 1}, **arguments), starts=1)
+    fit.save(tmp_path / "fit.nc")
+    loaded = bg.load(tmp_path / "fit.nc", bg.gp_model(X, y, **arguments))
+    assert_allclose(loaded.predict(NEW)["mean"], fit.predict(NEW)["mean"])
+
+
 def test_pymc_draws_at_other_rows_are_not_taken_for_predictions():
     with pm.Model():
         rv = bg.Marginal("y", pm.Data("X", X), y, kernel=k.SE(ARD), noise=0.3)

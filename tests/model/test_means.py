@@ -63,6 +63,7 @@ def test_a_linear_mean_with_as_many_inputs_as_rows_or_more(width, symbolic):
     "mean",
     [
         lambda X, b: b[GROUP],
+        lambda X, b: pt.switch(y > -99, b[0], b[1]),
         lambda X, b: b[0] * pt.arange(12),
         lambda X, b: b[0] * pt.cumsum(X[:, 0]),
         lambda X, b: b[0] * pm.Data("other", y**2),
