@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesgp._types import Array
+from bayesgp._types import Array, Index
 from bayesgp.model.hyperprior import Layout, split
 from bayesgp.model.program import Frozen
 
@@ -20,7 +20,7 @@ class Affine:
     """Numbers given per training row, as the affine function of X that they are."""
 
     #: The matrix columns that it reads, with their centers and ranges.
-    columns: Array
+    columns: Index
     center: Array
     scale: Array
     level: Array
