@@ -31,6 +31,7 @@ def exact():
         CG(),
         CG("lowrank"),
         CG("tree", rank=30),
+        CG("multipole", rank=30),
     ],
     ids=lambda solver: solver.describe(),
 )

@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_limits
 from bayesgp import kernels as k
 from bayesgp.solvers import CG, Exact
 from bayesgp.solvers.choose import choose_solver
-from bayesgp.solvers.iterative import products, spatial
+from bayesgp.solvers.iterative import multipole, products, spatial
 from bayesgp.solvers.iterative.solver import PRODUCTS
 from tests.helpers import KERNELS, base_data
 
@@ -31,6 +31,11 @@ def problem(rows, width=3):
         ("tree", k.SE(0.03, 1.3) + k.RationalQuadratic(1.0, 0.5, alpha=0.7), 1),
         ("tree", k.Matern(np.array([0.1, 2.0]), 1.3), 2),
         ("tree", k.Wendland(0.5, 1.3), 1),
+        ("multipole", k.Matern(0.1, 1.3, nu=0.5), 1),
+        ("multipole", k.SE(0.03, 1.3) + k.RationalQuadratic(1.0, 0.5, alpha=0.7), 1),
+        ("multipole", k.Matern(np.array([0.1, 2.0]), 1.3), 2),
+        ("multipole", k.Matern(np.array([0.3, 6.0, 9.0]), 1.3), 3),
+        ("multipole", k.Matern(0.2, 1.3, columns=0) + k.SE(1.0, 0.5, columns=2), 3),
     ],
 )
 def test_each_product_equals_the_dense_matrix_to_its_threshold(product, kernel, width, threshold):
@@ -50,6 +55,30 @@ def test_the_tree_compresses_far_blocks():
     tiles = spatial.hierarchical(k.Matern(0.3, 1.0), X, 1e-8).inner.tiles
     dense = sum((tile.rows.stop - tile.rows.start) ** 2 for tile in tiles if type(tile) is products.Tile)
     assert dense < 0.1 * len(X) ** 2
+
+
+@pytest.mark.parametrize("layout", ["clusters", "repeats", "one place", "far from the origin"])
+def test_the_multipole_product_holds_its_threshold_on_uneven_rows(layout):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(2000, 2))
+    X = {
+        "clusters": X[np.arange(2000) % 4] + X * np.geomspace(1e-4, 1, 4)[np.arange(2000) % 4, None],
+        "repeats": np.round(2 * X),
+        "one place": 0 * X,
+        "far from the origin": X + 1e6,
+    }[layout]
+    kernel = k.Matern(0.3, 1.0, nu=1.5)
+    found = multipole.nested(kernel, X, 1e-6).times(np.eye(len(X))[:, ::9])
+    assert_allclose(found, kernel(X, X[::9]), rtol=0, atol=1.1e-6)
+
+
+def test_the_multipole_product_grows_linearly():
+    def numbers_per_row(rows):
+        product = multipole.nested(k.Matern(0.3, 1.0), problem(rows, 1)[0], 1e-8).inner
+        blocks = sum(tile._stored.size for tile in product.meetings.tiles)
+        return (blocks + sum(transfer.matrix.size for transfer in product.transfers)) / rows
+
+    assert numbers_per_row(8 * 1200) < 1.1 * numbers_per_row(1200)
 
 
 def test_tiles_past_the_memory_limit_are_recomputed(monkeypatch):
@@ -131,9 +160,11 @@ def test_a_coarse_product_that_stays_definite_is_refused_too():
         CG("lowrank", threshold=0.1).condition(k.Matern(0.2, 1.0), *problem(500))
 
 
-@pytest.mark.parametrize(("product", "lengthscale"), [("lowrank", 0.01), ("sparse", 5.0), ("tree", 5.0)])
+@pytest.mark.parametrize(
+    ("product", "lengthscale"), [("lowrank", 0.01), ("sparse", 5.0), ("tree", 5.0), ("multipole", 5.0)]
+)
 def test_a_product_that_would_not_fit_in_memory_names_one_that_does(monkeypatch, product, lengthscale):
-    for module in (products, spatial):
+    for module in (products, spatial, multipole):
         monkeypatch.setattr(module, "MAX_STORED", 2000)
     with pytest.raises(np.linalg.LinAlgError, match="dense"):
         CG(product).condition(k.Matern(lengthscale, 1.0), *problem(2000, 1))
@@ -148,6 +179,9 @@ def test_loo_is_refused_with_the_alternatives():
     ("solver", "name", "rows", "width", "message"),
     [
         (CG("tree"), "se", 1000, 8, "up to 4 inputs"),
+        (CG("multipole"), "se", 1000, 4, "up to 3 inputs"),
+        (CG("multipole"), "periodic", 1000, 1, "falls with distance"),
+        (CG("multipole"), "wendland2", 1000, 1, "product='sparse'"),
         (CG("sparse"), "periodic", 1000, 1, "falls with distance"),
         (CG("tree"), "nested", 1000, 3, "falls with distance"),
         ("cg", "se", 10**6, 3, "solver='sparse'"),

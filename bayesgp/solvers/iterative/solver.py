@@ -9,8 +9,9 @@ import numpy as np
 from bayesgp._checks import check_choice, check_count, check_fraction
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
+from bayesgp.kernels.wendland import Wendland
 from bayesgp.solvers.base import Conditioned, Solver
-from bayesgp.solvers.iterative import products, spatial
+from bayesgp.solvers.iterative import multipole, products, spatial, tree
 from bayesgp.solvers.iterative.iterated import Iterated
 from bayesgp.solvers.sparse import selection
 
@@ -19,10 +20,11 @@ PRODUCTS: dict[str, Callable[[Kernel, Array, float], products.Multiplier]] = {
     "lowrank": products.low_rank,
     "sparse": spatial.thresholded,
     "tree": spatial.hierarchical,
+    "multipole": multipole.nested,
 }
 
 MAX_DENSE_ROWS = 200_000
-MAX_TREE_INPUTS = 4
+MAX_INPUTS = {"tree": 4, "multipole": 3}
 #: The preconditioner holds at most this many numbers, rank × rows.
 _MAX_ENTRIES = 100_000_000
 
@@ -33,11 +35,12 @@ class CG(Solver):
 
     Parameters
     ----------
-    product : {"dense", "lowrank", "sparse", "tree"}, default "dense"
+    product : {"dense", "lowrank", "sparse", "tree", "multipole"}, default "dense"
         How to multiply by the kernel matrix. "dense" is exact and O(n²), in blocks, for up to 200,000 rows.
         "lowrank", an incomplete Cholesky factor, suits long lengthscales. "sparse" drops small entries, and
         suits short ones and `Wendland` kernels. "tree", an H-matrix, suits any lengthscale in up to four
-        inputs. The last two need a kernel that falls with distance.
+        inputs. "multipole", a fast multipole method, does so in up to three, in time and memory linear in
+        the rows. The last three need a kernel that falls with distance.
     threshold : float, default 1e-8
         The error allowed in an entry of the matrix, as a share of its diagonal. "dense" ignores it.
     tolerance : float, default 1e-4
@@ -102,21 +105,26 @@ class CG(Solver):
 
     def check(self, kernel: Kernel, rows: int, width: int) -> None:
         """Refuse a product that does not suit the kernel or the size."""
-        if self.product in ("sparse", "tree") and not spatial.decays(kernel):
+        if self.product in ("sparse", "tree", "multipole") and not tree.decays(kernel):
             raise ValueError(
                 f"The {self.product!r} product needs a kernel that falls with distance (SE, Matern, "
                 f"RationalQuadratic, Wendland), not {kernel!r}. Use product='dense' or 'lowrank'."
             )
-        used = {j for slot in kernel.slots() for j in slot.columns or range(width)}
-        if self.product == "tree" and len(used) > MAX_TREE_INPUTS:
+        if self.product == "multipole" and any(isinstance(leaf, Wendland) for leaf in tree.leaves(kernel)):
             raise ValueError(
-                f"The 'tree' product takes up to {MAX_TREE_INPUTS} inputs, not {len(used)}: beyond that "
+                "The 'multipole' product needs a kernel that is smooth at a distance, and a Wendland kernel "
+                "ends at its radius. Use product='sparse', which is exact for it, or 'tree'."
+            )
+        used = {j for slot in kernel.slots() for j in slot.columns or range(width)}
+        if len(used) > (most := MAX_INPUTS.get(self.product, width)):
+            raise ValueError(
+                f"The {self.product!r} product takes up to {most} inputs, not {len(used)}: beyond that "
                 "hardly any boxes are far apart. Use product='dense', or solver='sparse'."
             )
         if self.product == "dense" and rows > MAX_DENSE_ROWS:
             raise ValueError(
                 f"The 'dense' product takes up to {MAX_DENSE_ROWS:,} rows; {rows:,} would need hours per "
-                "solve. Use solver='sparse', or product='tree', 'sparse' or 'lowrank'."
+                "solve. Use solver='sparse', or product='multipole', 'sparse' or 'lowrank'."
             )
         if self._rank(rows) * rows > _MAX_ENTRIES:
             raise ValueError(
