@@ -33,6 +33,13 @@ def test_draws_on_clean_data_get_only_the_pareto_findings_that_arviz_confirms(me
     assert {f.code: f.subjects for f in bg.diagnose(fit, cores=1)} == ({"pareto-k": high} if high else {})
 
 
+def test_a_moved_row_gets_the_pareto_finding_that_arviz_confirms():
+    fit = quick_fit(bg.gp_model(X[:25], y[:25] + 20 * (np.arange(25) == 7)), "laplace")
+    theirs = az.loo(fit.idata, pointwise=True)
+    rows = {f.code: f.subjects for f in bg.diagnose(fit, cores=1)}["pareto-k"]
+    assert 7 in rows and rows == tuple(np.flatnonzero(theirs.pareto_k > theirs.good_k))
+
+
 def funnel():
     with pm.Model() as model:
         spread = pm.LogNormal("spread", 0, 3)
@@ -72,7 +79,6 @@ FAULTS = {
         bg.gp_model(t, np.sin(6 * t) + (0.02 + t**2 / 2) * noise, ard=False),
         "laplace",
     ),
-    "pareto-k": lambda: (bg.gp_model(X[:25], y[:25] + 20 * (np.arange(25) == 7)), "laplace"),
     "discrete-target": lambda: (bg.gp_model(X, y > 0.5), "map"),
     "too-smooth": lambda: (bg.gp_model(t[::6], np.abs(t[::6] - 0.43), kernel="se", noise=0), "map"),
 }
@@ -83,7 +89,6 @@ SUBJECTS = {
     "jitter": (),
     "rival-optima": (),
     "miscalibrated": (),
-    "pareto-k": (7,),
     "discrete-target": ("y",),
     "too-smooth": (),
     "unidentified": ("lengthscale[x2]",),
