@@ -13,6 +13,8 @@ from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, req
 
 #: Gradients hold fourth powers of the data, which must stay within the range of doubles.
 MAX_MAGNITUDE = 1e50
+# A value is remote if it is this many times as far from the median as all the ordinary ones.
+_REMOTE = 15.0
 
 
 class Scales(NamedTuple):
@@ -20,7 +22,8 @@ class Scales(NamedTuple):
 
     #: Per matrix column.
     x_center: Array
-    #: Per input. A category's is 1, which puts its levels as far apart as two random standardized values.
+    #: Per input, without its remote values. A category's is 1, which puts its levels as far apart as two
+    #: random standardized values.
     x_scale: Array
     y_center: float
     y_scale: float
@@ -54,7 +57,8 @@ class Training:
         """Measure the data; what is constant takes its scale from `fallback`, or 1."""
         first = np.unique(self.encoder.owner, return_index=True)[1]
         X = self.X[:, first]
-        x_scale = np.where(is_constant(X), fallback.x_scale if fallback else 1.0, X.std(axis=0))
+        spread = X.std(axis=0, where=~is_remote(X))
+        x_scale = np.where(is_constant(X), fallback.x_scale if fallback else 1.0, spread)
         x_scale[[column.kind == "category" for column in self.encoder.inputs]] = 1.0
         y_scale = (fallback.y_scale if fallback else 1.0) if is_constant(self.y) else self.y.std()
         return Scales(self.X.mean(axis=0), x_scale, float(self.y.mean()), float(y_scale))
@@ -63,6 +67,31 @@ class Training:
 def is_constant(values: Array) -> Any:
     """Whether each column varies by no more than rounding."""
     return np.ptp(values, axis=0) <= 4 * np.finfo(float).eps * np.abs(values).max(axis=0)
+
+
+def is_remote(values: Array) -> Any:
+    """Mark the few cells of each column that lie far from all its others, as a code for "missing" does."""
+    table = values.reshape(len(values), -1)
+    distances = np.abs(table - np.median(table, axis=0))
+    ranked = np.sort(distances, axis=0)
+    jumps = (ranked[1:] > _REMOTE * ranked[:-1]) & (ranked[:-1] > 0)
+    jumps[: len(table) // 2] = False
+    remote = np.zeros(table.shape, dtype=bool)
+    for row, column in zip(*np.nonzero(jumps), strict=True):
+        far = distances[:, column] > ranked[row, column]
+        near = table[~far, column]
+        # Cells at the median say nothing of the spread. Many different far values are a cluster of their own.
+        outnumbered = np.count_nonzero(ranked[: row + 1, column]) >= max(2 * far.sum(), 5)
+        few = len(np.unique(table[far, column])) <= max(3, len(table) // 50)
+        remote[:, column] |= far & (outnumbered and few and not is_constant(near))
+    return remote.reshape(values.shape)
+
+
+def spacing(values: Array, quantile: float) -> float:
+    """Return a quantile of the gaps between a column's distinct values; infinity if it has only one."""
+    gaps = np.diff(np.sort(values))
+    gaps = np.sort(gaps[gaps > 1e-12 * gaps.sum()])
+    return float(gaps[int(quantile * len(gaps))]) if len(gaps) else np.inf
 
 
 def read_training(X: Any, y: Any, *, dropna: bool = False, remedy: str) -> tuple[Training, Index]:

@@ -1,4 +1,4 @@
-"""Whether the optimizer or sampler did its job."""
+"""Whether the optimizer or sampler did its job, and what in the data may have misled it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesgp._text import counted, listing
+from bayesgp.data.training import is_remote
+from bayesgp.inference.challengers import sparser_gain
+from bayesgp.inference.copies import copied_rows
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.importance import good_k
 from bayesgp.inference.mixing import MAX_DIVERGING, MAX_R_HAT, MIN_ESS
@@ -44,9 +47,40 @@ class Finding:
 
 def convergence_findings(fit: Fit) -> Iterator[Finding]:
     """Report what makes the fit's numbers unreliable."""
+    yield from _remote_values(fit)
+    yield from _copies(fit)
     if fit._is_point:
-        return _optimizer(fit)
-    return _chains(fit) if fit._estimate.sample_stats else _importance(fit)
+        yield from _optimizer(fit)
+    else:
+        yield from _chains(fit) if fit._estimate.sample_stats else _importance(fit)
+
+
+def _remote_values(fit: Fit) -> Iterator[Finding]:
+    data = fit._process.data
+    remote = is_remote(data.X)
+    for column in np.flatnonzero(remote.any(axis=0)):
+        rows, name = np.flatnonzero(remote[:, column]), data.encoder.names[data.encoder.owner[column]]
+        dated = data.encoder.inputs[data.encoder.owner[column]].kind != "number"
+        cells = data.encoder.decode(data.X[rows])[name] if dated else data.X[rows, column]
+        values = dict.fromkeys(str(cell) if dated else f"{cell:.12g}" for cell in cells)
+        yield Finding(
+            "remote-value",
+            f"Column {name!r} has {listing(values)} in {'row' if len(rows) == 1 else 'rows'} "
+            f"{listing(data.labels[rows])}, far from all its other values, which alone set its scale.",
+            "If that is a typing error or a code for a missing value, correct it or drop the row.",
+            tuple(data.labels[rows]),
+        )
+
+
+def _copies(fit: Fit) -> Iterator[Finding]:
+    copies, designed = copied_rows(fit._estimate.problem)
+    if designed:
+        yield Finding(
+            "copied-rows",
+            "Nearly every row has an exact copy, which the fit takes as proof that y has no noise.",
+            "If the copies are not repeated measurements, drop them. If they are, fix the noise at 0.",
+            tuple(fit._process.data.labels[copies]),
+        )
 
 
 def _optimizer(fit: Fit) -> Iterator[Finding]:
@@ -55,11 +89,13 @@ def _optimizer(fit: Fit) -> Iterator[Finding]:
     if not best.converged:
         yield Finding(
             "not-converged",
-            "The optimizer reached its limit of steps while still improving.",
-            "The objective is nearly flat or unbounded; use a stronger prior with 'map' or 'nuts'.",
+            "The optimizer stopped where the objective still falls, at its limit of steps or because no step "
+            "could follow the slope.",
+            "The objective is unbounded or rough; allow more noise, or use a stronger prior with 'map' or "
+            "'nuts'.",
         )
     geometry = Geometry(estimate.problem)
-    near = np.abs(chart_for(geometry, estimate.uses_prior).bounds - best.u) < 1e-6 * geometry.unit
+    near = np.abs(chart_for(geometry, estimate.uses_prior, best.u).bounds - best.u) < 1e-6 * geometry.unit
     entries = geometry.drives[near.any(axis=0)].any(axis=0)
     # An endless lengthscale only switches its input off, which `diagnose` explains.
     entries &= ~((geometry.roles == "lengthscale") & (geometry.psi(best.u) > 0))
@@ -71,6 +107,13 @@ def _optimizer(fit: Fit) -> Iterator[Finding]:
             "estimate.",
             "Fit with a prior ('map' or 'nuts'), or fix the value.",
             names,
+        )
+    if estimate.uses_prior and (gain := sparser_gain(geometry, best.u)):
+        yield Finding(
+            "isotropic-mode",
+            "The prior holds all lengthscales nearly equal at its mode, but a few of the inputs alone explain "
+            f"y better, by {gain:.0f} nats.",
+            "Use prior='sparse', or select the inputs.",
         )
 
 

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import least_squares
 
-from bayesgp._types import Array
+from bayesgp._types import Array, Index
+from bayesgp.data.training import spacing
 from bayesgp.kernels.base import Slot
 from bayesgp.model.problem import Problem
 
@@ -23,6 +24,10 @@ BOUNDS = {
     "shape": (2e-2, 1e3),
     "noise": (1e-5, 1e2),
 }
+
+
+def _columns(slot: Slot) -> slice | list[int]:
+    return slice(None) if slot.columns is None else list(slot.columns)
 
 
 class Geometry:
@@ -42,16 +47,52 @@ class Geometry:
         self._origin = np.where(self.roles == "mean", problem.scales.y_center, 0.0)
         self._probe()
 
+    @cached_property
+    def signal(self) -> Array:
+        """The centered y, on the scale of the GP's function. Guesses at starts read y only here."""
+        y = self.problem.process.data.y
+        return y - y.mean()
+
     def scales_of(self, slot: Slot) -> Array:
         """Return the spread of each matrix column that a slot applies to."""
-        return self.column_scales if slot.columns is None else self.column_scales[list(slot.columns)]
+        return self.column_scales[_columns(slot)]
+
+    def inputs_of(self, slot: Slot) -> Array:
+        """Return the matrix columns that a slot applies to."""
+        return self.problem.process.X[:, _columns(slot)]
+
+    def owners_of(self, slot: Slot) -> Index:
+        """Return the input behind each matrix column that a slot applies to."""
+        return self.problem.process.data.encoder.owner[_columns(slot)]
+
+    @cached_property
+    def finest(self) -> Array:
+        """For each lengthscale and period, the ψ of the spacing of its column's values; 0 for the rest."""
+        finest = np.zeros(len(self.roles))
+        for slot, span in self.slots:
+            if slot.role in ("lengthscale", "period"):
+                gaps = np.array([spacing(x, 0.25) for x in self.inputs_of(slot).T])
+                finest[span] = np.log((gaps if span.stop - span.start > 1 else gaps.min()) / self.typical[span])
+        return np.minimum(finest, 0.0)
+
+    @cached_property
+    def has_ard(self) -> bool:
+        """Whether some kernel has lengthscales that can move apart."""
+        return self.directions(False, True).shape != self.directions(False).shape
+
+    def sharpness(self, u: Array) -> Array:
+        """Return a factor on each `unit` near u: a period of many cycles is lost in a far smaller move."""
+        periods = self.roles == "period"
+        if not periods.any():
+            return np.ones(len(u))
+        share = np.exp(np.clip(self.psi(u)[periods], -20.0, 0.0))
+        return np.where(self.drives[:, periods], share, 1.0).min(axis=1)
 
     def _typical(self, slot: Slot) -> Array:
         scales, size = self.problem.scales, np.size(slot.value)
         if slot.role in ("lengthscale", "period"):
             spread = self.scales_of(slot)
-            owner = self.problem.process.data.encoder.owner
-            inputs = len(set(owner if slot.columns is None else owner[list(slot.columns)]))
+            inputs = len(set(self.owners_of(slot)))
             spread = spread if size > 1 else np.sqrt(np.mean(spread**2, keepdims=True))
             return spread * (np.sqrt(inputs) if slot.role == "lengthscale" else 1.0)
         if slot.role == "slope":
@@ -120,19 +161,21 @@ class Geometry:
         """The lower and upper bounds of ψ, in two rows."""
         pairs = [np.log(BOUNDS[role]) if role in BOUNDS else (-np.inf, np.inf) for role in self.roles]
         limits = np.array(pairs, dtype=float).reshape(-1, 2).T.copy()
+        # Clustered rows can resolve more than the usual bounds allow.
+        limits[0] = np.minimum(limits[0], self.finest - 1.0)
         amplitude = self.roles == "amplitude"
         limits[0, amplitude] += np.log(self.problem.scales.y_scale / (self._gains * self.typical)[amplitude])
         return limits
 
     def bounds(self, widen: float = 0.0) -> Array:
         """Return the lower and upper bounds of u, in two rows. Only direct parameters have any."""
+        limits = self.limits + np.array([[-widen], [widen]]) - self._base_psi
+        moves, entries = np.nonzero(self.drives & self.direct[:, None])
+        ends = np.sort(limits[:, entries] / self.slopes[moves, entries], axis=0)
         bounds = np.tile([[-np.inf], [np.inf]], len(self._base))
-        limits = self.limits + np.array([[-widen], [widen]])
-        for j in np.flatnonzero(self.direct):
-            entries = self.drives[j]
-            ends = np.sort((limits - self._base_psi)[:, entries] / self.slopes[j, entries], axis=0)
-            bounds[:, j] = self._base[j] + np.sort([ends[0].max(), ends[1].min()])
-        return bounds
+        np.maximum.at(bounds[0], moves, ends[0])
+        np.minimum.at(bounds[1], moves, ends[1])
+        return self._base + np.sort(bounds, axis=0)
 
     def directions(self, penalized: bool, isotropic: bool = False) -> Array:
         """Return the moves in u to optimize over, as columns; `isotropic` ties each kernel's lengthscales."""

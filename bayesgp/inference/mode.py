@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesgp._types import Array
+from bayesgp.inference.descent import Optimum, curvature
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.objective import Objective
 from bayesgp.inference.running import Run
-from bayesgp.inference.search import Optimum
 from bayesgp.inference.staging import optimize
 from bayesgp.model.problem import Problem
 
@@ -33,12 +33,9 @@ def find_mode(problem: Problem, starts: int | None, run: Run) -> Mode:
             "The model has no free hyperparameters to draw. Give one a prior, or use method 'ml'."
         )
     problem, optima = optimize(Objective(problem, penalized=True), starts, run.labelled("mode"))
-    objective, u, unit = Objective(problem, penalized=True), optima[0].u, Geometry(problem).unit
-    gradient, step = objective(u).gradient * unit, 1e-3
-    hessian = (
-        np.array([objective(u + step * move).gradient * unit - gradient for move in np.diag(unit)]) / step
-    )
-    curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+    objective, u, geometry = Objective(problem, penalized=True), optima[0].u, Geometry(problem)
+    unit = geometry.unit * geometry.sharpness(u)
+    gradient, curvatures, axes = curvature(objective, u, np.diag(unit))
     widths = np.maximum(curvatures, _WIDEST**-2) ** -0.5
     # The symmetric root keeps each z close to one hyperparameter, which suits a diagonal mass matrix.
     root = axes * widths @ axes.T

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bayesgp._types import Array
+from bayesgp.inference.descent import Optimum
 from bayesgp.inference.estimate import Estimate
-from bayesgp.inference.search import Optimum
 
 _SAME_NATS = 0.02
 

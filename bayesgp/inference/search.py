@@ -1,134 +1,130 @@
-"""Minimizing an objective from several starts."""
+"""Minimizing an objective: from several starts, and then from whatever might beat the best of them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 
 from bayesgp._types import Array
+from bayesgp.inference.challengers import Family, ladders, other_periods, switches
+from bayesgp.inference.descent import TYPICAL_EVALUATIONS, Chart, Optimum, Patience, descend, require_finite
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.objective import Objective
+from bayesgp.inference.periods import candidate_periods
 from bayesgp.inference.running import Report, Run
 from bayesgp.inference.starts import start_targets
+from bayesgp.model.problem import Problem
+
+__all__ = ["DEFAULT_STARTS", "Optimum", "chart_for", "search"]
 
 DEFAULT_STARTS = 4
-TYPICAL_EVALUATIONS = 60
-_MAX_ITERATIONS = 500
-# In nats: the gradient, and the gain of one step, at which to stop.
-_FLAT, _STALLED = 1e-4, 1e-7
-_TIED = 1e-5
+# In nats: values that are the same, and the gain that makes a challenger's optimum a new one.
+_TIED, _BETTER = 1e-5, 0.05
+_ROUNDS = 3
 # A prior holds its mode in place, so bounds are then only a guard.
 _PRIOR_WIDENING = 7.0
 
 
-@dataclass(frozen=True, eq=False)
-class Optimum:
-    """Where one start ended."""
-
-    u: Array
-    value: float
-    #: u at the start and after each step.
-    steps: Array
-    converged: bool = True
-    evaluations: int = 0
+def chart_for(geometry: Geometry, penalized: bool, u: Array, isotropic: bool = False) -> Chart:
+    """Return the region for an objective, with steps that suit the neighborhood of u."""
+    directions = geometry.sharpness(u)[:, None] * geometry.directions(penalized, isotropic)
+    return Chart(directions, geometry.bounds(_PRIOR_WIDENING * penalized))
 
 
-class Chart(NamedTuple):
-    """The region to search: u = start + directions @ v, within bounds on u."""
+def search(objective: Objective, starts: int, run: Run, whole: Problem | None = None) -> list[Optimum]:
+    """Return the `starts` best ends of all descents, best first.
 
-    directions: Array
-    bounds: Array
-
-
-def chart_for(geometry: Geometry, penalized: bool, isotropic: bool = False) -> Chart:
-    """Return the region for an objective."""
-    return Chart(geometry.directions(penalized, isotropic), geometry.bounds(_PRIOR_WIDENING * penalized))
-
-
-def descend(objective: Objective, chart: Chart, start: Array, report: Report = lambda _: None) -> Optimum:
-    """Run L-BFGS-B from one start."""
-    T, start = chart.directions, np.clip(start, *chart.bounds)
-    first = objective(start)[:2]
-    if not np.isfinite(first[0]) or not T.size:
-        return Optimum(start, first[0], start[None], evaluations=1)
-    # L-BFGS-B's first step is as long as the gradient, which would land it on a bound.
-    scale = max(float(np.linalg.norm(first[1] @ T)), 1.0)
-    # More rows sharpen the optimum, so a larger gradient still means a small error in u.
-    slack = min(max(len(objective.problem.process.X) / 100, 1.0), 10.0) ** 2 / scale
-    steps, least, best = [start], first[0], start
-
-    def scaled(v: Array) -> tuple[float, Array]:
-        nonlocal least, best
-        u = start + T @ v
-        value, gradient = objective(u)[:2] if v.any() else first
-        if value < least:
-            least, best = value, u
-        # An infinite value would end the line search; a high one shortens the step.
-        return (value - first[0]) / scale if np.isfinite(value) else 10.0, gradient @ T / scale
-
-    def record(v: Array) -> None:
-        steps.append(start + T @ v)
-        report(len(steps) / (len(steps) + TYPICAL_EVALUATIONS / 2))
-
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ends = np.sort((chart.bounds - start)[:, :, None] / np.where(T == 0, np.nan, T), axis=0)
-    result = minimize(
-        scaled,
-        np.zeros(T.shape[1]),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=Bounds(np.nanmax(ends[0], axis=0), np.nanmin(ends[1], axis=0)),
-        callback=record,
-        options={"maxiter": _MAX_ITERATIONS, "maxcor": 30, "gtol": _FLAT * slack, "ftol": _STALLED * slack},
-    )
-    return Optimum(best, float(least), np.array(steps), result.status != 1, result.nfev)
-
-
-def search(objective: Objective, starts: int, run: Run) -> list[Optimum]:
-    """Return where each start ended, best first."""
+    If the objective sees a sample of the rows, periods are looked for in the `whole` problem.
+    """
     problem = objective.problem
     geometry = Geometry(problem)
-    chart = chart_for(geometry, objective.penalized)
-
-    def descend_all(chart: Chart, points: list[Array], run: Run) -> list[Optimum]:
-        found = run.map(partial(descend, objective, chart), points, TYPICAL_EVALUATIONS * problem.seconds)
-        # A tie goes to the earliest start, or rounding would choose among the ends of one optimum.
-        least = min(optimum.value for optimum in found) + _TIED
-        return sorted(found, key=lambda optimum: max(optimum.value, least))
-
+    free = _Search(objective, geometry, geometry if whole is None else Geometry(whole), False)
+    periods = {
+        first: psi + np.log(free.whole.typical / geometry.typical)[first : first + psi.shape[1]]
+        for first, psi in candidate_periods(free.whole).items()
+    }
     # Where the data's scales do not settle a parameter, starts lie on both sides of its initial value.
     unguided = geometry.active & ~(
         geometry.direct & geometry.drives[:, geometry.roles != "other"].any(axis=1)
     )
     points = []
-    for index, target in enumerate(start_targets(geometry, starts, run.rng(0), False)):
+    for index, target in enumerate(start_targets(geometry, starts, run.rng(0), False, periods)):
         offset = (-1) ** index * run.rng(1, (index + 1) // 2).normal(size=len(unguided))
         points.append(geometry.locate(target, problem.prior.initial + bool(index) * unguided * offset))
     # The prior, or the author of the model, may know what the data's scales do not.
     if starts > 1 and (objective.penalized or not problem.relative):
         points[-1] = problem.prior.initial
 
-    tied = chart_for(geometry, objective.penalized, isotropic=True)
-    if not objective.penalized and tied.directions.shape != chart.directions.shape:
+    if not objective.penalized and geometry.has_ard:
         # Descending from the best isotropic fit guarantees that ARD is no worse than it.
-        isotropic = [geometry.locate(target) for target in _isotropic_targets(geometry, starts, run)]
-        points[0] = descend_all(tied, isotropic, run.labelled("isotropic"))[0].u
-    optima = descend_all(chart, points, run)
-    if not np.isfinite(optima[0].value):
-        # Lets the solver say what is wrong, if it is the solver that fails.
-        problem.process.condition(problem.prior.theta(points[0]))
-        raise ValueError(
-            "The objective is not finite at any start. Check that the priors allow positive lengthscales, "
-            "amplitude and noise on the scale of the data."
-        )
+        targets = _in_both_units(geometry, start_targets(geometry, starts, run.rng(0), True, periods))
+        tied = _Search(objective, geometry, free.whole, True)
+        points[0] = tied([geometry.locate(target) for target in targets], run.labelled("isotropic"))[0].u
+    optima = free(points, run)
+    require_finite(problem, optima[0])
     return optima
 
 
-def _isotropic_targets(geometry: Geometry, starts: int, run: Run) -> list[Array]:
+@dataclass(frozen=True, eq=False)
+class _Search:
+    objective: Objective
+    geometry: Geometry
+    whole: Geometry
+    isotropic: bool
+
+    def __call__(self, points: list[Array], run: Run) -> list[Optimum]:
+        """Descend from the points, then from challengers for as long as one of them wins."""
+        geometry, optima = self.geometry, self._descend_all(points, np.inf, run)
+        ard = geometry.has_ard and not self.isotropic
+        # One lengthscale's ladder does not depend on the optimum, so it is climbed once.
+        coupled = sum(slot.role in ("lengthscale", "period") for slot, _ in geometry.slots) > 1
+        for attempt in range(_ROUNDS):
+            best = optima[0]
+            psi = geometry.psi(best.u)
+            families = chain(
+                ladders(geometry, psi, not ard) if coupled or not attempt else (),
+                switches(geometry, psi) if ard else (),
+                other_periods(geometry, self.whole, best.u),
+            )
+            to_beat = best.value - _BETTER
+            found = self._descend_all(self._screen(families, best.u), to_beat, run.labelled("other scales"))
+            winners = [optimum for optimum in found if optimum.value < to_beat]
+            if not winners:
+                break
+            optima = winners + optima
+        return optima[: len(points)]
+
+    def _screen(self, families: Iterable[Family], u: Array) -> list[Array]:
+        """Return each family's best member, by value alone."""
+        bounds, guided = chart_for(self.geometry, self.objective.penalized, u).bounds, self.geometry.positive
+        return [
+            min(
+                (np.clip(self.geometry.locate(np.where(guided, psi, np.nan), u), *bounds) for psi in family),
+                key=self.objective.value,
+            )
+            for family in families
+            if family
+        ]
+
+    def _descend(self, task: tuple[Array, float], report: Report) -> Optimum:
+        start, to_beat = task
+        chart = chart_for(self.geometry, self.objective.penalized, start, self.isotropic)
+        patience = Patience.thorough(self.objective.problem)._replace(to_beat=to_beat)
+        return descend(self.objective, chart, start, report, patience)
+
+    def _descend_all(self, points: list[Array], to_beat: float, run: Run) -> list[Optimum]:
+        if not points:
+            return []
+        seconds = TYPICAL_EVALUATIONS * self.objective.problem.seconds
+        found = run.map(self._descend, [(point, to_beat) for point in points], seconds)
+        # A tie goes to the earliest start, or rounding would choose among the ends of one optimum.
+        least = min(optimum.value for optimum in found) + _TIED
+        return sorted(found, key=lambda optimum: max(optimum.value, least))
+
+
+def _in_both_units(geometry: Geometry, targets: list[Array]) -> list[Array]:
     """Lengthscales equal in standard deviations and, where the model rescales nothing, also in raw units."""
-    targets = start_targets(geometry, starts, run.rng(0), True)
     shift = np.zeros(len(geometry.roles))
     for slot, span in geometry.slots:
         if slot.role == "lengthscale" and not geometry.problem.relative:

@@ -7,11 +7,12 @@ import numpy as np
 from bayesgp._checks import check_count
 from bayesgp._types import Array, Index
 from bayesgp.data.training import Scales
+from bayesgp.inference.descent import Chart, Optimum, require_finite
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.objective import Objective
 from bayesgp.inference.polish import Polish, whitened
 from bayesgp.inference.running import Run, blas_threads
-from bayesgp.inference.search import DEFAULT_STARTS, Chart, Optimum, chart_for, search
+from bayesgp.inference.search import DEFAULT_STARTS, chart_for, search
 from bayesgp.model.problem import Problem
 from bayesgp.solvers import Exact, Sparse
 
@@ -49,9 +50,9 @@ def optimize(
     u = problem.prior.initial
     if not len(u) and not (isinstance(solver, Sparse) and solver.basis == "optimized"):
         problem = prepared(u)
-        return problem, [
-            _checked(problem, Optimum(u, objective.on(problem).value(u), u[None], evaluations=1))
-        ]
+        optimum = Optimum(u, objective.on(problem).value(u), u[None], evaluations=1)
+        require_finite(problem, optimum)
+        return problem, [optimum]
 
     evidence = Objective(seen, penalized=objective.penalized, jacobian=objective.jacobian)
     sample, piloted = _pilot(evidence, starts, run)
@@ -70,7 +71,8 @@ def optimize(
         u = search(objective.on(other), starts, run)[0].u
         ends.append(_finish(objective.on(other), _chart(evidence.on(other), u, count), u, run))
     current, optimum = min(ends, key=lambda end: end[1].value)
-    return current, [_checked(current, optimum)]
+    require_finite(current, optimum)
+    return current, [optimum]
 
 
 def _polish(polish: Polish, u: Array, run: Run) -> tuple[Problem, Optimum]:
@@ -87,20 +89,12 @@ def _finish(objective: Objective, chart: Chart, u: Array, run: Run) -> tuple[Pro
     return _polish(Polish(objective, chart), u, run.labelled("all rows"))
 
 
-def _checked(problem: Problem, optimum: Optimum) -> Optimum:
-    if not np.isfinite(optimum.value):
-        # Lets the solver say what is wrong.
-        problem.process.condition(problem.prior.theta(optimum.u))
-        raise ValueError("The objective is not finite at the pilot fit's hyperparameters. Add some noise.")
-    return optimum
-
-
 def _chart(sample: Objective, u: Array, rows: int) -> Chart:
     """Return the region to search, whitened for this many rows by the curvature on a sample."""
     problem = sample.problem
     with blas_threads(problem.seconds):
         return whitened(
-            chart_for(Geometry(problem), sample.penalized), sample, u, rows / len(problem.process.X)
+            chart_for(Geometry(problem), sample.penalized, u), sample, u, rows / len(problem.process.X)
         )
 
 
@@ -130,11 +124,11 @@ def _pilot(evidence: Objective, starts: int, run: Run) -> tuple[Objective, Array
 
     def best(sample: Objective) -> Array:
         with blas_threads(sample.problem.seconds):
-            return _tempered(problem, search(sample, starts, run.labelled("pilot"))[0].u)
+            return _tempered(problem, search(sample, starts, run.labelled("pilot"), problem)[0].u)
 
     rows, more_rows = order[:few], order[:more]
     u = best(on(rows))
-    if len(X) > 2 * more and X.shape[1] <= _CLUSTERED_INPUTS:
+    if len(X) > more and X.shape[1] <= _CLUSTERED_INPUTS:
         # Scattered rows take fine detail for noise. Clusters of neighbors see it, from starts on their scale.
         Z = X / Geometry(problem).column_scales
         clusters = _clusters(Z, order[:_CLUSTERS], few)

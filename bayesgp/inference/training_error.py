@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesgp.inference.descent import Chart, descend
 from bayesgp.inference.estimate import Estimate, point_estimate
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.objective import Objective, profiled
 from bayesgp.inference.running import Run
-from bayesgp.inference.search import Chart, descend
 from bayesgp.inference.staging import optimize
 from bayesgp.model.problem import Problem
 from bayesgp.solvers import Sparse
