@@ -86,7 +86,7 @@ def other_periods(geometry: Geometry, whole: Geometry, u: Array) -> Iterator[Fam
 
 
 def sparser_gain(geometry: Geometry, u: Array) -> float:
-    """If many lengthscales are all alike at u, return the evidence that a few inputs alone would add, or 0."""
+    """If many lengthscales are alike at u, return the evidence that a few inputs alone would add, or 0."""
     problem, psi, gain = geometry.problem, geometry.psi(u), 0.0
     for slot, span in geometry.slots if geometry.has_ard else ():
         inputs = span.stop - span.start

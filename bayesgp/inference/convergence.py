@@ -111,8 +111,8 @@ def _optimizer(fit: Fit) -> Iterator[Finding]:
     if estimate.uses_prior and (gain := sparser_gain(geometry, best.u)):
         yield Finding(
             "isotropic-mode",
-            "The prior holds all lengthscales nearly equal at its mode, but a few of the inputs alone explain "
-            f"y better, by {gain:.0f} nats.",
+            "The prior holds all lengthscales nearly equal at its mode, but a few of the inputs alone "
+            f"explain y better, by {gain:.0f} nats.",
             "Use prior='sparse', or select the inputs.",
         )
 

@@ -49,7 +49,7 @@ def counting_copies_once(method: Callable[[Problem], Estimate], problem: Problem
         return replace(found, problem=problem)
     process, shape = problem.process, found.u.shape[:2]
     each = [
-        terms_of(process.condition(problem.prior.theta(u)), process.solver.has_loo)
+        terms_of(process.condition(problem.prior.theta(u)), "loo" in process.solver.gives)
         for u in np.concatenate(found.u)
     ]
     terms = Terms(*(np.reshape(part, shape + np.shape(part[0])) for part in zip(*each, strict=True)))

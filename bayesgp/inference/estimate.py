@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesgp._types import Array
-from bayesgp.inference.search import Optimum
+from bayesgp.inference.descent import Optimum
 from bayesgp.model.problem import Problem
 from bayesgp.solvers.base import Conditioned
 

@@ -72,7 +72,9 @@ class Geometry:
         for slot, span in self.slots:
             if slot.role in ("lengthscale", "period"):
                 gaps = np.array([spacing(x, 0.25) for x in self.inputs_of(slot).T])
-                finest[span] = np.log((gaps if span.stop - span.start > 1 else gaps.min()) / self.typical[span])
+                finest[span] = np.log(
+                    (gaps if span.stop - span.start > 1 else gaps.min()) / self.typical[span]
+                )
         return np.minimum(finest, 0.0)
 
     @cached_property

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesgp._checks import check_choice
+from bayesgp.inference.copies import counting_copies_once
 from bayesgp.inference.estimate import Estimate
 from bayesgp.inference.evidence import fit_map, fit_ml
 from bayesgp.inference.laplace import fit_laplace
@@ -61,4 +62,4 @@ def estimate(problem: Problem, method: str, options: dict[str, Any], run: Run) -
             "Use 'ml', 'map' or 'validation', or solver='sparse'."
         )
     with blas_threads(problem.seconds, run.cores), np.errstate(all="ignore"):
-        return METHODS[method].function(problem, run, **options)
+        return counting_copies_once(lambda rows: METHODS[method].function(rows, run, **options), problem)

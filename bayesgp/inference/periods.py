@@ -31,9 +31,7 @@ def candidate_periods(geometry: Geometry, theta: Array | None = None) -> dict[in
     for i, span in process.spans.items():
         if process.slots[i].role != "period":
             continue
-        others = [
-            (geometry.inputs_of(process.slots[j]) / period) for j, period in known.items() if j != i
-        ]
+        others = [(geometry.inputs_of(process.slots[j]) / period) for j, period in known.items() if j != i]
         columns = geometry.inputs_of(process.slots[i]).T[: span.stop - span.start]
         lists = [_periods(x, geometry.signal, others) for x in columns]
         periods = np.transpose([np.resize(each, max(map(len, lists))) for each in lists])

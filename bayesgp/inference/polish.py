@@ -39,7 +39,9 @@ class _Joint(Objective):
     def __call__(self, u: Array) -> Evaluation:
         problem, own = self.split(u)
         value, gradient, _, for_solver = self.inner.on(problem)(own)
-        return Evaluation(value, np.r_[gradient, np.zeros(len(u) - len(own)) if for_solver is None else for_solver])
+        return Evaluation(
+            value, np.r_[gradient, np.zeros(len(u) - len(own)) if for_solver is None else for_solver]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,9 @@ class Polish:
         optimum = descend(self.objective, self.chart, start, report, patience, first[:2])
         final = not (self.rough or self.evaluations)
         if final and optimum.wall is not None and (error := solver_failure(problem, optimum.wall)):
-            warnings.warn(f"The fit stopped short of the optimum, where the solver fails. {error}", stacklevel=2)
+            warnings.warn(
+                f"The fit stopped short of the optimum, where the solver fails. {error}", stacklevel=2
+            )
         return problem, optimum
 
     def _patience(self, noise: float) -> Patience:
@@ -76,7 +80,9 @@ class Polish:
         gain = 2e-4 * len(problem.process.data.y) if dear or self.jointly or self.rough else 1e-3
         gain, evaluations = max(gain, noise / 10), self.evaluations or (60 if dear else 500)
         # In a whitened chart, half the squared slope is what is left to gain.
-        return Patience(0.03 * gain**0.5, gain, 3, evaluations, 8, rough_slope=(2 * max(gain, noise, 1.0)) ** 0.5)
+        return Patience(
+            0.03 * gain**0.5, gain, 3, evaluations, 8, rough_slope=(2 * max(gain, noise, 1.0)) ** 0.5
+        )
 
     def _jointly(
         self, start: Array, first: Evaluation, gradient: Array, patience: Patience, report: Report

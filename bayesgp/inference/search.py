@@ -16,8 +16,6 @@ from bayesgp.inference.running import Report, Run
 from bayesgp.inference.starts import start_targets
 from bayesgp.model.problem import Problem
 
-__all__ = ["DEFAULT_STARTS", "Optimum", "chart_for", "search"]
-
 DEFAULT_STARTS = 4
 # In nats: values that are the same, and the gain that makes a challenger's optimum a new one.
 _TIED, _BETTER = 1e-5, 0.05

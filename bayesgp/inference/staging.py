@@ -14,14 +14,12 @@ from bayesgp.inference.polish import Polish, whitened
 from bayesgp.inference.running import Run, blas_threads
 from bayesgp.inference.search import DEFAULT_STARTS, chart_for, search
 from bayesgp.model.problem import Problem
-from bayesgp.solvers import Exact, Sparse
+from bayesgp.solvers import Exact
+from bayesgp.solvers.base import Solver
 
-#: With the exact solver, every start runs on all rows up to this many.
-DIRECT_ROWS = 2000
-#: The starts run on the first number of rows. Unless the solver is sparse, the best goes on with the second.
+#: The starts run on the first number of rows. Without a rehearsal, the best goes on with the second.
 PILOT_ROWS = (500, 1500)
 
-_CHEAP_SECONDS = 0.02
 _CLUSTERS, _CLUSTERED_INPUTS = 4, 4
 # In ψ, the log of a ratio to the typical value.
 _LONGEST, _QUIETEST = 2.5, np.log(0.01)
@@ -38,7 +36,8 @@ def optimize(
     check_count("starts", starts)
     problem = objective.problem
     solver = problem.process.solver
-    if isinstance(solver, Exact) and len(problem.process.data.y) <= DIRECT_ROWS:
+    stages = solver.stages(*problem.process.X.shape)
+    if stages.direct:
         return problem, search(objective, starts, run)
 
     seen = problem if rows is None else problem.select(rows)
@@ -48,7 +47,7 @@ def optimize(
         return problem.with_solver(solver.prepare(*arguments, run.rng(3)))
 
     u = problem.prior.initial
-    if not len(u) and not (isinstance(solver, Sparse) and solver.basis == "optimized"):
+    if not len(u) and not stages.own_steps:
         problem = prepared(u)
         optimum = Optimum(u, objective.on(problem).value(u), u[None], evaluations=1)
         require_finite(problem, optimum)
@@ -57,19 +56,19 @@ def optimize(
     evidence = Objective(seen, penalized=objective.penalized, jacobian=objective.jacobian)
     sample, piloted = _pilot(evidence, starts, run)
     u, count = piloted, len(problem.process.data.y)
-    if isinstance(solver, Sparse):
-        sample, u = _rehearsal(evidence, solver, u, run)
+    if rehearsal := solver.stages(*seen.process.X.shape).rehearsal:
+        sample, u = _rehearsal(evidence, *rehearsal, stages.error_in_noise, u, run)
     chart = _chart(sample, u, count)
-    if isinstance(solver, Sparse) and solver.basis in ("greedy", "pivoted", "kmeans"):
-        # These bases follow the lengthscales, which the rehearsal's smaller basis has drawn out.
+    if stages.follows_lengthscales:
+        # A rehearsal's smaller solver has drawn the lengthscales out.
         nudge = Polish(objective.on(prepared(u)), chart, evaluations=3)
         u = _tempered(problem, _polish(nudge, u, run.labelled("basis"))[1].u)
-    ends = [_finish(objective.on(prepared(u)), chart, u, run)]
-    if isinstance(solver, Sparse) and problem.seconds <= _CHEAP_SECONDS:
-        # A very small basis has many optima, some of which fit only the mean. It can afford every start.
+    ends = [_finish(objective.on(prepared(u)), chart, u, stages.own_steps, run)]
+    if stages.restart:
         other = prepared(piloted)
         u = search(objective.on(other), starts, run)[0].u
-        ends.append(_finish(objective.on(other), _chart(evidence.on(other), u, count), u, run))
+        chart = _chart(evidence.on(other), u, count)
+        ends.append(_finish(objective.on(other), chart, u, stages.own_steps, run))
     current, optimum = min(ends, key=lambda end: end[1].value)
     require_finite(current, optimum)
     return current, [optimum]
@@ -79,11 +78,12 @@ def _polish(polish: Polish, u: Array, run: Run) -> tuple[Problem, Optimum]:
     return run.map(polish, [u], 0.0)[0]
 
 
-def _finish(objective: Objective, chart: Chart, u: Array, run: Run) -> tuple[Problem, Optimum]:
-    """Descend on all rows, after moving the basis if it is to be optimized."""
-    solver = objective.problem.process.solver
-    if isinstance(solver, Sparse) and solver.free.size:
-        joint = Polish(objective, chart, jointly=True, evaluations=solver.steps)
+def _finish(
+    objective: Objective, chart: Chart, u: Array, own_steps: int, run: Run
+) -> tuple[Problem, Optimum]:
+    """Descend on all rows, after moving the solver's own numbers if it has any."""
+    if own_steps and objective.problem.process.solver.free.size:
+        joint = Polish(objective, chart, jointly=True, evaluations=own_steps)
         problem, optimum = _polish(joint, u, run.labelled("basis"))
         objective, u = objective.on(problem), optimum.u
     return _polish(Polish(objective, chart), u, run.labelled("all rows"))
@@ -138,7 +138,7 @@ def _pilot(evidence: Objective, starts: int, run: Run) -> tuple[Objective, Array
         mixed = [np.union1d(order[-n // 2 :], _clusters(Z, order[-_CLUSTERS:], n // 2)) for n in PILOT_ROWS]
         if on(mixed[1]).value(fine) < on(mixed[1]).value(u):
             (rows, more_rows), u = mixed, fine
-    if isinstance(problem.process.solver, Sparse) or len(X) < 2 * more:
+    if problem.process.solver.stages(*X.shape).rehearsal or len(X) < 2 * more:
         return on(rows), u
     return on(more_rows), _settle(on(more_rows), _chart(on(rows), u, more), u, run)
 
@@ -149,30 +149,24 @@ def _clusters(Z: Array, centers: Index, size: int) -> Index:
     return np.argsort(distances, axis=1, kind="stable")[:, : size // len(centers)]
 
 
-def _rehearsal(evidence: Objective, solver: Sparse, u: Array, run: Run) -> tuple[Objective, Array]:
-    """Fit a smaller copy of a sparse problem, whose optimum and curvature differ from the exact GP's."""
-    problem = evidence.problem
-    rows, size = len(problem.process.X), solver.count(len(problem.process.X))
-    if problem.seconds > _CHEAP_SECONDS:
-        rows, size = (40 * size, size) if rows > 320 * size else (max(rows // 4, size), -(-size // 2))
-    part = problem.select(run.rng(2).permutation(len(problem.process.X))[:rows])
-    basis = "greedy" if solver.basis == "optimized" else solver.basis
-    smaller = replace(solver, size=size, basis=basis, points=None, scale=None)
+def _rehearsal(
+    evidence: Objective, rows: int, smaller: Solver, error: float | None, u: Array, run: Run
+) -> tuple[Objective, Array]:
+    """Fit a smaller copy of the problem, whose optimum and curvature differ from the exact GP's."""
+    part = evidence.problem.select(run.rng(2).permutation(len(evidence.problem.process.X))[:rows])
     sample = evidence.on(
         part.with_solver(smaller.prepare(*part.process.arguments(part.prior.theta(u)), run.rng(3)))
     )
-    u = _with_room_for_error(sample.problem, solver.approximation, u)
+    u = u if error is None else _with_room_for_error(sample.problem, error, u)
     return sample, _settle(sample, _chart(sample, u, rows), u, run)
 
 
-def _with_room_for_error(problem: Problem, approximation: str, u: Array) -> Array:
-    """Raise the noise to cover what a sparse basis misses; from below, the descent would only creep there."""
+def _with_room_for_error(problem: Problem, share: float, u: Array) -> Array:
+    """Raise the noise to cover what the solver misses; from below, the descent would only creep there."""
     geometry = Geometry(problem)
-    if approximation == "fitc" or (geometry.roles == "noise").sum() != 1:
+    if (geometry.roles == "noise").sum() != 1:
         return u
     kernel, X, residual, variance = problem.process.arguments(problem.prior.theta(u))
     mean, spread = problem.process.solver.condition(kernel, X, residual, variance).predict(X)
-    shift = 0.5 * np.log(
-        np.mean((residual - mean) ** 2 + (approximation == "vfe") * spread) / variance.mean()
-    )
+    shift = 0.5 * np.log(np.mean((residual - mean) ** 2 + share * spread) / variance.mean())
     return geometry.locate(geometry.psi(u) + shift * (geometry.roles == "noise"), u) if shift > 0 else u

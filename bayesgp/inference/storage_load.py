@@ -13,11 +13,11 @@ import xarray as xr
 from bayesgp._types import Array
 from bayesgp.data.encoding import Column, Encoder
 from bayesgp.data.training import Training
+from bayesgp.inference.descent import Optimum
 from bayesgp.inference.estimate import Estimate, Terms
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.methods import METHODS
 from bayesgp.inference.result import Fit
-from bayesgp.inference.search import Optimum
 from bayesgp.inference.storage import covariance_check, prior_check, spaced, theta_layout
 from bayesgp.inference.storage_codec import decode
 from bayesgp.inference.storage_file import Contents, damaged, read

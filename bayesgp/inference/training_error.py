@@ -11,7 +11,6 @@ from bayesgp.inference.objective import Objective, profiled
 from bayesgp.inference.running import Run
 from bayesgp.inference.staging import optimize
 from bayesgp.model.problem import Problem
-from bayesgp.solvers import Sparse
 
 ROWS_PER_BASIS_POINT = 20
 
@@ -26,7 +25,8 @@ def fit_train_mse(problem: Problem, run: Run, *, starts: int | None = None) -> E
     """Minimize the training error, then set the amplitude and noise, which it leaves loose, by `nlp_loo`."""
     solver, rows = problem.process.solver, len(problem.process.data.y)
     most = rows // ROWS_PER_BASIS_POINT
-    if not isinstance(solver, Sparse) or solver.count(rows) > most:
+    count = getattr(solver, "count", lambda rows: rows)
+    if "training-error" not in solver.gives or count(rows) > most:
         advice = f"solver=bg.solvers.Sparse({min(most, 256)}, basis='optimized'), or " if most else ""
         raise ValueError(
             f"'train-mse' needs a sparse solver with at least {ROWS_PER_BASIS_POINT} rows per basis point; "

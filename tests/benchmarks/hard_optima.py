@@ -70,6 +70,7 @@ def period_across_gaps(rng):
 FAMILIES = {
     family.__name__: family
     for family in (
-        fast_cycle, cycle_on_a_trend, gaps, sites, remote_value, one_short, panel, two_periods, period_across_gaps
+        fast_cycle, cycle_on_a_trend, gaps, sites, remote_value, one_short, panel,
+        two_periods, period_across_gaps
     )
 }  # fmt: skip

@@ -38,7 +38,11 @@ def best_of_random_starts(name, seed, method):
     objective = Objective(read_model(hard_model(name, seed)), penalized=method == "map")
     geometry, rng = Geometry(objective.problem), np.random.default_rng(seed)
     roles = geometry.roles
-    low = np.select([roles == "noise", roles == "period", roles == "lengthscale"], [-3, geometry.finest + 1.5, geometry.finest], -1)
+    low = np.select(
+        [roles == "noise", roles == "period", roles == "lengthscale"],
+        [-3, geometry.finest + 1.5, geometry.finest],
+        -1,
+    )
     starts = [geometry.locate(rng.uniform(low, np.where(roles == "noise", 0, 1.5))) for _ in range(50)]
     with np.errstate(all="ignore"):
         ends = [descend(objective, chart_for(geometry, objective.penalized, u), u) for u in starts]
@@ -57,7 +61,9 @@ if __name__ == "__main__":
     parser.add_argument("--log", help="keeps finished cases; with --hard, only their random starts")
     args = parser.parse_args()
     if args.hard:
-        cases = [(n, seed, method) for seed in range(args.splits) for n in FAMILIES for method in ("ml", "map")]
+        cases = [
+            (n, seed, method) for seed in range(args.splits) for n in FAMILIES for method in ("ml", "map")
+        ]
         reference, results = collect(best_of_random_starts, cases, args.log), collect(default_search, cases)
         results["gain"] = reference["value"] - results["value"]
     else:

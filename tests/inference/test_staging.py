@@ -43,7 +43,7 @@ def test_a_good_approximation_finds_the_exact_optimum(solver, exact):
 
 
 def test_staging_the_exact_solver_ends_where_the_direct_search_does(monkeypatch, exact):
-    monkeypatch.setattr(staging, "DIRECT_ROWS", 100)
+    monkeypatch.setattr("bayesgp.solvers.exact.DIRECT_ROWS", 100)
     monkeypatch.setattr(staging, "PILOT_ROWS", (80, 160))
     assert fit("exact").criteria["nle"] == pytest.approx(exact.criteria["nle"], abs=0.02)
 
