@@ -62,10 +62,10 @@ def _remote_values(fit: Fit) -> Iterator[Finding]:
         rows, name = np.flatnonzero(remote[:, column]), data.encoder.names[data.encoder.owner[column]]
         dated = data.encoder.inputs[data.encoder.owner[column]].kind != "number"
         cells = data.encoder.decode(data.X[rows])[name] if dated else data.X[rows, column]
-        values = dict.fromkeys(str(cell) if dated else f"{cell:.12g}" for cell in cells)
+        values = list(dict.fromkeys(str(cell) if dated else f"{cell:.12g}" for cell in cells))
         yield Finding(
             "remote-value",
-            f"Column {name!r} has {listing(values)} in {'row' if len(rows) == 1 else 'rows'} "
+            f"Column {name!r} has {', '.join(values[:3])} in {'row' if len(rows) == 1 else 'rows'} "
             f"{listing(data.labels[rows])}, far from all its other values, which alone set its scale.",
             "If that is a typing error or a code for a missing value, correct it or drop the row.",
             tuple(data.labels[rows]),

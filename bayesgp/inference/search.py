@@ -37,7 +37,9 @@ def search(objective: Objective, starts: int, run: Run, whole: Problem | None = 
     """
     problem = objective.problem
     geometry = Geometry(problem)
-    free = _Search(objective, geometry, geometry if whole is None else Geometry(whole), False)
+    # One start asks for speed, and meets no challengers.
+    rounds = _ROUNDS if starts > 1 else 0
+    free = _Search(objective, geometry, geometry if whole is None else Geometry(whole), False, rounds)
     periods = {
         first: psi + np.log(free.whole.typical / geometry.typical)[first : first + psi.shape[1]]
         for first, psi in candidate_periods(free.whole).items()
@@ -57,7 +59,7 @@ def search(objective: Objective, starts: int, run: Run, whole: Problem | None = 
     if not objective.penalized and geometry.has_ard:
         # Descending from the best isotropic fit guarantees that ARD is no worse than it.
         targets = _in_both_units(geometry, start_targets(geometry, starts, run.rng(0), True, periods))
-        tied = _Search(objective, geometry, free.whole, True)
+        tied = _Search(objective, geometry, free.whole, True, rounds)
         points[0] = tied([geometry.locate(target) for target in targets], run.labelled("isotropic"))[0].u
     optima = free(points, run)
     require_finite(problem, optima[0])
@@ -70,6 +72,7 @@ class _Search:
     geometry: Geometry
     whole: Geometry
     isotropic: bool
+    rounds: int
 
     def __call__(self, points: list[Array], run: Run) -> list[Optimum]:
         """Descend from the points, then from challengers for as long as one of them wins."""
@@ -77,7 +80,7 @@ class _Search:
         ard = geometry.has_ard and not self.isotropic
         # One lengthscale's ladder does not depend on the optimum, so it is climbed once.
         coupled = sum(slot.role in ("lengthscale", "period") for slot, _ in geometry.slots) > 1
-        for attempt in range(_ROUNDS):
+        for attempt in range(self.rounds):
             best = optima[0]
             psi = geometry.psi(best.u)
             families = chain(
