@@ -6,9 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from statistics import median_low
+from statistics import fmean
 
 from bayesgp.study.trial import Key
+
+# Beside a fit of this length, compiling hardly matters.
+_LONG_SECONDS = 5.0
 
 
 class Tally:
@@ -21,7 +24,7 @@ class Tally:
             self.seconds[key[:2]].append(seconds)
 
     def add(self, key: Key, seconds: float, workers: int) -> None:
-        """Count a finished fit. A worker's first includes compiling, so its time is no guide."""
+        """Count a finished fit. A worker's first includes warming up, so its time is no guide."""
         self.left[key[:2]] -= 1
         self.finished += 1
         if seconds > 0 and self.finished > workers:
@@ -29,8 +32,14 @@ class Tally:
 
     def time_left(self, workers: int) -> str:
         """Estimate it from the kinds of fit that have been timed. The others may cost anything."""
-        ahead = sum(self.left[pair] * median_low(times) for pair, times in self.seconds.items())
-        bound = "about" if self.seconds.keys() >= (+self.left).keys() else "at least"
+        # Each worker also compiles for its first fit of each kind, so the slowest few are left out.
+        typical = {
+            pair: fmean(sorted(times)[: max(len(times) - workers, 1)])
+            for pair, times in self.seconds.items()
+            if len(times) > min(workers, 2) or min(times) > _LONG_SECONDS
+        }
+        ahead = sum(self.left[pair] * seconds for pair, seconds in typical.items())
+        bound = "about" if typical.keys() >= (+self.left).keys() else "at least"
         return f", {bound} {timedelta(seconds=round(ahead / workers))} left" if ahead else ""
 
 

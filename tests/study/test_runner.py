@@ -198,30 +198,32 @@ def test_mistakes_are_refused_before_any_fit(call, message, calls):
 
 
 def test_the_time_left_is_steady_from_a_slow_start():
-    # Each of two workers spends 20 s on compiling in its first fit.
-    costs = {"quick": 0.1, "middling": 1.0, "slow": 5.0}
+    # Each of two workers spends 20 s more on its first fit, and 1 s on its first of each kind.
+    costs = {"quick": 0.1, "middling": 1.0, "slow": 8.0}
     keys = [Key(name, strategy, i) for i in range(20) for name in costs for strategy in "abcd"]
-    free, ends = [0.0, 0.0], []
+    free, ends, compiled = [0.0, 0.0], [], set()
     for position, key in enumerate(keys):
-        seconds, worker = costs[key.dataset] + 20 * (position < 2), np.argmin(free)
+        worker = np.argmin(free)
+        seconds = costs[key.dataset] + 20 * (position < 2) + ((worker, *key[:2]) not in compiled)
+        compiled.add((worker, *key[:2]))
         free[worker] += seconds
         ends.append((free[worker], key, seconds))
     tally = Tally(keys, {})
     for position, (now, key, seconds) in enumerate(sorted(ends)[:-1]):
         tally.add(key, seconds, workers=2)
         said = tally.time_left(workers=2)
-        assert (not said) == (position < 2) and ("about" in said or position < 16)
+        assert (said or position < 12) and ("about" in said or position < 48)
         if said:
             error = pd.Timedelta(said.split()[-2]).total_seconds() - (max(free) - now)
-            # Fits under way count in full, so it may be out by the longest fit.
-            assert (abs(error) if "about" in said else error) <= costs["slow"]
+            # Fits under way count in full, and the first long ones with their compiling.
+            assert (abs(error) if "about" in said else error) <= costs["slow"] + 0.05 * (max(free) - now)
 
 
 def test_progress_counts_stored_fits_and_uses_their_times(capsys, tmp_path):
-    run(progressbar=True, replications=1, out=tmp_path)
-    assert "1 of 4 fits" in capsys.readouterr().err
     run(progressbar=True, out=tmp_path)
-    assert "5 of 8 fits, about 0:" in capsys.readouterr().err
+    assert "1 of 8 fits\n" in capsys.readouterr().err
+    run(progressbar=True, replications=3, out=tmp_path)
+    assert "9 of 12 fits, about 0:" in capsys.readouterr().err
 
 
 def test_filled_cells_are_announced():
