@@ -4,6 +4,7 @@ They come in families of values of ψ. The search evaluates each member, and des
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -16,7 +17,14 @@ from bayesgp.inference.starts import relevance
 from bayesgp.kernels.base import Slot
 from bayesgp.solvers import Exact
 
-type Family = list[Array]
+
+class Family(NamedTuple):
+    """Values of ψ that compete for one descent."""
+
+    members: list[Array]
+    #: This many of the first lie where the starts have been: if one of them is best, there is nothing new.
+    known: int = 0
+
 
 _RUNG, _MOST_RUNGS = np.log(2.5), 16
 # With the second, a faint but fine structure must be explained too.
@@ -41,11 +49,11 @@ def ladders(geometry: Geometry, psi: Array, isotropic: bool) -> Iterator[Family]
             several = _few_inputs(geometry, slot, span)
         for noise in _NOISES if "noise" in geometry.roles else _NOISES[:1]:
             base = _afresh(geometry, psi, noise)
-            yield [_with(base, span, value) for value in together + alone]
-        yield [_with(_afresh(geometry, psi, _NOISES[0]), span, value) for value in several]
+            yield Family([_with(base, span, value) for value in together + alone], known=1)
+        yield Family([_with(_afresh(geometry, psi, _NOISES[0]), span, value) for value in several])
 
 
-def _few_inputs(geometry: Geometry, slot: Slot, span: slice) -> Family:
+def _few_inputs(geometry: Geometry, slot: Slot, span: slice) -> list[Array]:
     """Among many inputs, return lengthscales that keep only the few that seem to matter most."""
     inputs = _ranked_inputs(geometry, slot, span)
     if len(inputs) <= _MANY_INPUTS:
@@ -64,9 +72,9 @@ def switches(geometry: Geometry, psi: Array) -> Iterator[Family]:
             now, inputs = psi[span], inputs[:_SWITCHED_INPUTS]
             on = [m for m in inputs if now[m].max() < _LONG]
             off = [m for m in inputs if now[m].max() >= _LONG]
-            yield [_with(psi, span, np.where(m, 0.5, now)) for m in off]
-            yield [_with(psi, span, np.where(m, now - 1.5, now)) for m in on]
-            yield [_with(psi, span, np.where(m, _OFF, now)) for m in on]
+            yield Family([_with(psi, span, np.where(m, 0.5, now)) for m in off])
+            yield Family([_with(psi, span, np.where(m, now - 1.5, now)) for m in on])
+            yield Family([_with(psi, span, np.where(m, _OFF, now)) for m in on])
 
 
 def other_periods(geometry: Geometry, whole: Geometry, u: Array) -> Iterator[Family]:
@@ -81,8 +89,8 @@ def other_periods(geometry: Geometry, whole: Geometry, u: Array) -> Iterator[Fam
         # The present optimum's own peak would win the screening, and lead nowhere new.
         cycles = np.exp(-candidates) - np.exp(-psi[span])
         others = candidates[np.abs(cycles).max(axis=1) > 0.1]
-        yield [_with(revived, span, value) for value in others]
-        yield [_with(_afresh(geometry, psi, _NOISES[0]), span, value) for value in candidates]
+        yield Family([_with(revived, span, value) for value in others])
+        yield Family([_with(_afresh(geometry, psi, _NOISES[0]), span, value) for value in candidates])
 
 
 def sparser_gain(geometry: Geometry, u: Array) -> float:

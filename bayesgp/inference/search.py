@@ -85,7 +85,8 @@ class _Search:
             psi = geometry.psi(best.u)
             families = chain(
                 ladders(geometry, psi, not ard) if coupled or not attempt else (),
-                switches(geometry, psi) if ard else (),
+                # A prior fills the flat regions in which an input gets stuck.
+                switches(geometry, psi) if ard and not self.objective.penalized else (),
                 other_periods(geometry, self.whole, best.u),
             )
             to_beat = best.value - _BETTER
@@ -97,16 +98,15 @@ class _Search:
         return optima[: len(points)]
 
     def _screen(self, families: Iterable[Family], u: Array) -> list[Array]:
-        """Return each family's best member, by value alone."""
+        """Return each family's best member, by value alone, unless it is a known one."""
         bounds, guided = chart_for(self.geometry, self.objective.penalized, u).bounds, self.geometry.positive
-        return [
-            min(
-                (np.clip(self.geometry.locate(np.where(guided, psi, np.nan), u), *bounds) for psi in family),
-                key=self.objective.value,
-            )
-            for family in families
-            if family
-        ]
+        chosen = []
+        for members, known in families:
+            targets = (np.where(guided, psi, np.nan) for psi in members)
+            points = [np.clip(self.geometry.locate(target, u), *bounds) for target in targets]
+            if len(points) > known and (best := np.argmin([*map(self.objective.value, points)])) >= known:
+                chosen.append(points[best])
+        return chosen
 
     def _descend(self, task: tuple[Array, float], report: Report) -> Optimum:
         start, to_beat = task
