@@ -52,8 +52,8 @@ def diagnose(fit: Fit, *, progressbar: bool = True, cores: int | None = None) ->
         Empty for a healthy fit. Each finding has a ``message``, a ``remedy``, the ``subjects`` (rows, inputs
         or hyperparameters) that it concerns, and a ``code``: "overfitted", "unidentified", "collapsed-noise",
         "on-bound", "not-converged", "rival-optima", "jitter", "outliers", "duplicate-rows", "miscalibrated",
-        "varying-noise", "discrete-target", "too-smooth", "divergences", "r-hat", "ess", "pareto-k" or
-        "laplace-failed".
+        "varying-noise", "discrete-target", "too-smooth", "divergences", "r-hat", "ess", "pareto-k",
+        "laplace-failed", "isotropic-mode", "remote-value" or "copied-rows".
     """
     require_fit(fit)
     run = Run.checked(fit.seed, cores, "diagnose" if progressbar else None)
