@@ -1,0 +1,1 @@
+"""Integrating the function out under any likelihood: exactly, or by expectation propagation."""

@@ -1,0 +1,187 @@
+"""What every likelihood provides: the law of y given f, and given a normal distribution of f."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesgp._slots import Slot, is_symbolic, shown
+from bayesgp._text import listing
+from bayesgp._types import Array
+
+
+class Sites(NamedTuple):
+    """A likelihood as normal observations of f: exact for a `Conjugate` one, else a first guess."""
+
+    value: Array
+    variance: Any
+    #: log p(y | f) − log N(value | f, variance).
+    offset: Any = 0.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Likelihood(ABC):
+    """The distribution of each y given the latent value f of its row, which includes the mean.
+
+    Likelihoods are frozen dataclasses. Once bound to numbers and placed `at` some rows, their fields
+    broadcast against arrays whose last axis is the rows.
+    """
+
+    #: Whether it gives probabilities of whole numbers rather than densities.
+    discrete: ClassVar[bool] = False
+    #: Whether y holds labels of two classes.
+    classifies: ClassVar[bool] = False
+    #: What a model cannot give with it, whatever the solver; see `Solver.gives`.
+    lacks: ClassVar[frozenset[str]] = frozenset({"squared-error", "training-error"})
+    #: About how many points its integrals take, for planning memory and time.
+    nodes: ClassVar[int] = 1
+    #: The fields that are parameters, as unset slots.
+    _SLOTS: ClassVar[tuple[Slot, ...]] = ()
+
+    def __post_init__(self) -> None:
+        for slot in self._SLOTS:
+            value = getattr(self, slot.name)
+            if value is None or is_symbolic(value) or slot.role not in ("shape", "degrees", "dispersion", "noise"):
+                continue
+            if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+                raise ValueError(f"{slot.name} must be a positive number or a PyMC variable, not {value!r}.")
+            self.__dict__[slot.name] = float(value)
+
+    def slots(self) -> list[Slot]:
+        """List the parameters, in the order of `bind` and of gradients."""
+        return [replace(slot, value=getattr(self, slot.name), owner="likelihood") for slot in self._SLOTS]
+
+    def bind(self, values: Sequence[Any]) -> Self:
+        """Copy the likelihood with one new value per slot. The values are not checked."""
+        return self._with(**{slot.name: value for slot, value in zip(self._SLOTS, values, strict=True)})
+
+    @property
+    def column(self) -> str | None:
+        """The column of X that it reads, which is then no input of the kernel."""
+        return None
+
+    def at(self, X: Array, known: Array | None) -> "Likelihood":
+        """Place it at rows with these centered inputs and these values of `column`."""
+        return self
+
+    def check_known(self, known: Array, labels: pd.Index) -> None:  # noqa: B027
+        """Refuse impossible values of `column`."""
+
+    def check(self, y: Array, labels: pd.Index) -> None:  # noqa: B027
+        """Refuse impossible values of y."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Name it in a few words, for a fit's summary."""
+
+    @abstractmethod
+    def sites(self, y: Array) -> Sites:
+        """Express y as normal observations of f."""
+
+    def signal(self, y: Array) -> Array:
+        """Return y on the scale of f, for guessing starts. No parameter may enter."""
+        return y
+
+    def scales(self, y: Array) -> tuple[float, float]:
+        """Return a typical level and spread of f, to which priors and bounds are relative."""
+        signal = self.signal(y)
+        return float(signal.mean()), float(signal.std())
+
+    def response(self, f: Array) -> Array:
+        """Return what ``noise=False`` predicts. It must increase with f."""
+        return f
+
+    @abstractmethod
+    def noiseless(self) -> "Likelihood":
+        """Return the likelihood under which y is `response` itself."""
+
+    def with_noise(self, noise: Any) -> "Likelihood":
+        """Copy it with another standard deviation of the noise."""
+        raise ValueError(f"noise must be True or False, because the likelihood is {self.describe()}.")
+
+    @abstractmethod
+    def draw(self, f: Array, rng: np.random.Generator) -> Array:
+        """Draw y given f."""
+
+    @abstractmethod
+    def log_predictive(self, y: Array, mean: Array, variance: Array) -> Array:
+        """Return the log density or probability of y, for f ~ N(mean, variance)."""
+
+    @abstractmethod
+    def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
+        """Return the probability of y or less, for f ~ N(mean, variance)."""
+
+    @abstractmethod
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the mean and variance of y, for f ~ N(mean, variance)."""
+
+    def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return values below and above a quantile of y; here by Cantelli's inequality."""
+        center, spread = self.moments(mean, variance)
+        odds = level / (1 - level)
+        return center - np.sqrt(spread / odds), center + np.sqrt(spread * odds)
+
+    def map(self, function: Callable[..., Any], *others: Self) -> Self:
+        """Copy it with `function` applied to each numeric field, its own and those of `others`."""
+        changes = {}
+        for name, value in vars(self).items():
+            rest = [vars(other)[name] for other in others]
+            if isinstance(value, Likelihood):
+                changes[name] = value.map(function, *rest)
+            elif isinstance(value, float | np.ndarray):
+                changes[name] = function(value, *rest)
+        return self._with(**changes)
+
+    def _with(self, **changes: Any) -> Self:
+        new = object.__new__(type(self))
+        new.__dict__.update(self.__dict__, **changes)
+        return new
+
+    def __repr__(self) -> str:
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        listed = (f"{name}={shown(value)}" for name, value in given.items() if value is not None)
+        return f"{type(self).__name__}({', '.join(listed)})"
+
+
+class Conjugate(Likelihood):
+    """A likelihood whose `sites` are exact, so that every solver takes it."""
+
+    lacks: ClassVar[frozenset[str]] = frozenset()
+
+    @abstractmethod
+    def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
+        """Turn a criterion's derivatives for the sites into one gradient per slot, by row if it is one value."""
+
+
+class Tilted(NamedTuple):
+    """log Z = log ∫ p(y | f) N(f | mean, variance) df, by row, with its derivatives."""
+
+    log_mass: Array
+    #: The first two, or all four, derivatives for the mean.
+    slopes: Sequence[Array]
+    #: For each slot, the derivatives for it of `log_mass` and of the first two `slopes`.
+    by_slot: Sequence[Sequence[Array]] = ()
+
+
+class Approximated(Likelihood):
+    """A likelihood that expectation propagation replaces by normal sites."""
+
+    @abstractmethod
+    def tilted(self, y: Array, mean: Array, variance: Array, whole: bool = False) -> Tilted:
+        """Integrate against a normal. Unless `whole`, two slopes are enough."""
+
+    def log_predictive(self, y: Array, mean: Array, variance: Array) -> Array:
+        """Return the log density or probability of y."""
+        return self.tilted(y, mean, variance).log_mass
+
+
+def refuse_rows(bad: np.ndarray, values: Array, labels: pd.Index, need: str, remedy: str) -> None:
+    """Name the rows that break a likelihood's rule."""
+    if bad.any():
+        found = listing((f"{value:g}" for value in values[bad]), 3).replace("'", "")
+        rows = f"{'row' if bad.sum() == 1 else 'rows'} {listing(labels[bad], 3)}"
+        raise ValueError(f"{need}, but it is {found} in {rows}. {remedy}")

@@ -1,0 +1,181 @@
+"""Successes out of one or several trials."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betainc, betaln, expit, log_ndtr, logit, ndtr, ndtri
+
+from bayesgp._checks import check_choice, check_count
+from bayesgp._types import Array
+from bayesgp.likelihoods.base import Likelihood, Sites, Tilted, refuse_rows
+from bayesgp.likelihoods.discrete import Discrete
+from bayesgp.likelihoods.quadrature import spread_of
+from bayesgp.solvers.base import LOG_2PI
+
+# A logit is about this many probits.
+_LOGITS = 1.7
+
+
+class _Trials(Discrete):
+    """The logit link."""
+
+    trials: Any
+
+    def sites(self, y: Array) -> Sites:
+        successes, failures = y + 0.5, np.maximum(self.trials - y, 0.0) + 0.5
+        return Sites(np.log(successes / failures), 1 / successes + 1 / failures)
+
+    def _overall(self, y: Array) -> float:
+        return float((y.sum() + 0.5) / (np.sum(self.trials * np.ones(len(y))) + 1))
+
+    def signal(self, y: Array) -> Array:
+        # One imagined trial at the overall share keeps rare successes rare.
+        return logit((y + self._overall(y)) / (self.trials + 1))
+
+    def scales(self, y: Array) -> tuple[float, float]:
+        signal, share = self.signal(y), self._overall(y)
+        hidden = np.mean(1 / (self.trials * share * (1 - share) + 1))
+        return float(signal.mean()), float(np.sqrt(signal.var() + hidden))
+
+    def response(self, f: Array) -> Array:
+        return self.trials * expit(f)
+
+    def inverse(self, expected: Array) -> Array:
+        return logit(np.clip(expected / self.trials, 0.0, 1.0))
+
+    def response_moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        return spread_of(self.response, mean, variance, 0.0, 1.0)
+
+    def draw(self, f: Array, rng: np.random.Generator) -> Array:
+        return rng.binomial(np.asarray(self.trials, dtype=int), self.response(f) / self.trials).astype(float)
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        count, spread = self.response_moments(mean, variance)
+        return count, np.maximum(count + spread - (spread + count * count) / self.trials, 0.0)
+
+    def _log_density(self, y: Array, f: Array) -> Array:
+        n = self.trials
+        return y * f - n * np.logaddexp(0.0, f) - (betaln(y + 1, n - y + 1) + np.log1p(n))
+
+    def _slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
+        share = expit(f)
+        return y - self.trials * share, self.trials * share * (1 - share)
+
+    def _probability(self, y: Array, f: Array) -> Array:
+        return np.where(y < self.trials, betainc(np.maximum(self.trials - y, 1.0), y + 1, expit(-f)), 1.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Binomial(_Trials):
+    """The number of successes in a known number of trials, with a logit link.
+
+    Parameters
+    ----------
+    trials : str or int
+        The column of X that holds the number of trials, or one number for all rows. The column is no input
+        of the kernel, and new rows need it too.
+    """
+
+    trials: Any
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.trials, str):
+            check_count("trials, unless it names a column of X,", self.trials)
+
+    @property
+    def column(self) -> str | None:
+        """The column of trials."""
+        return self.trials if isinstance(self.trials, str) else None
+
+    def at(self, X: Array, known: Array | None) -> Likelihood:
+        """Take these rows' trials."""
+        return self if known is None else self._with(trials=known)
+
+    def describe(self) -> str:
+        """Name it."""
+        return "binomial"
+
+    def check_known(self, known: Array, labels: pd.Index) -> None:
+        """Refuse anything but whole numbers of trials."""
+        need = f"The number of trials {self.trials!r} must be a whole number of at least 1"
+        refuse_rows((known < 1) | (known != np.round(known)), known, labels, need, "Drop or correct those rows.")
+
+    def check(self, y: Array, labels: pd.Index) -> None:
+        """Refuse anything but counts up to the number of trials."""
+        super().check(y, labels)
+        need = "y counts successes, so it cannot exceed the number of trials"
+        refuse_rows(y > self.trials, y, labels, need, "Check that trials= counts the failures too.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bernoulli(_Trials):
+    """Two classes. The probability of the later one, in sorted order, is Φ(f) or 1 / (1 + e⁻ᶠ).
+
+    Parameters
+    ----------
+    link : {"probit", "logit"}, default "probit"
+        The probit's integrals have a closed form, which makes it several times faster.
+    """
+
+    link: str = "probit"
+
+    classifies, trials = True, 1
+
+    def __post_init__(self) -> None:
+        check_choice("link", self.link, ("probit", "logit"))
+
+    def describe(self) -> str:
+        """Name it."""
+        return f"Bernoulli ({self.link})"
+
+    def sites(self, y: Array) -> Sites:
+        """Guess one weak observation on the side of each label."""
+        return Sites(2 * y - 1, 2.0)
+
+    def signal(self, y: Array) -> Array:
+        """Return the labels, with the level and spread of `scales`."""
+        center, spread = self.scales(y)
+        return center + spread * (y - y.mean()) / (y.std() or 1.0)
+
+    def scales(self, y: Array) -> tuple[float, float]:
+        """Return the level that gives the classes' shares under a function of unit spread in probits."""
+        unit = 1.0 if self.link == "probit" else _LOGITS
+        return unit * float(np.sqrt(2) * ndtri(self._overall(y))), unit
+
+    def response(self, f: Array) -> Array:
+        """Return the probability."""
+        return ndtr(f) if self.link == "probit" else expit(f)
+
+    def inverse(self, expected: Array) -> Array:
+        """Return f."""
+        return (ndtri if self.link == "probit" else logit)(np.clip(expected, 0.0, 1.0))
+
+    def _chance(self, mean: Array, variance: Array) -> Array:
+        if self.link == "probit":
+            return ndtr(mean / np.sqrt(1 + variance))
+        return self.response_moments(mean, variance)[0]
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the probability, and the label's variance."""
+        chance = self._chance(mean, variance)
+        return chance, chance * np.maximum(1 - chance, 0.0)
+
+    def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
+        """Return the probability of this label or an earlier one."""
+        return np.where(y < 1, self._chance(-mean, variance) * (y >= 0), 1.0)
+
+    def tilted(self, y: Array, mean: Array, variance: Array, whole: bool = False) -> Tilted:
+        """Integrate; for the probit as in Rasmussen & Williams, eq. 3.58."""
+        if self.link != "probit":
+            return super().tilted(y, mean, variance, whole)
+        rate = (2 * y - 1) / np.sqrt(1 + variance)
+        z = mean * rate
+        log_mass = log_ndtr(z)
+        ratio = np.exp(-0.5 * (z * z + LOG_2PI) - log_mass)
+        slopes = [ratio, -ratio * (z + ratio)]
+        if whole:
+            slopes.append(-slopes[1] * (z + 2 * ratio) - ratio)
+            slopes.append(-slopes[2] * (z + 2 * ratio) - 2 * slopes[1] * (1 + slopes[1]))
+        return Tilted(log_mass, [slope * rate**order for order, slope in enumerate(slopes, 1)])

@@ -1,0 +1,134 @@
+"""What likelihoods of whole numbers share: log p(y | f) is concave in f, and is integrated by quadrature."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from bayesgp._types import Array
+from bayesgp.likelihoods.base import Approximated, Likelihood, Sites, Tilted, refuse_rows
+from bayesgp.likelihoods.quadrature import BEND, normal_nodes, rule, tilt, total
+from bayesgp.solvers.base import LOG_2PI
+
+_AT_MODE, _FAR = (-8.0, -4.5, -2.0, 0.0, 2.0, 4.5, 8.0), (-8.0, -4.0, -1.5, 1.5, 4.0, 8.0)
+
+
+class Discrete(Approximated):
+    """A likelihood of counts. A subclass writes it given f; `sites` says where in f it bends, and how fast."""
+
+    discrete, nodes = True, 120
+
+    @abstractmethod
+    def _log_density(self, y: Array, f: Array) -> Array: ...
+
+    @abstractmethod
+    def _slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
+        """Return the first derivative of `_log_density` for f, and minus the second."""
+
+    def _scores(self, y: Array, f: Array) -> list[Array]:
+        """Return the derivative of `_log_density` for each slot."""
+        return []
+
+    @abstractmethod
+    def _probability(self, y: Array, f: Array) -> Array:
+        """Return the probability of y or less, for y ≥ 0."""
+
+    @abstractmethod
+    def inverse(self, expected: Array) -> Array:
+        """Undo `response`."""
+
+    @abstractmethod
+    def response_moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the mean and variance of `response`."""
+
+    def check(self, y: Array, labels: pd.Index) -> None:
+        """Refuse anything but counts."""
+        need = f"The {self.describe()} likelihood needs y to be a whole number of at least 0"
+        remedy = "For a rate or a share, give the count as y, and name a column as exposure= or trials=."
+        refuse_rows((y < 0) | (y != np.round(y)), y, labels, need, remedy)
+
+    def noiseless(self) -> Likelihood:
+        """Return the likelihood of the expected value itself."""
+        return Expected(self)
+
+    def _mode(self, y: Array, mean: Array, variance: Array, sites: Sites) -> tuple[Array, Array]:
+        """Return the peak of likelihood × normal and its width, by Newton's steps inside a bracket."""
+        f = mean + (sites.value - mean) * variance / (variance + sites.variance)
+        low, high = np.minimum(mean, sites.value) - 30, np.maximum(mean, sites.value) + 30
+        for _ in range(100):
+            slope, curvature = self._slopes(y, f)
+            slope, width = slope - (f - mean) / variance, (curvature + 1 / variance) ** -0.5
+            if not np.abs(slope * width).max() > 1e-2:
+                break
+            low, high = np.where(slope > 0, f, low), np.where(slope > 0, high, f)
+            step = f + slope * width**2
+            f = np.where((low <= step) & (step <= high), step, (low + high) / 2)
+        return f + slope * width**2, width
+
+    def tilted(self, y: Array, mean: Array, variance: Array, whole: bool = False) -> Tilted:
+        """Integrate around the peak."""
+        sites, variance = self.sites(y), np.maximum(variance, 1e-14)
+        with np.errstate(over="ignore"):
+            (mode, width), sd = self._mode(y, mean, variance, sites), np.sqrt(variance)
+            bend = (sites.value - mode, np.minimum(np.sqrt(sites.variance), 1.0), BEND)
+            step, weights = rule(mode.shape, 8 * sd, (0.0, width, _AT_MODE), (0.0, sd, _FAR), bend)
+            f, distance = mode + step, (mode - mean) + step
+            pull = distance / variance
+            log_mass = self._log_density(y, f) - 0.5 * distance * pull
+        top = log_mass.max(axis=0)
+        shift = top - np.log(sd) - LOG_2PI / 2
+        scores = self._scores(y, f) if whole else None
+        return tilt(weights * np.exp(log_mass - top), shift, pull, 1 / variance, scores)
+
+    def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
+        """Return the probability of y or less."""
+        count = np.maximum(y, 0.0)
+        sites = self.sites(count)
+        f, weights = normal_nodes(mean, variance, sites.value, np.minimum(np.sqrt(sites.variance), 1.0))
+        with np.errstate(over="ignore"):
+            return total(weights, self._probability(count, f)) * (y >= 0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expected(Likelihood):
+    """The probability or expected count itself, which is what ``noise=False`` predicts."""
+
+    of: Discrete
+
+    nodes = 80
+
+    def describe(self) -> str:
+        """Name it."""
+        return self.of.describe()
+
+    def sites(self, y: Array) -> Sites:
+        """Return f."""
+        return Sites(self.of.inverse(y), 0.0)
+
+    def noiseless(self) -> Likelihood:
+        """Return itself."""
+        return self
+
+    def draw(self, f: Array, rng: np.random.Generator) -> Array:
+        """Return the expected value."""
+        return self.of.response(f)
+
+    def log_predictive(self, *arguments: Any) -> NoReturn:
+        """Refuse."""
+        raise ValueError(f"y is scored by its probability under the {self.describe()} likelihood. Omit noise=.")
+
+    def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
+        """Return the probability that the expected value is y or less."""
+        with np.errstate(divide="ignore"):
+            return ndtr((self.of.inverse(y) - mean) / np.sqrt(variance + 1e-300))
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the mean and variance of the expected value."""
+        return self.of.response_moments(mean, variance)
+
+    def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the quantile itself, twice."""
+        return (self.of.response(mean + ndtri(level) * np.sqrt(variance)),) * 2

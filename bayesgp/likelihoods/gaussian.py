@@ -1,0 +1,103 @@
+"""Normal noise: the same for all rows, given by row, or varying smoothly with the inputs."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from bayesgp._slots import Slot
+from bayesgp._types import Array
+from bayesgp.likelihoods.base import Conjugate, Likelihood, Sites
+from bayesgp.solvers.base import log_normal
+
+_TINY = 1e-300
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gaussian(Conjugate):
+    """y = f + normal noise."""
+
+    #: A standard deviation, one or per row.
+    noise: Any = None
+
+    _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("noise", "noise", None, per_row=True),)
+
+    def __post_init__(self) -> None:
+        """Leave the noise, which may be zero or differ by row, to `known_noise`."""
+
+    def describe(self) -> str:
+        """Name it."""
+        return "Gaussian"
+
+    def sites(self, y: Array) -> Sites:
+        """Return y as it is."""
+        return Sites(y, self.noise * self.noise)
+
+    def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
+        """Return the gradient for the noise."""
+        return [2 * self.noise * cotangent.variance]
+
+    def noiseless(self) -> Likelihood:
+        """Return it with no noise."""
+        return Gaussian(0.0)
+
+    def with_noise(self, noise: Any) -> Likelihood:
+        """Return it with another noise."""
+        return Gaussian(noise)
+
+    def draw(self, f: Array, rng: np.random.Generator) -> Array:
+        """Add noise."""
+        return f + self.noise * rng.normal(size=f.shape)
+
+    def log_predictive(self, y: Array, mean: Array, variance: Array) -> Array:
+        """Return the normal log density."""
+        return log_normal(y - mean, self.moments(mean, variance)[1] + _TINY)
+
+    def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
+        """Return the normal probability."""
+        return ndtr((y - mean) / np.sqrt(self.moments(mean, variance)[1] + _TINY))
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Add the noise's variance."""
+        return mean, np.maximum(variance + self.noise * self.noise, 0.0)
+
+    def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the quantile itself, twice."""
+        return (mean + ndtri(level) * np.sqrt(self.moments(mean, variance)[1]),) * 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Varying(Gaussian):
+    """Normal noise whose logarithm is a sum of smooth curves, one for each column of the inputs.
+
+    A curve is Σₖ wₖ cos(πk Φ(x / unit)) / k, so it levels off outside the data.
+    """
+
+    #: The w, by column and then by k.
+    noise_weights: Any = None
+    #: The spread of each column.
+    noise_units: Any = None
+
+    _SLOTS: ClassVar[tuple[Slot, ...]] = (
+        Slot("noise", "noise", None),
+        Slot("noise_weights", "weights", None),
+        Slot("noise_units", "units", None),
+    )
+
+    def describe(self) -> str:
+        """Name it."""
+        return "Gaussian with varying noise"
+
+    def _curves(self, X: Array) -> Array:
+        k = np.arange(1, np.size(self.noise_weights) // X.shape[1] + 1)
+        return (np.cos(np.pi * ndtr(X / self.noise_units)[..., None] * k) / k).reshape(len(X), -1)
+
+    def at(self, X: Array, known: Array | None) -> Likelihood:
+        """Return the noise of these rows."""
+        return Gaussian(self.noise * np.exp(self._curves(X) @ np.atleast_1d(self.noise_weights)))
+
+    def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
+        """Return the gradients for the noise and the weights; the units are never learned."""
+        by_log_noise = 2 * self.at(X, None).sites(y).variance * cotangent.variance
+        return [by_log_noise / self.noise, by_log_noise @ self._curves(X), np.zeros(X.shape[1])]

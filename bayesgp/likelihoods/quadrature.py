@@ -1,0 +1,76 @@
+"""Integrals against a normal, for many rows at once. The nodes lie along a new first axis.
+
+A likelihood can be far narrower than the normal, or cut it off like a wall, and Gauss–Hermite nodes then miss
+it. So Gauss–Legendre rules run between knots that follow both.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesgp._types import Array
+from bayesgp.likelihoods.base import Tilted
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
+_NORMAL = (-8.0, -4.5, -2.0, 0.0, 2.0, 4.5, 8.0)
+#: Knots around a likelihood's bend, in units of its width.
+BEND = (-20.0, -7.0, -2.5, 0.0, 2.5, 7.0, 20.0)
+
+
+def rule(shape: tuple[int, ...], reach: Any, *sets: tuple[Any, Any, Sequence[float]]) -> tuple[Array, Array]:
+    """Return nodes and weights on ±`reach`, cut at center + width × each offset, for each of the sets."""
+    ones = np.ones(shape)
+    knots = np.concatenate([center + np.multiply.outer(at, width * ones) for center, width, at in sets])
+    knots = np.sort(np.clip(knots, -reach, reach), axis=0)
+    half = np.diff(knots, axis=0) / 2
+    nodes = knots[:-1] + np.multiply.outer(_NODES + 1, half)
+    return nodes.reshape(-1, *shape), np.multiply.outer(_WEIGHTS, half).reshape(-1, *shape)
+
+
+def normal_nodes(mean: Array, variance: Array, bend: Any, width: Any) -> tuple[Array, Array]:
+    """Return values of f and their weights, for a function that changes within `width` of `bend`."""
+    sd = np.sqrt(np.maximum(variance, 1e-200))
+    shape = np.broadcast_shapes(*map(np.shape, (mean, sd, bend, width)))
+    z, weights = rule(shape, 8.0, (0.0, 1.0, _NORMAL), ((bend - mean) / sd, width / sd, BEND))
+    weights *= np.exp(-0.5 * z * z)
+    return mean + sd * z, weights / weights.sum(axis=0)
+
+
+def spread_of(
+    function: Callable[[Array], Array], mean: Array, variance: Array, bend: Any, width: Any
+) -> tuple[Array, Array]:
+    """Return the mean and variance of a function of f ~ N(mean, variance)."""
+    f, weights = normal_nodes(mean, variance, bend, width)
+    values = function(f)
+    center = total(weights, values)
+    return center, total(weights, (values - center) ** 2)
+
+
+def total(weights: Array, values: Array) -> Array:
+    """Sum over the nodes."""
+    return np.einsum("k...,k...->...", weights, values)
+
+
+def tilt(mass: Array, shift: Any, pull: Array, precision: Array, scores: Sequence[Array] | None) -> Tilted:
+    """Differentiate log Z, where Z = exp(`shift`) Σ `mass` and each term is a multiple of a normal density.
+
+    A term's logarithm has the slope `pull` and the curvature −`precision` in the mean, and `scores` in the
+    slots. Without scores, only two slopes are returned.
+    """
+    whole = mass.sum(axis=0)
+    share = mass / whole
+    first = total(share, pull)
+    pull = pull - first
+    bend = pull * pull - precision
+    second = total(share, bend)
+    if scores is None:
+        return Tilted(np.log(whole) + shift, (first, second))
+    third = total(share, pull * (bend - 2 * precision))
+    fourth = total(share, bend * (bend - 4 * precision) - 2 * precision**2) - 3 * second**2
+    by_slot = []
+    for score in scores:
+        level = total(share, score)
+        moved = share * (score - level)
+        by_slot.append((level, total(moved, pull), total(moved, bend)))
+    return Tilted(np.log(whole) + shift, (first, second, third, fourth), by_slot)

@@ -1,0 +1,190 @@
+"""A transform g of y under normal noise: the exact GP of g(y), with the Jacobian in every density."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import boxcox, expit, inv_boxcox, logit
+
+from bayesgp._slots import Slot
+from bayesgp._types import Array
+from bayesgp.likelihoods.base import Conjugate, Likelihood, Sites, refuse_rows
+from bayesgp.likelihoods.gaussian import Gaussian
+from bayesgp.likelihoods.quadrature import spread_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transformed(Conjugate):
+    """g(y) = f + noise. A subclass writes g as `_forward`, its inverse as `response`, and `_log_slope`."""
+
+    inner: Gaussian = field(default_factory=Gaussian)
+
+    name: ClassVar[str]
+    #: y must lie strictly between these.
+    support: ClassVar[tuple[float, float]] = (0.0, np.inf)
+
+    @abstractmethod
+    def _forward(self, y: Array) -> Array: ...
+
+    @abstractmethod
+    def _log_slope(self, y: Array) -> Array: ...
+
+    def slots(self) -> list[Slot]:
+        """List the noise's parameters, then the transform's."""
+        return self.inner.slots() + super().slots()
+
+    def bind(self, values: Sequence[Any]) -> Self:
+        """Copy it with new values."""
+        cut = len(self.inner._SLOTS)
+        return super().bind(values[cut:])._with(inner=self.inner.bind(values[:cut]))
+
+    def at(self, X: Array, known: Array | None) -> Likelihood:
+        """Place the noise at these rows."""
+        return self._with(inner=self.inner.at(X, known))
+
+    def check(self, y: Array, labels: pd.Index) -> None:
+        """Refuse values outside the transform's domain."""
+        low, high = self.support
+        need = "above 0" if high == np.inf else "strictly between 0 and 1"
+        other = "likelihood='negative-binomial'" if high == np.inf else "bg.likelihoods.Binomial"
+        remedy = f"Leave the transform out or, for counts, use {other}."
+        refuse_rows((y <= low) | (y >= high), y, labels, f"transform={self.name!r} needs y {need}", remedy)
+
+    def describe(self) -> str:
+        """Name it."""
+        return f"{self.inner.describe()} on the {self.name} scale"
+
+    def signal(self, y: Array) -> Array:
+        """Return g(y)."""
+        return self._forward(y)
+
+    def sites(self, y: Array) -> Sites:
+        """Return g(y), with the Jacobian."""
+        return self.inner.sites(self._forward(y))._replace(offset=self._log_slope(y))
+
+    def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
+        """Return the gradients for the noise."""
+        return self.inner.pull_back(y, X, cotangent)
+
+    def noiseless(self) -> Likelihood:
+        """Return it with no noise, which predicts the median of y given f."""
+        return self.with_noise(0.0)
+
+    def with_noise(self, noise: Any) -> Likelihood:
+        """Return it with another noise, on the transformed scale."""
+        return self._with(inner=Gaussian(noise))
+
+    def draw(self, f: Array, rng: np.random.Generator) -> Array:
+        """Add noise, and transform back."""
+        return self.response(self.inner.draw(f, rng))
+
+    def log_predictive(self, y: Array, mean: Array, variance: Array) -> Array:
+        """Return the log density in y's own units."""
+        inside = (self.support[0] < y) & (y < self.support[1])
+        y = np.where(inside, y, 0.5)
+        density = self.inner.log_predictive(self._forward(y), mean, variance) + self._log_slope(y)
+        return np.where(inside, density, -np.inf)
+
+    def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
+        """Return the probability of y or less."""
+        with np.errstate(divide="ignore"):
+            return self.inner.cdf(self._forward(np.clip(y, *self.support)), mean, variance)
+
+    def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the quantile itself, twice."""
+        return (self.response(self.inner.bracket(level, mean, variance)[0]),) * 2
+
+
+class Log(Transformed):
+    """g(y) = log y."""
+
+    name = "log"
+
+    def _forward(self, y: Array) -> Array:
+        return np.log(y)
+
+    def _log_slope(self, y: Array) -> Array:
+        return -np.log(y)
+
+    def response(self, f: Array) -> Array:
+        """Transform back."""
+        return np.exp(f)
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the log-normal's."""
+        return log_normal_moments(*self.inner.moments(mean, variance))
+
+
+class Logit(Transformed):
+    """g(y) = log(y / (1 − y))."""
+
+    name, support, nodes = "logit", (0.0, 1.0), 80
+
+    def _forward(self, y: Array) -> Array:
+        return logit(y)
+
+    def _log_slope(self, y: Array) -> Array:
+        return -np.log(y) - np.log1p(-y)
+
+    def response(self, f: Array) -> Array:
+        """Transform back."""
+        return expit(f)
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Integrate."""
+        return spread_of(expit, *self.inner.moments(mean, variance), 0.0, 1.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BoxCox(Transformed):
+    """g(y) = c + ((y / eᶜ)^power − 1) / power, which for every power agrees with log y near eᶜ.
+
+    g has a lowest value. What the GP puts below it counts as y = 0.
+    """
+
+    power: Any = None
+    #: c, the mean of log y.
+    pivot: Any = None
+
+    name, nodes = "box-cox", 80
+    # A learned power could shrink any squared error.
+    lacks = Likelihood.lacks
+    _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("power", "power", None), Slot("pivot", "center", None))
+
+    def signal(self, y: Array) -> Array:
+        """Return log y."""
+        return np.log(y)
+
+    def _forward(self, y: Array) -> Array:
+        return self.pivot + boxcox(y * np.exp(-self.pivot), self.power)
+
+    def _log_slope(self, y: Array) -> Array:
+        return self.power * (np.log(y) - self.pivot) - np.log(y)
+
+    def response(self, f: Array) -> Array:
+        """Transform back."""
+        inside = self.power * (f - self.pivot) > -1
+        return np.exp(self.pivot) * inside * inv_boxcox(inside * (f - self.pivot), self.power)
+
+    def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
+        """Return the gradients for the noise and the power; the pivot is never learned."""
+        x = np.log(y) - self.pivot
+        t = self.power * x
+        small = np.abs(t) < 1e-4
+        curve = np.where(small, 0.5 + t / 3, (t * np.exp(t) - np.expm1(t)) / np.where(small, 1.0, t * t))
+        return [*super().pull_back(y, X, cotangent), x * (x * curve * cotangent.value + cotangent.offset), 0 * x]
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Integrate."""
+        mean, variance = self.inner.moments(mean, variance)
+        return spread_of(self.response, mean, variance, self.pivot - 1 / self.power, np.sqrt(variance) / 4)
+
+
+def log_normal_moments(mean: Array, variance: Array) -> tuple[Array, Array]:
+    """Return the mean and variance of eᶠ."""
+    with np.errstate(over="ignore"):
+        center = np.exp(mean + variance / 2)
+        return center, center * center * np.expm1(variance)

@@ -1,0 +1,107 @@
+"""The integrated function against quadrature on three rows, refits, and finite differences."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from bayesgp import kernels, solvers
+from bayesgp.latent import fixed_point
+from bayesgp.latent.base import Setting
+from bayesgp.latent.choose import condition
+from bayesgp.likelihoods import Bernoulli, NegativeBinomial, Poisson, StudentT
+from bayesgp.likelihoods.gaussian import Varying
+from tests.likelihoods.cases import APPROXIMATED, CASES
+
+THREE = np.array([[0.0], [0.7], [1.6]])
+
+
+def setting(likelihood, X, y, lengthscale=1.0, amplitude=1.0, mean=0.2):
+    kernel = kernels.Matern(lengthscale, amplitude)
+    return Setting(solvers.Exact(), kernel, likelihood, X, np.array(y, dtype=float), None, mean)
+
+
+def simulated(likelihood, rows=25, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-2, 2, size=(rows, 1))
+    y = likelihood.at(X, None).draw(np.sin(2 * X[:, 0]), rng)
+    if isinstance(likelihood, StudentT):
+        y[:2] += [4.0, -2.5]
+    return X, y
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_three_rows_match_quadrature(name):
+    likelihood, log_density, y = CASES[name]
+    given = setting(likelihood, THREE, y)
+    posterior, axis = condition(given), np.linspace(-5, 5, 81)
+    grid = np.stack(np.meshgrid(axis, axis, axis), axis=-1).reshape(-1, 3)
+    prior = stats.multivariate_normal(np.full(3, 0.2), given.kernel(THREE)).logpdf(grid) + 3 * np.log(0.125)
+    terms = log_density(given.y, grid)
+
+    def evidence(rows):
+        return special.logsumexp(prior + terms[:, rows].sum(axis=1))
+
+    # Expectation propagation is an approximation, and this is its error.
+    error = 0.02 if name in APPROXIMATED else 1e-5
+    assert -posterior.value("nle") == pytest.approx(evidence([0, 1, 2]), abs=error)
+    left_out = [evidence([0, 1, 2]) - evidence(rest) for rest in ([1, 2], [0, 2], [0, 1])]
+    # A cavity is normal and the true distribution is skewed, which shows in proportion to a row's surprise.
+    np.testing.assert_allclose(posterior.cavities().log_density, left_out, rtol=error / 2, atol=error)
+    together = posterior.leave_groups_out([np.array([0, 1])])[0]
+    assert together == pytest.approx(evidence([0, 1, 2]) - evidence([2]), abs=error)
+    weights = special.softmax(prior + terms.sum(axis=1))
+    mean, variance = posterior.function.predict(THREE)
+    np.testing.assert_allclose(mean + 0.2, weights @ grid, atol=error)
+    np.testing.assert_allclose(np.sqrt(variance), np.sqrt(weights @ (grid - weights @ grid) ** 2), atol=error)
+
+
+@pytest.mark.parametrize("name", APPROXIMATED)
+def test_cavities_match_refits_without_each_row(name):
+    likelihood = CASES[name].likelihood
+    X, y = simulated(likelihood)
+    refits = []
+    for row in range(len(y)):
+        rest = condition(setting(likelihood, np.delete(X, row, 0), np.delete(y, row)))
+        mean, variance = rest.function.predict(X[[row]])
+        refits.append(likelihood.log_predictive(y[[row]], mean + 0.2, variance)[0])
+    found = condition(setting(likelihood, X, y)).cavities().log_density
+    assert np.abs(found - refits).mean() < 0.02
+    assert found.sum() == pytest.approx(sum(refits), abs=0.3)
+
+
+@pytest.mark.parametrize("criterion", ["nle", "nlp_loo"])
+@pytest.mark.parametrize("name", [*CASES, "varying"])
+def test_gradients_match_finite_differences(name, criterion):
+    likelihood = CASES[name].likelihood if name in CASES else Varying(0.3, np.array([0.5, -0.2]), np.ones(1))
+    X, y = simulated(likelihood)
+    slots = likelihood.slots()
+    learned = [i for i, slot in enumerate(slots) if slot.role not in ("center", "units")]
+    direction = np.cos(np.arange(len(y)))
+
+    def at(move):
+        values = [s.value + (move[3 + i] if i in learned else 0) for i, s in enumerate(slots)]
+        mean = 0.2 + move[2] * direction
+        return condition(setting(likelihood.bind(values), X, y, 0.8 + move[0], 1.2 + move[1], mean))
+
+    moves = 1e-3 * np.eye(3 + len(slots))[[0, 1, 2, *(3 + i for i in learned)]]
+    expected = [(at(move).value(criterion) - at(-move).value(criterion)) / 2e-3 for move in moves]
+    slopes = at(0 * moves[0]).gradient(criterion)
+    found = [*slopes.kernel, slopes.mean @ direction, *(slopes.likelihood[i].sum() for i in learned)]
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_propagation_converges_from_anywhere_to_one_answer(seed):
+    rng = np.random.default_rng(seed)
+    likelihood = [Bernoulli(), Bernoulli("logit"), Poisson(), NegativeBinomial(0.5)][seed % 4]
+    X = rng.normal(size=(40, 2))
+    y = likelihood.draw(np.clip(rng.lognormal(0.5, 1) * X[:, 0] + rng.normal(), -12, 12), rng)
+    given, other = (setting(likelihood, X, y, *rng.lognormal(0.5, 1.7, size=2)) for _ in range(2))
+    cold, warm = condition(given), condition(given, near=condition(other))
+    assert warm.value("nle") == pytest.approx(cold.value("nle"), abs=1e-4)
+
+
+def test_a_failure_to_converge_is_an_error(monkeypatch):
+    monkeypatch.setattr(fixed_point, "MAX_SWEEPS", 2)
+    with pytest.raises(np.linalg.LinAlgError, match="did not converge in 2 sweeps"):
+        condition(setting(Bernoulli(), *simulated(Bernoulli())))
