@@ -11,7 +11,7 @@ from bayesgp.assessment.comparison import compare
 from bayesgp.inference.fitting import fit
 from bayesgp.inference.methods import check_method
 from bayesgp.inference.running import Run
-from bayesgp.model.gp_model import build
+from bayesgp.model.builder import build
 from bayesgp.model.reading import read_model, recipe_of
 
 _STRENGTHS = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03)

@@ -21,7 +21,8 @@ class Column:
     """How one input is encoded."""
 
     name: str
-    #: "number", "date" (days since 1970), "duration" (days), "category" (one-hot) or "ignored".
+    #: "number", "date" (days since 1970), "duration" (days), "category" (one-hot), "ignored", or "known": no
+    #: input, but numbers that the likelihood reads.
     kind: str
     levels: tuple[str, ...] = ()
     # The next two change no training row's encoding, and early files lack them, so equality ignores them.
@@ -33,7 +34,7 @@ class Column:
     @property
     def width(self) -> int:
         """The number of matrix columns it becomes."""
-        return {"category": len(self.levels), "ignored": 0}.get(self.kind, 1)
+        return {"category": len(self.levels), "ignored": 0, "known": 0}.get(self.kind, 1)
 
     def encode(self, cells: pd.Series, remedy: str) -> Array:
         """Return the input's matrix columns; `remedy` ends the error for missing cells."""
@@ -74,10 +75,15 @@ class Encoder:
     named: bool
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame, named: bool) -> Self:
-        """Choose an encoding for each column."""
+    def learn(cls, frame: pd.DataFrame, named: bool, known: str | None = None) -> Self:
+        """Choose an encoding for each column; `known` names the one that the likelihood reads."""
         _check_width(frame.shape[1])
-        encoder = cls(tuple(learn_column(str(name), cells) for name, cells in frame.items()), named)
+        if known is not None and known not in frame.columns:
+            raise ValueError(
+                f"The likelihood reads the column {known!r}, which X lacks. It has {listing(frame.columns, 10)}."
+            )
+        columns = (Column(n, "known") if n == known else learn_column(str(n), c) for n, c in frame.items())
+        encoder = cls(tuple(columns), named)
         _check_width(len(encoder.owner))
         return encoder
 
@@ -139,6 +145,10 @@ class Encoder:
         """Encode a frame that has the training columns."""
         return np.ascontiguousarray(np.hstack([c.encode(frame[c.name], remedy) for c in self.inputs]))
 
+    def known(self, frame: pd.DataFrame, remedy: str = "Drop or fill those rows.") -> Array | None:
+        """Return the column that the likelihood reads, if there is one."""
+        return next((c.encode(frame[c.name], remedy)[:, 0] for c in self.columns if c.kind == "known"), None)
+
     def decode(self, matrix: Array) -> pd.DataFrame:
         """Turn a matrix back into a table of the inputs."""
         table: dict[str, Any] = {}
@@ -162,7 +172,7 @@ class Encoder:
         if not named and isinstance(X, pd.DataFrame) and set(expected) == set(frame.columns):
             return frame
         if named and (self.named or set(self.names) <= set(frame.columns)):
-            missing = [name for name in self.names if name not in frame.columns]
+            missing = [c.name for c in self.columns if c.kind != "ignored" and c.name not in frame.columns]
             if missing:
                 raise ValueError(
                     f"X lacks the column {listing(missing)}. It has {listing(frame.columns, 10)}."

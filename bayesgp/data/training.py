@@ -8,8 +8,9 @@ import pandas as pd
 
 from bayesgp._text import counted
 from bayesgp._types import Array, Index
+from bayesgp.data.classes import encode_classes, learn_classes
 from bayesgp.data.encoding import Encoder
-from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, require_finite
+from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, per_row, require_finite
 
 #: Gradients hold fourth powers of the data, which must stay within the range of doubles.
 MAX_MAGNITUDE = 1e50
@@ -38,10 +39,21 @@ class Training:
     encoder: Encoder
     labels: pd.Index
     target: str
+    #: The column that the likelihood reads, if there is one.
+    known: Array | None = None
+    #: The labels that y's 0 and 1 stand for, if it holds classes.
+    classes: tuple[Any, ...] = ()
 
     def select(self, rows: Index) -> Self:
         """Keep some rows."""
-        return replace(self, X=self.X[rows], y=self.y[rows], labels=self.labels[rows])
+        known = None if self.known is None else self.known[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], labels=self.labels[rows], known=known)
+
+    def read_target(self, y: Any, X: Any, rows: pd.Index) -> Array:
+        """Check and encode y for the new rows `X`."""
+        if not self.classes:
+            return per_row(y, "y", X, rows)
+        return encode_classes(as_column(y, "y", X, rows), self.classes, "Drop those rows.")
 
     def constant_inputs(self) -> list[str]:
         """Name the inputs that have one value only."""
@@ -94,7 +106,9 @@ def spacing(values: Array, quantile: float) -> float:
     return float(gaps[int(quantile * len(gaps))]) if len(gaps) else np.inf
 
 
-def read_training(X: Any, y: Any, *, dropna: bool = False, remedy: str) -> tuple[Training, Index]:
+def read_training(
+    X: Any, y: Any, *, dropna: bool = False, remedy: str, known: str | None = None, classify: bool = False
+) -> tuple[Training, Index]:
     """Check and encode a user's data, and return it with the positions of the rows that were kept."""
     frame, named = as_frame(X)
     column = as_column(y, "y", X, frame.index)
@@ -107,8 +121,12 @@ def read_training(X: Any, y: Any, *, dropna: bool = False, remedy: str) -> tuple
     if len(frame) < 2:
         found = counted(len(frame), "complete row" if dropna else "row")
         raise ValueError(f"The data has {found}. A Gaussian process needs at least 2 rows.")
-    values = require_finite(as_numbers(column, "y"), "y", frame.index, remedy)
-    encoder = Encoder.learn(frame, named)
+    classes = learn_classes(column) if classify else ()
+    if classes:
+        values = encode_classes(column, classes, remedy)
+    else:
+        values = require_finite(as_numbers(column, "y"), "y", frame.index, remedy)
+    encoder = Encoder.learn(frame, named, known)
     target = "y" if column.name is None else str(column.name)
     matrix = encoder.encode(frame, remedy)
     sizes = np.abs(matrix).max(axis=0)
@@ -119,7 +137,9 @@ def read_training(X: Any, y: Any, *, dropna: bool = False, remedy: str) -> tuple
                 f"{label} has values of size {size:.0e}, outside the limits of {1 / MAX_MAGNITUDE:.0e} to "
                 f"{MAX_MAGNITUDE:.0e}. Rescale it, or correct a code for missing values."
             )
-    return Training(matrix, values.copy(), encoder, frame.index, target), kept
+    return Training(
+        matrix, values.copy(), encoder, frame.index, target, encoder.known(frame, remedy), classes
+    ), kept
 
 
 def require_varying(y: Array) -> None:

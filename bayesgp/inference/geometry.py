@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import least_squares
 
+from bayesgp._slots import Slot
 from bayesgp._types import Array, Index
 from bayesgp.data.training import spacing
-from bayesgp.kernels.base import Slot
 from bayesgp.model.problem import Problem
 
 #: Bounds by role, as multiples of the typical value.

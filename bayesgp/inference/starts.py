@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.stats import rankdata
 
+from bayesgp._slots import Slot
 from bayesgp._types import Array
 from bayesgp.inference.geometry import Geometry
-from bayesgp.kernels.base import Slot
 
 # Lengthscale, amplitude and noise as multiples of their typical values, and whether to guess relevance.
 # These need no seed, so the order of rows and columns cannot change which optimum a default fit finds.

@@ -22,7 +22,7 @@ from bayesgp.inference.storage import covariance_check, prior_check, spaced, the
 from bayesgp.inference.storage_codec import decode
 from bayesgp.inference.storage_file import Contents, damaged, read
 from bayesgp.model.adoption.parts import Adopted, UnknownInputs
-from bayesgp.model.gp_model import as_fitted, build
+from bayesgp.model.builder import as_fitted, build
 from bayesgp.model.problem import Problem
 from bayesgp.model.reading import read_model, recipe_of
 

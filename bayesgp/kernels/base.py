@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesgp._slots import Slot, is_symbolic, shown
 from bayesgp._types import Array
 from bayesgp.kernels.durations import in_days, times_in_days
 
@@ -21,49 +22,6 @@ class Pullback(Protocol):
 
     def __call__(self, Q: Array, dA: Array | None = None) -> Array:
         """Return the gradient for all slots, flat; add the gradient for A into `dA` if it is given."""
-
-
-@dataclass(frozen=True)
-class Slot:
-    """One parameter of a kernel, as the layers above see it.
-
-    Attributes
-    ----------
-    name : str
-        Unique within the kernel.
-    role : str
-        Its units: "lengthscale" and "period" those of the inputs, "amplitude" those of y, "factor" (the
-        amplitude of another factor in a product), "offset" and "shape" none; "other" if they are unknown.
-    value : object
-        A number, an array, a PyMC variable, or None if unset.
-    columns : tuple or None
-        The input columns it applies to; None for all.
-    per_column : bool
-        Whether it may hold one value per column.
-    default : float
-        What an unset value means where no prior is supplied.
-    timed : tuple of bool
-        Which entries were given as durations, and are now days; empty if none was.
-    gain : float
-        For an amplitude, the fixed amplitudes of other factors that it is multiplied by.
-    weighs : bool
-        For a factor, whether it weighs one term of a sum against another, so that it can be learned.
-    """
-
-    name: str
-    role: str
-    value: Any
-    columns: tuple[Any, ...] | None = None
-    per_column: bool = False
-    default: float = 1.0
-    timed: tuple[bool, ...] = ()
-    gain: float = 1.0
-    weighs: bool = False
-
-
-def is_symbolic(value: Any) -> bool:
-    """Whether `value` is a graph variable rather than a number."""
-    return hasattr(value, "owner") and hasattr(value, "type")
 
 
 class Kernel(ABC):
@@ -283,8 +241,8 @@ class Leaf(Kernel):
         return self._settings | {name: getattr(self, name) for name in (*self._names, "columns")}
 
     def __repr__(self) -> str:
-        shown = [f"{name}={_show(value)}" for name, value in self.arguments().items() if value is not None]
-        return f"{type(self).__name__}({', '.join(shown)})"
+        given = [f"{name}={shown(value)}" for name, value in self.arguments().items() if value is not None]
+        return f"{type(self).__name__}({', '.join(given)})"
 
 
 def _as_columns(columns: Columns) -> tuple[int | str, ...] | None:
@@ -295,11 +253,3 @@ def _as_columns(columns: Columns) -> tuple[int | str, ...] | None:
     if not chosen or not valid or len(set(chosen)) < len(chosen):
         raise ValueError(f"columns must be distinct column names or positions, not {columns!r}.")
     return tuple(c if isinstance(c, str) else int(c) for c in chosen)
-
-
-def _show(value: Any) -> str:
-    if is_symbolic(value):
-        return value.name or "<variable>"
-    if isinstance(value, float | np.ndarray):
-        return np.array2string(np.asarray(value), separator=", ", formatter={"float": "{:.4g}".format})
-    return repr(value)

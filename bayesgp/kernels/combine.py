@@ -2,16 +2,17 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Any, Self
 
 import numpy as np
 
+from bayesgp._slots import Slot, is_symbolic
 from bayesgp._types import Array
-from bayesgp.kernels.base import Kernel, Pullback, Slot, is_symbolic
+from bayesgp.kernels.base import Kernel, Pullback
 
 
 class Combination(Kernel):
@@ -51,14 +52,18 @@ class Combination(Kernel):
             found += [(leaf, outer * gain) for leaf, gain in inner]
         return found
 
-    def slots(self) -> list[Slot]:
-        """List the parameters of all parts."""
+    def prefixes(self) -> Iterator[str]:
+        """Name each of the `leaves`."""
         seen: Counter[str] = Counter()
-        slots = []
-        for leaf, gain in self.leaves():
+        for leaf, _ in self.leaves():
             kind = type(leaf).__name__.lower()
             seen[kind] += 1
-            prefix = kind if seen[kind] == 1 else f"{kind}{seen[kind]}"
+            yield kind if seen[kind] == 1 else f"{kind}{seen[kind]}"
+
+    def slots(self) -> list[Slot]:
+        """List the parameters of all parts."""
+        slots = []
+        for (leaf, gain), prefix in zip(self.leaves(), self.prefixes(), strict=True):
             for slot in leaf.slots():
                 changes: dict[str, Any] = {"name": f"{prefix}_{slot.name}"}
                 if slot.role == "amplitude":
@@ -96,6 +101,13 @@ def _weighing(part: Kernel, carries: bool) -> list[bool]:
 def regrouped(kernel: Kernel) -> Kernel:
     """Decide again which amplitude carries the units of y, which `bind` leaves as it was."""
     return type(kernel)(*map(regrouped, kernel.parts)) if isinstance(kernel, Sum | Product) else kernel
+
+
+def named_terms(kernel: Kernel) -> dict[str, Kernel]:
+    """Split a sum into its terms, named as their slots are; a product is like "se*periodic"."""
+    total = Sum(kernel)
+    names = total.prefixes()
+    return {"*".join(islice(names, len(Sum(part).leaves()))): part for part in total.parts}
 
 
 class Sum(Combination):

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from bayesgp._slots import Slot
 from bayesgp._types import Array
-from bayesgp.kernels.base import Columns, Leaf, Slot, checked_value
+from bayesgp.kernels.base import Columns, Leaf, checked_value
 from bayesgp.kernels.stationary import EXPONENT_LIMIT, Profile, Stationary
 
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from bayesgp._slots import Slot
 from bayesgp._types import Array
-from bayesgp.kernels.base import Columns, Leaf, Pullback, Slot
+from bayesgp.kernels.base import Columns, Leaf, Pullback
 
 
 class Polynomial(Leaf):

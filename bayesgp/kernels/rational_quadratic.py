@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from bayesgp._slots import Slot
 from bayesgp._types import Array
-from bayesgp.kernels.base import Columns, Leaf, Slot
+from bayesgp.kernels.base import Columns, Leaf
 from bayesgp.kernels.stationary import EXPONENT_LIMIT, Profile, Stationary
 
 

@@ -21,8 +21,6 @@ class Setting(NamedTuple):
     #: The centered inputs.
     X: Array
     y: Array
-    #: The likelihood's own column, if it has one.
-    known: Array | None
     #: The prior mean of f, one or per row.
     mean: Any
     #: A variance that the training rows' f has besides the kernel's.
@@ -31,12 +29,17 @@ class Setting(NamedTuple):
     @property
     def placed(self) -> Likelihood:
         """The likelihood at these rows."""
-        return self.likelihood.at(self.X, self.known)
+        return self.likelihood.at(self.X)
 
     def as_normal(self) -> tuple[Kernel, Array, Array, Array]:
         """Return what a solver takes, from the likelihood's sites: kernel, inputs, residuals and variances."""
         sites = self.placed.sites(self.y)
-        return self.kernel, self.X, sites.value - self.mean, np.full(len(self.y), self.nugget) + sites.variance
+        return (
+            self.kernel,
+            self.X,
+            sites.value - self.mean,
+            np.full(len(self.y), self.nugget) + sites.variance,
+        )
 
 
 class Slopes(NamedTuple):

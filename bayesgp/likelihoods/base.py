@@ -45,7 +45,11 @@ class Likelihood(ABC):
     def __post_init__(self) -> None:
         for slot in self._SLOTS:
             value = getattr(self, slot.name)
-            if value is None or is_symbolic(value) or slot.role not in ("shape", "degrees", "dispersion", "noise"):
+            if (
+                value is None
+                or is_symbolic(value)
+                or slot.role not in ("shape", "degrees", "dispersion", "noise")
+            ):
                 continue
             if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
                 raise ValueError(f"{slot.name} must be a positive number or a PyMC variable, not {value!r}.")
@@ -64,8 +68,12 @@ class Likelihood(ABC):
         """The column of X that it reads, which is then no input of the kernel."""
         return None
 
-    def at(self, X: Array, known: Array | None) -> "Likelihood":
-        """Place it at rows with these centered inputs and these values of `column`."""
+    def given(self, known: Array | None) -> Self:
+        """Copy it for rows with these values of `column`."""
+        return self
+
+    def at(self, X: Array) -> "Likelihood":
+        """Return the likelihood of rows with these centered inputs, once it is bound to numbers."""
         return self
 
     def check_known(self, known: Array, labels: pd.Index) -> None:  # noqa: B027

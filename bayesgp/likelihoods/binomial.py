@@ -1,7 +1,7 @@
 """Successes out of one or several trials."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from scipy.special import betainc, betaln, expit, log_ndtr, logit, ndtr, ndtri
 
 from bayesgp._checks import check_choice, check_count
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Likelihood, Sites, Tilted, refuse_rows
+from bayesgp.likelihoods.base import Sites, Tilted, refuse_rows
 from bayesgp.likelihoods.discrete import Discrete
 from bayesgp.likelihoods.quadrature import spread_of
 from bayesgp.solvers.base import LOG_2PI
@@ -89,7 +89,7 @@ class Binomial(_Trials):
         """The column of trials."""
         return self.trials if isinstance(self.trials, str) else None
 
-    def at(self, X: Array, known: Array | None) -> Likelihood:
+    def given(self, known: Array | None) -> Self:
         """Take these rows' trials."""
         return self if known is None else self._with(trials=known)
 
@@ -100,7 +100,9 @@ class Binomial(_Trials):
     def check_known(self, known: Array, labels: pd.Index) -> None:
         """Refuse anything but whole numbers of trials."""
         need = f"The number of trials {self.trials!r} must be a whole number of at least 1"
-        refuse_rows((known < 1) | (known != np.round(known)), known, labels, need, "Drop or correct those rows.")
+        refuse_rows(
+            (known < 1) | (known != np.round(known)), known, labels, need, "Drop or correct those rows."
+        )
 
     def check(self, y: Array, labels: pd.Index) -> None:
         """Refuse anything but counts up to the number of trials."""

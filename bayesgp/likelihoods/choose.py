@@ -20,7 +20,9 @@ NAMED: dict[str, Likelihood] = {
 TRANSFORMS = {transform.name: transform for transform in (Log, Logit, BoxCox)}
 
 
-def choose_likelihood(likelihood: str | Likelihood, transform: str | None = None, noise: Any = None) -> Likelihood:
+def choose_likelihood(
+    likelihood: str | Likelihood, transform: str | None = None, noise: Any = None
+) -> Likelihood:
     """Look a likelihood up by name, and give the Gaussian its noise and transform."""
     if not isinstance(likelihood, Likelihood):
         if isinstance(likelihood, str) and likelihood == "binomial":
@@ -30,9 +32,12 @@ def choose_likelihood(likelihood: str | Likelihood, transform: str | None = None
     if not isinstance(likelihood, Gaussian):
         for name, value in (("transform", transform), ("noise", noise)):
             if value is not None:
+                own = (
+                    "; StudentT takes scale=" if name == "noise" and isinstance(likelihood, StudentT) else ""
+                )
                 raise ValueError(
-                    f"{name}= needs the Gaussian likelihood, not the {likelihood.describe()}. Leave one of "
-                    "the two out."
+                    f"{name}= needs the Gaussian likelihood, not the {likelihood.describe()}, so leave one of "
+                    f"the two out{own}."
                 )
         return likelihood
     if isinstance(noise, str):

@@ -1,7 +1,7 @@
 """Counts whose expected value is exposure × eᶠ."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from scipy.special import betainc, betaln, digamma, expit, gammaln, pdtr
 
 from bayesgp._slots import Slot
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Likelihood, Sites, refuse_rows
+from bayesgp.likelihoods.base import Sites, refuse_rows
 from bayesgp.likelihoods.discrete import Discrete
 from bayesgp.likelihoods.transformed import log_normal_moments
 
@@ -36,7 +36,7 @@ class _Counts(Discrete):
     def _size(self) -> Any:
         return 1.0 if self.exposure is None else self.exposure
 
-    def at(self, X: Array, known: Array | None) -> Likelihood:
+    def given(self, known: Array | None) -> Self:
         return self if known is None else self._with(exposure=known)
 
     def check_known(self, known: Array, labels: pd.Index) -> None:

@@ -118,7 +118,9 @@ class Expected(Likelihood):
 
     def log_predictive(self, *arguments: Any) -> NoReturn:
         """Refuse."""
-        raise ValueError(f"y is scored by its probability under the {self.describe()} likelihood. Omit noise=.")
+        raise ValueError(
+            f"y is scored by its probability under the {self.describe()} likelihood. Omit noise=."
+        )
 
     def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
         """Return the probability that the expected value is y or less."""

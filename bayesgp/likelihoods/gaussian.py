@@ -93,11 +93,11 @@ class Varying(Gaussian):
         k = np.arange(1, np.size(self.noise_weights) // X.shape[1] + 1)
         return (np.cos(np.pi * ndtr(X / self.noise_units)[..., None] * k) / k).reshape(len(X), -1)
 
-    def at(self, X: Array, known: Array | None) -> Likelihood:
+    def at(self, X: Array) -> Likelihood:
         """Return the noise of these rows."""
         return Gaussian(self.noise * np.exp(self._curves(X) @ np.atleast_1d(self.noise_weights)))
 
     def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
         """Return the gradients for the noise and the weights; the units are never learned."""
-        by_log_noise = 2 * self.at(X, None).sites(y).variance * cotangent.variance
+        by_log_noise = 2 * self.at(X).sites(y).variance * cotangent.variance
         return [by_log_noise / self.noise, by_log_noise @ self._curves(X), np.zeros(X.shape[1])]

@@ -41,9 +41,9 @@ class Transformed(Conjugate):
         cut = len(self.inner._SLOTS)
         return super().bind(values[cut:])._with(inner=self.inner.bind(values[:cut]))
 
-    def at(self, X: Array, known: Array | None) -> Likelihood:
+    def at(self, X: Array) -> Likelihood:
         """Place the noise at these rows."""
-        return self._with(inner=self.inner.at(X, known))
+        return self._with(inner=self.inner.at(X))
 
     def check(self, y: Array, labels: pd.Index) -> None:
         """Refuse values outside the transform's domain."""
@@ -175,7 +175,11 @@ class BoxCox(Transformed):
         t = self.power * x
         small = np.abs(t) < 1e-4
         curve = np.where(small, 0.5 + t / 3, (t * np.exp(t) - np.expm1(t)) / np.where(small, 1.0, t * t))
-        return [*super().pull_back(y, X, cotangent), x * (x * curve * cotangent.value + cotangent.offset), 0 * x]
+        return [
+            *super().pull_back(y, X, cotangent),
+            x * (x * curve * cotangent.value + cotangent.offset),
+            0 * x,
+        ]
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Integrate."""

@@ -1,4 +1,4 @@
-"""From a user's kernel, noise and mean to a `Process`, with every shape checked."""
+"""From a user's kernel, likelihood and mean to a `Process`, with every shape checked."""
 
 import warnings
 from collections.abc import Callable
@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesgp._types import Array
+from bayesgp._slots import Slot, is_symbolic
+from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Encoder
 from bayesgp.data.tables import per_row
-from bayesgp.data.training import Training, read_training
-from bayesgp.kernels.base import Kernel, Slot, check_size, is_symbolic
+from bayesgp.data.training import Training, read_training, require_varying
+from bayesgp.kernels.base import Kernel, check_size
 from bayesgp.kernels.combine import Sum
 from bayesgp.kernels.polynomial import Polynomial
 from bayesgp.kernels.stationary import Stationary
+from bayesgp.latent.choose import check_rows, check_solver
+from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.process import Process
 from bayesgp.solvers.base import CRITERIA, Solver
 from bayesgp.solvers.choose import choose_solver
@@ -45,9 +49,8 @@ def criteria(X: Any, y: Any, *, kernel: Kernel, noise: Any) -> dict[str, float]:
     if is_symbolic(noise) or any(is_symbolic(slot.value) for slot in kernel.slots()):
         raise TypeError("criteria takes numbers, not PyMC variables. To fit a model, use bg.fit.")
     data, _ = read_training(X, y, remedy="Drop those rows first.")
-    process, _ = assemble(
-        data, kernel=kernel, noise=known_noise(noise, X, data.labels), mean=0.0, solver="exact"
-    )
+    likelihood = Gaussian(known_noise(noise, X, data.labels))
+    process, _ = assemble(data, kernel=kernel, likelihood=likelihood, mean=0.0, solver="exact")
     conditioned = process.condition(np.empty(0))
     if conditioned.jitter:
         message = (
@@ -83,6 +86,27 @@ def known_noise(noise: Any, X: Any, rows: pd.Index) -> Any:
     return noise
 
 
+def read_data(
+    X: Any, y: Any, likelihood: Likelihood, remedy: str, dropna: bool = False
+) -> tuple[Training, Index]:
+    """Do as `read_training`, and refuse what the likelihood cannot take."""
+    data, kept = read_training(
+        X, y, dropna=dropna, remedy=remedy, known=likelihood.column, classify=likelihood.classifies
+    )
+    check_rows(likelihood, len(data.y))
+    if data.known is not None:
+        likelihood.check_known(data.known, data.labels)
+    likelihood.given(data.known).check(data.y, data.labels)
+    require_varying(data.y)
+    return data, kept
+
+
+def likelihood_slots(kernel: Kernel, likelihood: Likelihood) -> list[Slot]:
+    """List the likelihood's slots, with a prefix on any name that the kernel has too."""
+    taken = {slot.name for slot in kernel.slots() if slot.role != "other"}
+    return [replace(s, name=f"likelihood_{s.name}") if s.name in taken else s for s in likelihood.slots()]
+
+
 def require_times(slot: Slot, encoder: Encoder) -> None:
     """Refuse a duration for an input that holds no times, whose unit is not known to be days."""
     inputs = [encoder.inputs[j] for j in slot.columns or range(len(encoder.inputs))] if slot.timed else []
@@ -111,7 +135,7 @@ def assemble(
     data: Training,
     *,
     kernel: Kernel,
-    noise: Any,
+    likelihood: Likelihood,
     mean: Any,
     solver: str | Solver,
     slope: Any = None,
@@ -140,24 +164,31 @@ def assemble(
             value = value[np.repeat(np.arange(len(counts)), counts)]
         values.append(value)
     kernel = kernel.resolve({i: np.flatnonzero(owner == i).tolist() for i in range(inputs)})
-    for name, value in (("noise", noise), ("mean", mean)):
-        if shape(value) not in ((), (1,), (rows,)):
-            raise ValueError(f"{name} has shape {shape(value)}. Give one value or one per row ({rows:,}).")
-        values.append(value[0] if shape(value) == (1,) else value)
-    values.append(np.empty(0) if slope is None else slope)
+    count = len(values)
+    others = [
+        *likelihood_slots(kernel, likelihood),
+        Slot("mean", "mean", mean, owner="mean", per_row=True),
+        Slot("slope", "slope", np.empty(0) if slope is None else slope, owner="mean"),
+    ]
+    for slot in others:
+        found, single = shape(slot.value), slot.role not in ("slope", "weights", "units")
+        if single and found not in ((), (1,)) and not (slot.per_row and found == (rows,)):
+            by_row = f" or one per row ({rows:,})" if slot.per_row else ""
+            raise ValueError(f"{slot.name} has shape {found}. Give one value{by_row}.")
+        values.append(slot.value[0] if single and found == (1,) else slot.value)
 
     numbers = [np.ones(shape(value))[()] if is_symbolic(value) else value for value in values]
-    kernel = kernel.bind(numbers[:-3])
-    others = [
-        Slot(name, name, value) for name, value in zip(("noise", "mean", "slope"), numbers[-3:], strict=True)
-    ]
+    kernel = kernel.bind(numbers[:count])
+    others = [replace(slot, value=number) for slot, number in zip(others, numbers[count:], strict=True)]
     learned = tuple(i for i, value in enumerate(values) if is_symbolic(value))
     process = Process(
         _without_unreachable_categories(data, kernel, centered=origin is not None),
         kernel,
+        likelihood.bind([slot.value for slot in others if slot.owner == "likelihood"]),
         (*kernel.slots(), *others),
         learned,
         choose_solver(solver, kernel, rows, width),
         np.zeros(width) if origin is None else origin,
     )
+    check_solver(likelihood, process.solver)
     return process, [values[i] for i in learned]

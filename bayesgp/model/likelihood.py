@@ -1,4 +1,4 @@
-"""The GP likelihood as a PyMC random variable, with PyTensor Ops that call the solver."""
+"""y, with the function integrated out, as a PyMC random variable, with PyTensor Ops that call the solver."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import generate_fallback_impl, numba_funcify
 
 from bayesgp._types import Array
+from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.process import Process
 
 
@@ -22,8 +23,8 @@ class Specification:
     """What a likelihood knows besides its symbolic inputs."""
 
     process: Process
-    #: The user's mean function of X, if the mean is one.
-    mean: Any = None
+    #: The user's functions of X, under "mean" or "noise".
+    functions: dict[str, Any]
     #: For a `gp_model`, the arguments that rebuild it.
     recipe: dict[str, Any] | None = None
 
@@ -37,6 +38,7 @@ class Specification:
                 "The data changed shape after the model was built. Build the model again to fit other rows, "
                 "or use Fit.predict to predict at them."
             )
+        self.process.likelihood.given(data.known).check(y, data.labels)
         return replace(self.process, data=replace(data, X=X, y=y))
 
 
@@ -62,9 +64,9 @@ class _LogEvidence(_SolverOp):
         process = self.specification.on(X, y)
         try:
             with np.errstate(all="ignore"):
-                conditioned = process.condition(theta)
-                gradient = conditioned.gradient("nle")
-                results = -conditioned.nle(), -process.pull_back(theta, gradient), -gradient.residual
+                posterior = process.condition(theta)
+                slopes = posterior.gradient("nle")
+                results = -posterior.value("nle"), -process.pull_back(slopes), slopes.mean
         except np.linalg.LinAlgError:
             results = -np.inf, np.zeros(len(theta)), np.zeros(len(y))
         for output, result in zip(outputs, results, strict=True):
@@ -73,11 +75,10 @@ class _LogEvidence(_SolverOp):
     def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
         if not all("Disconnected" in type(cotangent.type).__name__ for cotangent in cotangents[1:]):
             return [grad_not_implemented(self, i, x, "No second derivatives.") for i, x in enumerate(inputs)]
-        return [
-            cotangents[0] * outputs[1],
-            grad_not_implemented(self, 1, inputs[1]),
-            cotangents[0] * outputs[2],
-        ]
+        # Only under additive noise is moving y the same as moving the mean back.
+        additive = isinstance(self.specification.process.likelihood, Gaussian)
+        for_y = cotangents[0] * outputs[2] if additive else grad_not_implemented(self, 2, inputs[2])
+        return [cotangents[0] * outputs[1], grad_not_implemented(self, 1, inputs[1]), for_y]
 
 
 class _Draw(_SolverOp):

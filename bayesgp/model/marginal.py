@@ -1,5 +1,6 @@
 """`Marginal`: the GP likelihood inside a user's model."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,14 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesgp._slots import is_symbolic
 from bayesgp._types import Array
-from bayesgp.data.training import Training, read_training, require_varying
-from bayesgp.kernels.base import Kernel, is_symbolic
-from bayesgp.model.assembly import assemble, known_noise, number_or_per_row, require_kernel
+from bayesgp.data.training import Training
+from bayesgp.kernels.base import Kernel
+from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.choose import choose_likelihood
+from bayesgp.likelihoods.gaussian import Gaussian
+from bayesgp.model.assembly import assemble, known_noise, number_or_per_row, read_data, require_kernel
 from bayesgp.model.likelihood import Specification, marginal_rv
 from bayesgp.model.linker import evaluate
 from bayesgp.model.named_inputs import column_names, with_names
@@ -24,12 +29,15 @@ def Marginal(
     y: Any,
     *,
     kernel: Kernel,
-    noise: Any,
+    noise: Any = None,
     mean: Any = 0.0,
     solver: str | Solver = "auto",
     dims: str | Sequence[str] | None = None,
+    likelihood: str | Likelihood = "gaussian",
 ) -> Any:
-    """Add a GP likelihood, y ~ N(mean, K + noise²), to the current PyMC model. Nothing is rescaled.
+    """Add y to the current PyMC model, with the GP's function integrated out. Nothing is rescaled.
+
+    With the Gaussian likelihood, y ~ N(mean, K + noise²).
 
     Parameters
     ----------
@@ -41,8 +49,9 @@ def Marginal(
     y : array_like or pm.Data of shape (rows,)
     kernel : Kernel
         Its parameters are numbers or variables of the model.
-    noise : float, array_like or PyMC variable
-        The standard deviation of the noise, one or per row.
+    noise : float, array_like, PyMC variable or callable
+        For the Gaussian likelihood, the standard deviation of the noise: one, one per row, or a function of
+        the inputs as for `mean`, which new rows then get too.
     mean : float, PyMC variable or callable, default 0
         A number; an expression of X, such as ``a + X @ b``; or any function from the inputs to one mean per
         row, such as ``lambda X: b * X["dose"]`` or a `pm.gp.mean` object. It gets the encoded matrix, which
@@ -51,6 +60,8 @@ def Marginal(
         See `gp_model`.
     dims : str, optional
         The model's dimension for the rows, whose coordinates then label them.
+    likelihood : str or likelihood object, default "gaussian"
+        See `gp_model`. An object's parameters are numbers or variables of the model.
 
     Returns
     -------
@@ -66,31 +77,56 @@ def Marginal(
     if pm.Model.get_context(error_if_none=False) is None:
         raise TypeError("Marginal must be called inside a `with pm.Model():` block.")
     require_kernel(kernel)
+    likelihood = _filled(choose_likelihood(likelihood, None, noise), noise)
     current = [fixed_value(v, label) if is_symbolic(v) else v for v, label in ((X, "X"), (y, "y"))]
     model = pm.modelcontext(None)
     if is_symbolic(X) and (names := column_names(model, X)) is not None:
         current[0] = pd.DataFrame(current[0], columns=names)
         current[1] = np.asarray(current[1])
-    data, _ = read_training(*current, remedy="Drop those rows first, for example with DataFrame.dropna().")
-    require_varying(data.y)
+    data, _ = read_data(*current, likelihood, "Drop those rows first, for example with DataFrame.dropna().")
+    if is_symbolic(X) and data.known is not None:
+        raise ValueError(
+            f"The likelihood reads the column {likelihood.column!r}, so give X as a table, not pm.Data."
+        )
+    if is_symbolic(y) and not np.array_equal(np.ravel(current[1]), data.y):
+        raise ValueError("Classes in a pm.Data must be 0 and 1. Recode them, or give y as an array.")
     dims = (dims,) if isinstance(dims, str) else dims
     if dims is not None:
         _require_row_dimension(model, dims, len(data.y))
     inputs = X.reshape((X.shape[0], -1)).astype("float64") if is_symbolic(X) else pt.constant(data.X)
-    function = mean if callable(mean) and not is_symbolic(mean) else None
+    given = {"mean": mean, "noise": noise}
+    functions = {key: value for key, value in given.items() if callable(value) and not is_symbolic(value)}
+    given |= {key: function(with_names(inputs, data.encoder)) for key, function in functions.items()}
+    if noise is not None:
+        likelihood = likelihood.with_noise(known_noise(given["noise"], X, data.labels))
     return add_likelihood(
         name,
         data,
         kernel=kernel,
-        noise=known_noise(noise, X, data.labels),
-        mean=number_or_per_row(
-            function(with_names(inputs, data.encoder)) if function else mean, "mean", X, data.labels
-        ),
+        likelihood=likelihood,
+        mean=number_or_per_row(given["mean"], "mean", X, data.labels),
         solver=solver,
         inputs=inputs,
         observed=(y if y.ndim == 1 else y[:, 0]) if is_symbolic(y) else data.y,
-        function=function,
+        functions=functions,
         dims=dims,
+    )
+
+
+def _filled(likelihood: Likelihood, noise: Any) -> Likelihood:
+    """Give unset parameters their defaults, aloud: no prior is supplied here."""
+    if isinstance(likelihood, Gaussian) and (noise is None or isinstance(noise, str)):
+        raise TypeError(
+            "Marginal needs noise= for the Gaussian likelihood: a number, a variable, or a function of X."
+        )
+    if unset := [slot for slot in likelihood.slots() if slot.value is None]:
+        warnings.warn(
+            f"The likelihood's {' and '.join(f'{s.name} is fixed at {s.default:g}' for s in unset)}. To learn "
+            f"a parameter, pass a variable: bg.likelihoods.{type(likelihood).__name__}({unset[-1].name}=...).",
+            stacklevel=3,
+        )
+    return likelihood.bind(
+        [slot.default if slot.value is None else slot.value for slot in likelihood.slots()]
     )
 
 
@@ -107,14 +143,14 @@ def add_likelihood(
     *,
     inputs: Any,
     observed: Any,
-    function: Any = None,
+    functions: dict[str, Any] | None = None,
     recipe: dict[str, Any] | None = None,
     dims: Sequence[str] | None = None,
     **parts: Any,
 ) -> Any:
     """Register the likelihood in the current model; `parts` go to `assemble`."""
     process, variables = assemble(data, shape_of=shape_of, **parts)
-    rv = marginal_rv(Specification(process, function, recipe), flatten(variables), inputs)
+    rv = marginal_rv(Specification(process, functions or {}, recipe), flatten(variables), inputs)
     return pm.modelcontext(None).register_rv(rv, name, observed=observed, dims=dims and tuple(dims))
 
 

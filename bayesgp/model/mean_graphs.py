@@ -25,17 +25,23 @@ from bayesgp.model.process import Process
 _MISFITS = (ValueError, TypeError, IndexError, AssertionError, NotImplementedError)
 
 
-def compile_mean(model: pm.Model, function: Any, prior: Hyperprior, width: int) -> Mean:
+def compile_function(model: pm.Model, function: Any, prior: Hyperprior, width: int) -> Mean:
     """Compile a user's function from inputs to means, for prediction."""
     X = pt.tensor(shape=(None, width))
     means = model.replace_rvs_by_values([pt.as_tensor(function(X))])
     return Mean(freeze([X, *_values(model, prior)], means), prior.structure.u_layout)
 
 
-def read_mean(
-    model: pm.Model, process: Process, prior: Hyperprior, function: Any, expression: Any, inputs: Any
+def read_function(
+    model: pm.Model,
+    process: Process,
+    prior: Hyperprior,
+    name: str,
+    function: Any,
+    expression: Any,
+    inputs: Any,
 ) -> Mean | None:
-    """Return the mean at new rows, or None if it is unknown there.
+    """Return the mean, or the slot of that `name`, at new rows, or None if it is unknown there.
 
     `expression` is the mean on the training rows, `inputs` is X in the model's graph, and `function` made
     the one from the other, if the user gave a function.
@@ -52,7 +58,7 @@ def read_mean(
                 raise ValueError(UNKNOWN)
             return means
 
-        return compile_mean(model, named, prior, X.shape[1])
+        return compile_function(model, named, prior, X.shape[1])
 
     def from_graph() -> Mean:
         return _on_new_rows(model, prior, expression, inputs, X, u)
@@ -60,7 +66,7 @@ def read_mean(
     # The mean of a row must not depend on the rows beside it, so fewer rows in another order must agree.
     rows = np.random.default_rng(0).permutation(len(X))[: min(len(X) - 1, 50)]
     with np.errstate(all="ignore"):
-        expected = np.broadcast_to(process.unpack(prior.theta(u)).mean, len(X))[rows]
+        expected = np.broadcast_to(process.values(prior.theta(u))[process.places[name]], len(X))[rows]
         tolerance = 1e-8 * np.abs(expected[np.isfinite(expected)]).max(initial=0.0)
         for read in (from_graph,) if function is None else (from_function, from_graph):
             with suppress(*_MISFITS):

@@ -6,7 +6,7 @@ from typing import Self
 from bayesgp._types import Index
 from bayesgp.data.training import Scales
 from bayesgp.model.hyperprior import Hyperprior
-from bayesgp.model.process import Process
+from bayesgp.model.process import Process, measure
 from bayesgp.solvers.base import Solver
 
 
@@ -27,7 +27,7 @@ class Problem:
     def refit_on(self, rows: Index) -> Self:
         """Pose the problem as if only these rows existed: the others no longer inform any scale."""
         process = self.process.select(rows)
-        scales = process.data.scales(fallback=self.scales)
+        scales = measure(process.data, process.likelihood, fallback=self.scales)
         if not self.relative:
             return replace(self, process=process, scales=scales)
         prior = self.prior.with_data(x_scale=scales.x_scale, y_scale=scales.y_scale, y_center=scales.y_center)
@@ -40,4 +40,4 @@ class Problem:
     @property
     def seconds(self) -> float:
         """A guess at the time of one gradient."""
-        return self.process.solver.seconds(*self.process.data.X.shape)
+        return self.process.seconds

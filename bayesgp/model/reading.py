@@ -14,14 +14,14 @@ from bayesgp._text import listing
 from bayesgp.data.tables import as_frame
 from bayesgp.data.training import read_training
 from bayesgp.model.adoption.adopt import adopt
+from bayesgp.model.builder import build
 from bayesgp.model.compiler import read_prior
-from bayesgp.model.gp_model import build
 from bayesgp.model.likelihood import MarginalRV
 from bayesgp.model.marginal import fixed_value
-from bayesgp.model.mean_graphs import compile_mean, read_mean
+from bayesgp.model.mean_graphs import compile_function, read_function
 from bayesgp.model.named_inputs import column_names, coordinate
 from bayesgp.model.problem import Problem
-from bayesgp.model.process import Process
+from bayesgp.model.process import Process, measure
 from bayesgp.model.recipe import has_scales, same_density
 
 
@@ -59,26 +59,29 @@ def _original_recipe(model: pm.Model) -> dict[str, Any] | None:
 
 def read_model(model: pm.Model, gp: Any = None) -> Problem:
     """Turn a model, with its `pm.gp.Marginal` object if it has one, into a `Problem`. Neither is changed."""
-    process, theta, mean = read_process(model, gp)
-    prior = read_prior(model, theta)
-    rv, position = likelihood_of(model), len(process.slots) - 2
-    if not isinstance(rv.owner.op, MarginalRV):
-        mean = None if mean is None else compile_mean(model, mean, prior, process.data.X.shape[1])
-    elif position in process.spans and np.ndim(process.slots[position].value):
-        # Only a slope could follow the mean in θ, and it comes with a constant mean.
-        expression = theta[-1] if len(process.learned) > 1 else rv.owner.inputs[1]
-        mean = read_mean(model, process, prior, mean, expression, rv.owner.inputs[2])
-    else:
-        mean = None
+    process, theta, given = read_process(model, gp)
+    prior, rv, functions = read_prior(model, theta), likelihood_of(model), {}
+    for name in ("mean", "noise"):
+        if not isinstance(rv.owner.op, MarginalRV):
+            found = given.get(name) and compile_function(model, given[name], prior, process.data.X.shape[1])
+        elif process.is_per_row(name) and process.places[name] in process.spans and name in {"mean", *given}:
+            part = theta[process.learned.index(process.places[name])]
+            expression = part if len(process.learned) > 1 else rv.owner.inputs[1]
+            found = read_function(
+                model, process, prior, name, given.get(name), expression, rv.owner.inputs[2]
+            )
+        else:
+            continue
+        functions |= {name: found} if found else {}
     dims = {dim for name in prior.structure.reported for dim in model.named_vars_to_dims.get(name, ())}
-    process = replace(process, mean_function=mean, coords={dim: model.coords.get(dim) for dim in dims})
-    scales = process.data.scales()
+    process = replace(process, functions=functions, coords={dim: model.coords.get(dim) for dim in dims})
+    scales = measure(process.data, process.likelihood)
     relative = _original_recipe(model) is not None and has_scales(model, scales)
     return Problem(process, prior, scales, relative=relative)
 
 
-def read_process(model: pm.Model, gp: Any) -> tuple[Process, list[Any], Any]:
-    """Return the model's GP, the tensors that make up its θ, and its mean function if it has one."""
+def read_process(model: pm.Model, gp: Any) -> tuple[Process, list[Any], dict[str, Any]]:
+    """Return the model's GP, the tensors that make up its θ, and the user's functions of X by slot."""
     rv = likelihood_of(model)
     if not isinstance(rv.owner.op, MarginalRV):
         return adopt(model, rv, gp)
@@ -89,7 +92,7 @@ def read_process(model: pm.Model, gp: Any) -> tuple[Process, list[Any], Any]:
     process = specification.on(fixed_value(X, "X"), fixed_value(model.rvs_to_values[rv], "y"))
     if process is not specification.process:
         read_training(process.data.X, process.data.y, remedy="Set complete data.")
-    return _labelled(model, rv, process), _parts(theta) if process.learned else [], specification.mean
+    return _labelled(model, rv, process), _parts(theta) if process.learned else [], specification.functions
 
 
 def _labelled(model: pm.Model, rv: Any, process: Process) -> Process:

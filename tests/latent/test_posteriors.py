@@ -17,13 +17,13 @@ THREE = np.array([[0.0], [0.7], [1.6]])
 
 def setting(likelihood, X, y, lengthscale=1.0, amplitude=1.0, mean=0.2):
     kernel = kernels.Matern(lengthscale, amplitude)
-    return Setting(solvers.Exact(), kernel, likelihood, X, np.array(y, dtype=float), None, mean)
+    return Setting(solvers.Exact(), kernel, likelihood, X, np.array(y, dtype=float), mean)
 
 
 def simulated(likelihood, rows=25, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.uniform(-2, 2, size=(rows, 1))
-    y = likelihood.at(X, None).draw(np.sin(2 * X[:, 0]), rng)
+    y = likelihood.at(X).draw(np.sin(2 * X[:, 0]), rng)
     if isinstance(likelihood, StudentT):
         y[:2] += [4.0, -2.5]
     return X, y

@@ -31,7 +31,9 @@ def _negative_binomial(y, f):
 
 CASES = {
     "gaussian": Case(Gaussian(0.4), lambda y, f: stats.norm.logpdf(y, f, 0.4), (-0.5, 0.3, 1.9)),
-    "log": Case(Log(Gaussian(0.4)), lambda y, f: stats.lognorm.logpdf(y, 0.4, scale=np.exp(f)), (0.2, 1.1, 6)),
+    "log": Case(
+        Log(Gaussian(0.4)), lambda y, f: stats.lognorm.logpdf(y, 0.4, scale=np.exp(f)), (0.2, 1.1, 6)
+    ),
     "logit": Case(
         Logit(Gaussian(0.4)), _through(special.logit, lambda y: 1 / (y - y * y), 0.4), (0.1, 0.6, 0.93)
     ),

@@ -14,9 +14,10 @@ from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph import ancestors
 from pytensor.graph.basic import Variable, equal_computations
 
+from bayesgp._slots import is_symbolic
 from bayesgp.data.training import read_training, require_varying
-from bayesgp.kernels.base import is_symbolic
 from bayesgp.kernels.combine import Sum
+from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.adoption.graphs import GraphReader
 from bayesgp.model.adoption.objects import ObjectReader
 from bayesgp.model.adoption.parts import Adopted, Constant, UnknownInputs
@@ -26,7 +27,7 @@ from bayesgp.model.assembly import assemble
 from bayesgp.model.marginal import fixed_value, shape_of
 
 
-def adopt(model: pm.Model, rv: Variable, gp: Any) -> tuple[Adopted, list[Variable], Any]:
+def adopt(model: pm.Model, rv: Variable, gp: Any) -> tuple[Adopted, list[Variable], dict[str, Any]]:
     """Return the process, the tensors that make up its θ, and the mean function if prediction needs one."""
     _require_marginal(rv)
     y = fixed_value(model.rvs_to_values[rv], "y")
@@ -64,18 +65,17 @@ def adopt(model: pm.Model, rv: Variable, gp: Any) -> tuple[Adopted, list[Variabl
     process, theta = assemble(
         data,
         kernel=reduce(add, (function.kernels or [Constant(1.0).bind([0.0])]) + noise.kernels),
-        noise=deviation,
+        likelihood=Gaussian(deviation),
         mean=settled(collapsed(mean)),
         solver="exact",
         shape_of=shape_of,
     )
     adopted = Adopted(
-        **{field.name: getattr(process, field.name) for field in fields(process)},
-        nugget=nugget,
+        **{field.name: getattr(process, field.name) for field in fields(process)} | {"nugget": nugget},
         noise_terms=len(Sum(*noise.kernels).parts),
     )
     level = gp is None or type(gp.mean_func) in (pm.gp.mean.Zero, pm.gp.mean.Constant)
-    return adopted, theta, None if level else gp.mean_func
+    return adopted, theta, {} if level else {"mean": gp.mean_func}
 
 
 def _require_marginal(rv: Variable) -> None:

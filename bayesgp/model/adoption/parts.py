@@ -6,14 +6,15 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
+from bayesgp._slots import Slot
 from bayesgp._types import Array
 from bayesgp.data.encoding import Encoder
-from bayesgp.kernels.base import Kernel, Leaf, Pullback, Slot
+from bayesgp.kernels.base import Kernel, Leaf, Pullback
 from bayesgp.kernels.combine import Sum
+from bayesgp.likelihoods.base import Likelihood
 from bayesgp.model.hyperprior import join
 from bayesgp.model.process import Process
 from bayesgp.model.program import Frozen
-from bayesgp.solvers.base import Conditioned
 
 _DIAGONAL_BLOCK = 128
 
@@ -157,33 +158,22 @@ class UnknownInputs(Encoder):
 
 @dataclass(frozen=True, eq=False)
 class Adopted(Process):
-    """A process with `pm.gp`'s jitter, and its notion of noise that is itself a covariance."""
+    """A process with `pm.gp`'s notion of noise that is itself a covariance."""
 
-    #: The variance that `marginal_likelihood` adds to the diagonal. New rows do not have it.
-    nugget: float = 0.0
     #: How many of the kernel's last terms came from ``sigma=``, and are no part of the function.
     noise_terms: int = 0
 
-    def arguments(self, theta: Array) -> tuple[Kernel, Array, Array, Array]:
-        """Return what a solver takes."""
-        kernel, X, residual, variance = super().arguments(theta)
-        return kernel, X, residual, variance + self.nugget
-
-    def _split(self, theta: Array) -> tuple[Kernel, Kernel]:
+    def function_kernel(self, theta: Array) -> Kernel | None:
+        """Leave out the terms that are noise."""
         total: Any = self.unpack(theta).kernel
-        return Sum(*total.parts[: -self.noise_terms]), Sum(*total.parts[-self.noise_terms :])
+        return Sum(*total.parts[: -self.noise_terms]) if self.noise_terms else None
 
-    def condition_function(self, theta: Array) -> Conditioned:
-        """Condition on the data under the whole covariance, and predict the function's part of it."""
-        conditioned = self.condition(theta)
-        if self.noise_terms:
-            conditioned._kernel = self._split(theta)[0]
-        return conditioned
-
-    def new_noise(self, theta: Array) -> Any:
-        """Return the noise's standard deviation; as in `pm.gp`, new rows get noise of their own."""
-        noise = super().new_noise(theta)
-        if not self.noise_terms:
-            return noise
-        variance = self._split(theta)[1].diagonal(self.X)[0]
-        return np.sqrt(noise**2 + (variance[0] if np.allclose(variance, variance[0], 1e-6, 0) else variance))
+    def new_likelihood(self, X: Array, theta: Array, u: Array) -> Likelihood | None:
+        """Give new rows noise of their own, as `pm.gp` does."""
+        likelihood: Any = super().new_likelihood(X, theta, u)
+        if likelihood is None or not self.noise_terms:
+            return likelihood
+        total: Any = self.unpack(theta).kernel
+        variance = Sum(*total.parts[-self.noise_terms :]).diagonal(self.X)[0]
+        level = np.allclose(variance, variance[0], 1e-6, 0)
+        return likelihood.with_noise(np.sqrt(likelihood.noise**2 + variance[0])) if level else None

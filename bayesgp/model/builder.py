@@ -1,0 +1,194 @@
+"""Building `gp_model`'s PyMC model from its recipe: a variable for each slot."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph import ancestors, graph_replace
+from pytensor.tensor.random.type import RandomGeneratorType
+
+from bayesgp._checks import check_choice
+from bayesgp._slots import Slot, is_symbolic
+from bayesgp.data.training import Training
+from bayesgp.kernels.base import Kernel, checked_value
+from bayesgp.kernels.combine import regrouped
+from bayesgp.kernels.durations import in_days
+from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.choose import choose_likelihood
+from bayesgp.model.assembly import likelihood_slots, require_times
+from bayesgp.model.marginal import add_likelihood, shape_of
+from bayesgp.model.priors.base import RAW, Prior, log_normal
+from bayesgp.model.priors.vector import SharedSpreadRV
+from bayesgp.model.process import measure
+
+_AMPLITUDES = ("amplitude", "factor")
+# Varying noise has about this many weights, and by their prior varies by about this share of itself.
+_WEIGHTS, _MOST_HARMONICS, _NOISE_VARIATION = 12, 6, 0.3
+#: The standard deviation of the logarithm, by role, where it is not 1.
+_SPREADS = {"degrees": 1.3, "dispersion": 2.0}
+
+
+def build(data: Training, **recipe: Any) -> pm.Model:
+    """Make the model from checked data and the other arguments of `gp_model`, kept as its recipe."""
+    kernel, mean = _with_amplitudes(recipe["kernel"], recipe["override"]), recipe["mean"]
+    likelihood = choose_likelihood(
+        recipe.get("likelihood", "gaussian"), recipe.get("transform"), recipe["noise"]
+    )
+    slots = [*kernel.resolve(data.encoder.positions()).slots(), *likelihood_slots(kernel, likelihood)]
+    if likelihood.discrete and isinstance(mean, str):
+        # No average of y tells the level of f, which must also answer to the amplitude.
+        slots.append(Slot("intercept", "mean", None, owner="mean"))
+    if mean == "linear":
+        slots.append(Slot("slope", "slope", None, per_column=True, owner="mean"))
+    recipe["override"] = {
+        name: _overriding(name, value, slots, data) for name, value in recipe["override"].items()
+    }
+    with pm.Model(model=None) as model:
+        builder = _Builder(model, data, likelihood, recipe["prior"], recipe["ard"])
+        values = {
+            s.name: builder.value(replace(s, value=recipe["override"].get(s.name, s.value))) for s in slots
+        }
+        owned = {o: [values[s.name] for s in slots if s.owner == o] for o in ("kernel", "likelihood")}
+        level = values.get("intercept", builder.y_center) if isinstance(mean, str) else float(mean)
+        add_likelihood(
+            "y",
+            data,
+            kernel=kernel.bind(owned["kernel"]),
+            likelihood=likelihood.bind(owned["likelihood"]),
+            mean=level,
+            slope=values.get("slope"),
+            origin=builder.scales.x_center,
+            solver=recipe["solver"],
+            inputs=pt.constant(data.X),
+            observed=data.y,
+            recipe=recipe,
+        )
+    return model
+
+
+def _with_amplitudes(kernel: Kernel, override: Mapping[str, Any]) -> Kernel:
+    """Put in the amplitudes of `override`, which decide what is left to learn in a product."""
+    values = [
+        checked_value(s, override[s.name]).value if s.role in _AMPLITUDES and s.name in override else s.value
+        for s in kernel.slots()
+    ]
+    return regrouped(kernel.bind(values))
+
+
+def _overriding(name: str, value: Any, slots: list[Slot], data: Training) -> Any:
+    """Check one entry of `override`, and turn durations into days."""
+    named = {slot.name: slot for slot in slots if slot.role not in ("units", "center")}
+    check_choice("hyperparameter", name, named)
+    if is_symbolic(value) or not (
+        in_days(value)[1] or named[name].role in ("degrees", "dispersion", "power")
+    ):
+        return value
+    slot = checked_value(named[name], value)
+    require_times(slot, data.encoder)
+    return slot.value
+
+
+def as_fitted(recipe: dict[str, Any], learned: Collection[str]) -> dict[str, Any]:
+    """Fix at 1 the unset amplitudes that a saved fit did not learn: the first release learned fewer."""
+    unset = [s.name for s in recipe["kernel"].slots() if s.role in _AMPLITUDES and s.value is None]
+    return recipe | {"override": {name: 1.0 for name in unset if name not in learned} | recipe["override"]}
+
+
+class _Builder:
+    """Gives each slot its variable. The scales are data variables, so other data needs no new program."""
+
+    def __init__(
+        self, model: pm.Model, data: Training, likelihood: Likelihood, prior: Prior, ard: bool
+    ) -> None:
+        self.model, self.encoder, self.prior, self.ard = model, data.encoder, prior, ard
+        self.scales = measure(data, likelihood)
+        model.add_coord("input", self.encoder.names)
+        self.x_scale = pt.specify_shape(pm.Data("x_scale", self.scales.x_scale), len(self.encoder.names))
+        self.y_scale = pm.Data("y_scale", self.scales.y_scale)
+
+    @cached_property
+    def y_center(self) -> Any:
+        return pm.Data("y_center", self.scales.y_center)
+
+    def value(self, slot: Slot) -> Any:
+        name, role = slot.name, slot.role
+        if slot.value is not None and not is_symbolic(slot.value):
+            return slot.value
+        if role in ("factor", "offset") and slot.value is None and not slot.weighs:
+            return slot.default
+        if role in ("units", "center"):
+            return self.x_scale[self.encoder.owner] if role == "units" else self.y_center
+        if role == "weights":
+            return self._weights(slot)
+        if role == "slope":
+            return self._slope(slot)
+        if role not in ("lengthscale", "period"):
+            return self._given(slot, None, None) if slot.value is not None else self._scalar(slot)
+        x_scale, names, dim = self.x_scale, self.encoder.names, "input"
+        if slot.columns is not None:
+            x_scale, names, dim = (
+                x_scale[list(slot.columns)],
+                [names[j] for j in slot.columns],
+                f"{name}_input",
+            )
+            self.model.add_coord(dim, names)
+        if slot.value is not None:
+            return self._given(slot, len(names) if self.ard else None, dim)
+        if role == "period":
+            unit = log_normal(name, -0.5, 1.5, (len(names),))
+        else:
+            unit = self.prior._lengthscale(name, len(names) if self.ard else 1, len(names))
+        return pm.Deterministic(name, x_scale * unit, dims=dim)
+
+    def _scalar(self, slot: Slot) -> Any:
+        if slot.role == "amplitude":
+            scale = self.y_scale if slot.gain == 1 else self.y_scale / slot.gain
+            return pm.Deterministic(slot.name, scale * self.prior._amplitude(slot.name))
+        if slot.role == "noise":
+            return pm.Deterministic(slot.name, self.y_scale * self.prior._noise(slot.name))
+        if slot.role == "mean":
+            return pm.Deterministic(
+                slot.name, self.y_center + self.y_scale * pm.Normal(slot.name + RAW, 0, 1.5)
+            )
+        if slot.role == "power":
+            return pm.Deterministic(slot.name, 2 * pt.sigmoid(pm.Normal(slot.name + RAW, -1.1, 1.5)))
+        value = log_normal(slot.name, float(np.log(slot.default)), _SPREADS.get(slot.role, 1.0))
+        return pm.Deterministic(slot.name, 2 + value if slot.role == "degrees" else value)
+
+    def _weights(self, slot: Slot) -> Any:
+        terms = self.encoder.terms
+        harmonics = range(1, np.clip(_WEIGHTS // len(terms), 1, _MOST_HARMONICS) + 1)
+        self.model.add_coord("noise_term", [f"{term}, {k}" for term in terms for k in harmonics])
+        size, scale = len(terms) * len(harmonics), _NOISE_VARIATION / np.sqrt(len(terms))
+        if slot.value is not None:
+            return self._given(slot, size, "noise_term")
+        return pm.Deterministic(
+            slot.name, SharedSpreadRV.add(slot.name + RAW, 0.0, scale, size), dims="noise_term"
+        )
+
+    def _slope(self, slot: Slot) -> Any:
+        terms = self.encoder.terms
+        self.model.add_coord("term", terms)
+        if slot.value is not None:
+            return self._given(slot, len(terms), "term")
+        unit = pm.Normal("slope" + RAW, 0.0, 1.0, shape=len(terms))
+        return pm.Deterministic("slope", self.y_scale * unit / self.x_scale[self.encoder.owner], dims="term")
+
+    def _given(self, slot: Slot, size: int | None, dim: str | None) -> Any:
+        """Register a copy of the user's distribution, so that theirs can be used again."""
+        given = slot.value
+        rngs = [v for v in ancestors([given]) if isinstance(v.type, RandomGeneratorType) and not v.owner]
+        if given.name or not given.owner or not any(v in rngs for v in given.owner.inputs):
+            raise TypeError(
+                f"The prior for {slot.name} must be an unnamed distribution, such as pm.Gamma.dist(2, 1). "
+                "To use variables of your own model, use bg.Marginal."
+            )
+        rv = graph_replace(given, {rng: pm.pytensorf.normalize_rng_param(None) for rng in rngs})
+        if size is not None and shape_of(rv) == ():
+            rv = change_dist_size(rv, (size,))
+        return self.model.register_rv(rv, slot.name, dims=dim if shape_of(rv) == (size,) else None)
