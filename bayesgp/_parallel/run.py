@@ -32,6 +32,7 @@ _STREAMS = {
     "solver": 3,
     "draws": 4,
     "chain starts": 5,
+    "pointwise replicates": 6,
     "validation split": 7,
     "validation subset": 8,
 }

@@ -15,12 +15,12 @@ from bayesgp.assessment.cross_validation import (
     Assessment,
     assess,
     find_units,
-    require_fit,
     standard_error,
     unreliable,
     warn_pareto,
 )
-from bayesgp.inference.result import Fit
+from bayesgp.inference.record import Record
+from bayesgp.inference.result import Fit, record_of
 from bayesgp.inference.running import Run
 
 
@@ -39,7 +39,7 @@ def compare(
     Parameters
     ----------
     fits : mapping from name to Fit
-        They may differ in kernel, prior, method, solver and inputs, but not in y.
+        They may differ in kernel, likelihood, transform, prior, method, solver and inputs, but not in y.
     groups, folds, refit, progressbar, cores
         As for `loo`.
     validation : tuple, optional
@@ -59,16 +59,16 @@ def compare(
         - ``optimism``: ``elpd_plugin − elpd``. NaN, like ``elpd_plugin``, with `validation`.
         - ``nle``, ``nlp_loo``, ``mse_loo``: `Fit.criteria`.
     """
-    check_fits(fits)
+    records = check_fits(fits)
     run = Run.checked(0, cores, "compare" if progressbar else None)
     results = {}
-    for name, fit in fits.items():
+    for name, record in records.items():
         if validation is None:
-            units, labels = find_units(fit, groups)
-            results[name] = assess(fit, units, folds, refit, run.labelled(str(name)))
-            warn_pareto(fit, results[name], labels, f"For {name!r}, ")
+            units, labels = find_units(record, groups)
+            results[name] = assess(record, units, folds, refit, run.labelled(str(name)))
+            warn_pareto(record, results[name], labels, f"For {name!r}, ")
         else:
-            results[name] = _validate(fit, validation, groups is not None or folds is not None or refit)
+            results[name] = _validate(record, validation, groups is not None or folds is not None or refit)
     pointwise = np.array([result.elpd for result in results.values()])
     elpd, plugin = pointwise.sum(axis=1), np.array([result.plugin.sum() for result in results.values()])
     gaps = pointwise - pointwise[elpd.argmax()]
@@ -78,7 +78,7 @@ def compare(
         "elpd_diff": gaps.sum(axis=1),
         "dse": [standard_error(row) for row in gaps],
         "weight": _stacking_weights(pointwise),
-        "estimator": [_describe(fits[name], result) for name, result in results.items()],
+        "estimator": [_describe(records[name], result) for name, result in results.items()],
         "elpd_plugin": plugin,
         "optimism": plugin - elpd,
     }
@@ -88,34 +88,40 @@ def compare(
     return table.sort_values("elpd", ascending=False, kind="stable")
 
 
-def check_fits(fits: Mapping[str, Fit]) -> None:
-    """Refuse anything but named fits of one data set."""
+def check_fits(fits: Mapping[str, Fit]) -> dict[str, Record]:
+    """Return the records of named fits of one data set, and refuse anything else."""
     if not isinstance(fits, Mapping) or not fits:
         raise TypeError("Give the fits as a dict by name, such as {'ml': ml_fit, 'nuts': nuts_fit}.")
-    for fit in fits.values():
-        require_fit(fit)
-    (first, reference), *others = ((name, fit._process.data) for name, fit in fits.items())
-    for name, data in others:
-        if not np.array_equal(data.y, reference.y):
+    records = {name: record_of(fit) for name, fit in fits.items()}
+    (first, reference), *others = ((name, record.process) for name, record in records.items())
+    for name, process in others:
+        if not np.array_equal(process.data.y, reference.data.y):
             raise ValueError(
                 f"{first!r} and {name!r} were fitted to different data, so their elpds cannot be compared. "
-                "Fit both to the same y, in the same units and row order."
+                "Fit both to the same y, in the same units and row order; for a logarithm, use transform='log'."
             )
+        if process.likelihood.discrete != reference.likelihood.discrete:
+            discrete, dense = (name, first) if process.likelihood.discrete else (first, name)
+            raise ValueError(
+                f"{discrete!r} gives probabilities of whole numbers and {dense!r} gives densities, which cannot "
+                "be compared or mixed. Keep to one kind of likelihood, or compare the mse of Fit.score."
+            )
+    return records
 
 
-def _validate(fit: Fit, validation: tuple[Any, ...], conflict: bool) -> Assessment:
+def _validate(record: Record, validation: tuple[Any, ...], conflict: bool) -> Assessment:
     if conflict:
         raise ValueError(
             "groups, folds and refit apply to leaving training rows out. Omit them, or validation."
         )
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
         raise TypeError("validation must be the pair (X, y) of held-out rows.")
-    log_density = fit._held_out(*validation)[1]
+    log_density = record.ensemble.held_out(*validation)[1]
     return Assessment(log_density, np.full(len(log_density), np.nan), "validation")
 
 
-def _describe(fit: Fit, result: Assessment) -> str:
-    bad = int(unreliable(fit, result).sum())
+def _describe(record: Record, result: Assessment) -> str:
+    bad = int(unreliable(record, result).sum())
     return f"{result.how}, {bad} high k" if bad else result.how
 
 

@@ -13,11 +13,13 @@ from scipy.special import logsumexp
 from bayesgp._checks import check_count
 from bayesgp._text import counted, listing
 from bayesgp._types import Array, Index
-from bayesgp.assessment.held_out import Refit, Scores, score_units
+from bayesgp.assessment.held_out import Refit, score_units
 from bayesgp.data.tables import as_column
 from bayesgp.inference.importance import good_k, smooth
 from bayesgp.inference.inference_data import by_row
-from bayesgp.inference.result import Fit
+from bayesgp.inference.predictive import Predictive
+from bayesgp.inference.record import Record
+from bayesgp.inference.result import Fit, record_of
 from bayesgp.inference.running import Run, blas_threads
 
 ONE_FOLD_PER_ROW = 150
@@ -33,7 +35,7 @@ class Assessment(NamedTuple):
     #: For draws: NaN where a refit has replaced the importance-sampling estimate.
     pareto_k: Array | None = None
     #: For a cross-fit by rows.
-    scores: Scores | None = None
+    predictive: Predictive | None = None
 
 
 def loo(
@@ -71,14 +73,15 @@ def loo(
         ``elpd_i`` holds the pointwise values. ``p`` is the optimism: how much higher the plug-in value is,
         whose hyperparameters have seen every row.
     """
-    units, labels = find_units(fit, groups)
-    result = assess(fit, units, folds, refit, Run.checked(fit.seed, cores, "loo" if progressbar else None))
-    warn_pareto(fit, result, labels, "")
-    draws = int(np.prod(fit._estimate.u.shape[:2]))
+    record = record_of(fit)
+    units, labels = find_units(record, groups)
+    result = assess(record, units, folds, refit, Run.checked(record.seed, cores, "loo" if progressbar else None))
+    warn_pareto(record, result, labels, "")
+    draws = int(np.prod(record.estimate.u.shape[:2]))
 
     def labelled(values: Array, name: str) -> xr.DataArray:
         if groups is None:
-            return by_row(name, values.copy(), fit._process.data)[name]
+            return by_row(name, values.copy(), record.process.data)[name]
         return xr.DataArray(values.copy(), dims="group", coords={"group": np.asarray(labels)}, name=name)
 
     pareto: dict[str, Any] = {"good_k": None, "pareto_k": None}
@@ -93,7 +96,7 @@ def loo(
         n_samples=draws,
         n_data_points=len(units),
         scale="log",
-        warning=bool(unreliable(fit, result).any()),
+        warning=bool(unreliable(record, result).any()),
         elpd_i=labelled(result.elpd, "elpd_i"),
         **pareto,
     )
@@ -104,16 +107,9 @@ def standard_error(pointwise: Array) -> float:
     return float(np.sqrt(len(pointwise) * pointwise.var(ddof=1))) if len(pointwise) > 1 else np.nan
 
 
-def require_fit(fit: Any) -> None:
-    """Refuse anything but a `Fit`."""
-    if not isinstance(fit, Fit):
-        raise TypeError(f"Expected a Fit from bg.fit, not {type(fit).__name__}.")
-
-
-def find_units(fit: Fit, groups: Any) -> tuple[list[Index], pd.Index]:
+def find_units(record: Record, groups: Any) -> tuple[list[Index], pd.Index]:
     """Return the rows of each unit that is left out, and the units' labels."""
-    require_fit(fit)
-    rows = fit._process.data.labels
+    rows = record.process.data.labels
     if groups is None:
         return list(np.arange(len(rows))[:, None]), rows
     # Rows without labels of their own can only be paired by position.
@@ -133,97 +129,103 @@ def _is_shuffled(groups: Any, rows: pd.Index) -> bool:
     return isinstance(groups, pd.Series) and groups.index.sort_values().equals(rows)
 
 
-def assess(fit: Fit, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
+def assess(record: Record, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
     """Do the work of `loo`, or recall it."""
-    solver = fit._process.solver
-    if not solver.has_loo:
+    solver = record.process.solver
+    if "loo" not in record.process.gives:
         raise ValueError(
             f"The solver ({solver.describe()}) has no leave-one-out terms. Score on held-out rows with "
             "bg.compare(fits, validation=(X, y)), or fit with solver='sparse'."
         )
     if folds is not None:
         check_count("folds", folds, least=2)
-    rows = len(fit._process.data.y)
+    rows = len(record.process.data.y)
     folds = min(folds or (rows if rows <= ONE_FOLD_PER_ROW else DEFAULT_FOLDS), len(units))
     grouping = None if len(units) == rows else tuple(tuple(unit.tolist()) for unit in units)
-    key = (grouping, folds if fit._is_point else refit)
-    if key not in fit._loo_cache:
-        if fit._is_point:
-            fit._loo_cache[key] = _cross_fit(fit, units, folds, run)
+    key = (grouping, folds if record.is_point else refit)
+    if key not in record.cache:
+        if record.is_point:
+            record.cache[key] = _cross_fit(record, units, folds, run)
         elif refit:
-            fit._loo_cache[key] = _refit_unreliable(fit, units, assess(fit, units, None, False, run), run)
+            record.cache[key] = _refit_unreliable(record, units, assess(record, units, None, False, run), run)
         else:
-            fit._loo_cache[key] = _importance_sample(fit, units)
-    return fit._loo_cache[key]
+            record.cache[key] = _importance_sample(record, units)
+    return record.cache[key]
 
 
-def _refitter(fit: Fit) -> Refit:
-    return Refit(fit._problem, fit.method, fit._options, fit.seed)
+def _refitter(record: Record) -> Refit:
+    return Refit(record.posed, record.method, record.options, record.seed)
 
 
-def _cross_fit(fit: Fit, units: list[Index], folds: int, run: Run) -> Assessment:
+def _cross_fit(record: Record, units: list[Index], folds: int, run: Run) -> Assessment:
     # The same folds for every fit, so that the differences between fits are paired.
     parts = np.array_split(np.random.default_rng(0).permutation(len(units)), folds)
-    evaluations = 1.5 * sum(optimum.evaluations for optimum in fit._estimate.optima)
-    seconds = evaluations * fit._estimate.problem.seconds
-    results = run.map(_refitter(fit), [[units[i] for i in part] for part in parts], seconds)
+    evaluations = 1.5 * sum(optimum.evaluations for optimum in record.estimate.optima)
+    seconds = evaluations * record.process.seconds
+    results = run.map(_refitter(record), [[units[i] for i in part] for part in parts], seconds)
     order = np.argsort(np.concatenate(parts))
-    joined = [np.concatenate(part) for part in zip(*results, strict=True)]
-    scores = Scores(*(part[order] for part in joined)) if len(units) == len(fit._process.data.y) else None
-    plugin = _log_likelihood(fit, units)[0, 0]
-    return Assessment(joined[0][order], plugin, f"cross-fit, {folds} folds", scores=scores)
+    densities, pieces = zip(*results, strict=True)
+    predictive = Predictive.joined(pieces).at(order) if len(units) == len(record.process.data.y) else None
+    plugin = _log_likelihood(record, units)[0, 0]
+    return Assessment(np.concatenate(densities)[order], plugin, f"cross-fit, {folds} folds", predictive=predictive)
 
 
-def _log_likelihood(fit: Fit, units: list[Index]) -> Array:
+def _log_likelihood(record: Record, units: list[Index]) -> Array:
     """Return log p(unit | other rows, θ) by chain, draw and unit."""
-    if len(units) == len(fit._process.data.y):
-        return fit._log_likelihood
-    with blas_threads(fit._estimate.problem.seconds):
+    if len(units) == len(record.process.data.y):
+        return record.terms.log_density
+    with blas_threads(record.process.seconds):
         return np.array(
-            [[score_units(fit._process, t, units).log_density for t in chain] for chain in fit._theta]
+            [[score_units(record.process, t, units).log_density for t in chain] for chain in record.theta]
         )
 
 
-def loo_weights(fit: Fit, log_likelihood: Array) -> tuple[Array, Array]:
+def loo_weights(record: Record, log_likelihood: Array) -> tuple[Array, Array]:
     """Return PSIS log weights, by unit and draw, and Pareto k."""
     chains, draws, units = log_likelihood.shape
     efficiency = 1.0
     if chains > 1:
-        ess = array_stats.ess(np.moveaxis(fit._estimate.u, -1, 0), method="mean")
+        ess = array_stats.ess(np.moveaxis(record.estimate.u, -1, 0), method="mean")
         efficiency = float(np.nan_to_num(ess.mean(), nan=chains)) / (chains * draws)
     return smooth(-log_likelihood.reshape(-1, units).T, efficiency)
 
 
-def _importance_sample(fit: Fit, units: list[Index]) -> Assessment:
-    log_likelihood = _log_likelihood(fit, units)
-    log_weights, pareto_k = loo_weights(fit, log_likelihood)
+def left_out(record: Record, run: Run) -> Predictive:
+    """Predict each row with hyperparameters that have not seen it: by PSIS, or by cross-fitting."""
+    crossed = assess(record, find_units(record, None)[0], None, False, run).predictive
+    return record.left_out(np.exp(loo_weights(record, record.terms.log_density)[0]).T) if crossed is None else crossed
+
+
+def _importance_sample(record: Record, units: list[Index]) -> Assessment:
+    log_likelihood = _log_likelihood(record, units)
+    log_weights, pareto_k = loo_weights(record, log_likelihood)
     flat = log_likelihood.reshape(-1, len(units)).T
     plugin = logsumexp(flat, axis=1) - np.log(flat.shape[1])
     return Assessment(logsumexp(flat + log_weights, axis=1), plugin, "PSIS", pareto_k)
 
 
-def unreliable(fit: Fit, result: Assessment) -> np.ndarray:
+def unreliable(record: Record, result: Assessment) -> np.ndarray:
     """Mark the units whose Pareto k is too high."""
     if result.pareto_k is None:
         return np.zeros(len(result.elpd), dtype=bool)
-    return result.pareto_k > good_k(int(np.prod(fit._estimate.u.shape[:2])))
+    return result.pareto_k > good_k(int(np.prod(record.estimate.u.shape[:2])))
 
 
-def _refit_unreliable(fit: Fit, units: list[Index], result: Assessment, run: Run) -> Assessment:
-    bad = unreliable(fit, result)
+def _refit_unreliable(record: Record, units: list[Index], result: Assessment, run: Run) -> Assessment:
+    bad = unreliable(record, result)
     if not bad.any() or result.pareto_k is None:
         return result
-    seconds = 8 * np.prod(fit._estimate.u.shape[:2]) * fit._estimate.problem.seconds
-    refits = run.map(_refitter(fit), [[units[i]] for i in np.flatnonzero(bad)], seconds)
+    seconds = 8 * np.prod(record.estimate.u.shape[:2]) * record.process.seconds
+    refits = run.map(_refitter(record), [[units[i]] for i in np.flatnonzero(bad)], seconds)
     elpd = result.elpd.copy()
     elpd[bad] = [scores.log_density[0] for scores in refits]
     how = f"PSIS, {counted(int(bad.sum()), 'refit')}"
     return Assessment(elpd, result.plugin, how, np.where(bad, np.nan, result.pareto_k))
 
 
-def warn_pareto(fit: Fit, result: Assessment, labels: pd.Index, prefix: str) -> None:
+def warn_pareto(record: Record, result: Assessment, labels: pd.Index, prefix: str) -> None:
     """Warn about the units for which importance sampling failed."""
-    if (bad := unreliable(fit, result)).any():
+    if (bad := unreliable(record, result)).any():
         warnings.warn(
             f"{prefix}Pareto k is too high for {bad.sum()} of {len(bad)} ({listing(labels[bad])}), so elpd "
             "is probably too optimistic. Fit with more draws, or pass refit=True to fit again without each "

@@ -3,12 +3,13 @@
 import html
 import textwrap
 
-from bayesgp.assessment.cross_validation import require_fit
 from bayesgp.assessment.hyperparameter_checks import hyperparameter_findings
 from bayesgp.assessment.row_checks import row_findings
 from bayesgp.assessment.smoothness import smoothness_findings
-from bayesgp.inference.convergence import Finding, convergence_findings
-from bayesgp.inference.result import Fit
+from bayesgp._findings import Finding
+from bayesgp.inference.convergence import convergence_findings
+from bayesgp.inference.record import Record
+from bayesgp.inference.result import Fit, record_of
 from bayesgp.inference.running import Run, blas_threads
 from bayesgp.inference.suitability import suitability_findings
 
@@ -52,11 +53,11 @@ def diagnose(fit: Fit, *, progressbar: bool = True, cores: int | None = None) ->
         Empty for a healthy fit. Each finding has a ``message``, a ``remedy``, the ``subjects`` (rows, inputs
         or hyperparameters) that it concerns, and a ``code``: "overfitted", "unidentified", "collapsed-noise",
         "on-bound", "not-converged", "rival-optima", "jitter", "outliers", "duplicate-rows", "miscalibrated",
-        "varying-noise", "discrete-target", "too-smooth", "divergences", "r-hat", "ess", "pareto-k",
-        "laplace-failed", "isotropic-mode", "remote-value" or "copied-rows".
+        "varying-noise", "over-dispersion", "discrete-target", "too-smooth", "divergences", "r-hat", "ess", "pareto-k" or
+        "laplace-failed".
     """
-    require_fit(fit)
-    run = Run.checked(fit.seed, cores, "diagnose" if progressbar else None)
-    with blas_threads(fit._estimate.problem.seconds, run.cores):
+    record = record_of(fit)
+    run = Run.checked(record.seed, cores, "diagnose" if progressbar else None)
+    with blas_threads(record.process.seconds, run.cores):
         checks = convergence_findings, suitability_findings, hyperparameter_findings, smoothness_findings
-        return Diagnosis([*(finding for check in checks for finding in check(fit)), *row_findings(fit, run)])
+        return Diagnosis([*(finding for check in checks for finding in check(record)), *row_findings(record, run)])

@@ -12,7 +12,9 @@ from bayesgp.inference.methods import estimate
 from bayesgp.inference.running import Report, Run, blas_threads
 from bayesgp.model.problem import Problem
 from bayesgp.model.process import Process
-from bayesgp.solvers.base import LOG_2PI, log_normal
+from bayesgp.solvers.base import log_conditional
+from bayesgp.latent.base import Posterior
+from bayesgp.inference.predictive import Part, Predictive
 
 
 class Scores(NamedTuple):
@@ -20,41 +22,36 @@ class Scores(NamedTuple):
 
     #: One per unit: a row or a group.
     log_density: Array
-    #: One per row, when the units are rows and there is one draw; else empty.
-    residual: Array
-    variance: Array
+    #: Only when the units are rows and there is one draw.
+    predictive: Predictive | None = None
 
 
-def score_units(process: Process, theta: Array, units: list[Index]) -> Scores:
-    """Score each unit in closed form at one θ."""
-    conditioned = process.condition(theta)
-    if any(len(rows) > 1 for rows in units):
-        return Scores(conditioned.leave_groups_out(units), np.empty(0), np.empty(0))
-    residual, variance = (part[np.concatenate(units)] for part in conditioned.leave_one_out())
-    return Scores(log_normal(residual, variance), residual, variance)
+def score_units(process: Process, theta: Array, units: list[Index], effects: Array | None = None) -> Scores:
+    """Score each unit at one θ, with ``effects @ effects.T`` added to the covariance of the units' rows."""
+    posterior, rows = process.condition(theta), np.concatenate(units)
+    if effects is None and len(rows) > len(units):
+        return Scores(posterior.leave_groups_out(units))
+    mean, variance, _ = (np.array(part[rows]) for part in posterior.cavities())
+    if effects is not None:
+        residual, covariance = predict_rows(posterior, rows)
+        precision = np.linalg.inv(covariance + effects @ effects.T)
+        weights = precision @ residual
+        if len(rows) > len(units):
+            places = np.split(np.arange(len(rows)), np.cumsum([len(unit) for unit in units])[:-1])
+            offsets = posterior.offsets()
+            joint = (log_conditional(precision[np.ix_(at, at)], weights[at]) for at in places)
+            return Scores(np.fromiter(joint, float) + [offsets[unit].sum() for unit in units])
+        before = [part[rows] for part in posterior.function.leave_one_out()]
+        mean, variance = mean + before[0] - weights / precision.diagonal(), variance - before[1] + 1 / precision.diagonal()
+    placed = process.setting(theta).placed.map(lambda value: value[rows] if np.ndim(value) else value)
+    predictive = Predictive([Part.of(1.0, mean[None], variance[None], [placed])])
+    return Scores(placed.log_predictive(process.data.y[rows], mean, variance), predictive)
 
 
-def predict_rows(process: Process, theta: Array, rows: Index) -> tuple[Array, Array]:
-    """Return the residuals of some rows, and their covariance, given the other rows only."""
-    conditioned = process.condition(theta)
-    covariance = np.linalg.inv(conditioned.precision_blocks([rows])[0])
-    return covariance @ conditioned.weights[rows], covariance
-
-
-def _score_with_effects(process: Process, theta: Array, units: list[Index], effects: Array) -> Scores:
-    """Do as `score_units`, with ``effects @ effects.T`` added to the covariance of the units' rows."""
-    residual, covariance = predict_rows(process, theta, np.concatenate(units))
-    precision = np.linalg.inv(covariance + effects @ effects.T)
-    weights = precision @ residual
-    if len(weights) == len(units):
-        variance = 1 / precision.diagonal()
-        return Scores(log_normal(weights * variance, variance), weights * variance, variance)
-    densities = []
-    for at in np.split(np.arange(len(weights)), np.cumsum([len(rows) for rows in units])[:-1]):
-        block = precision[np.ix_(at, at)]
-        misfit = weights[at] @ np.linalg.solve(block, weights[at])
-        densities.append((np.linalg.slogdet(block)[1] - misfit - len(at) * LOG_2PI) / 2)
-    return Scores(np.array(densities), np.empty(0), np.empty(0))
+def predict_rows(posterior: Posterior, rows: Index) -> tuple[Array, Array]:
+    """Return the residuals of some rows' sites, and their covariance, given the other rows only."""
+    covariance = np.linalg.inv(posterior.function.precision_blocks([rows])[0])
+    return covariance @ posterior.function.weights[rows], covariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +74,7 @@ class Refit:
             if not others:
                 theta = reduced.prior.theta(first)
                 effects = private_effects(process, reduced.prior, first, held, fitted.uses_prior)
-                if effects.size:
-                    return _score_with_effects(process, theta, units, effects)
-                return score_units(process, theta, units)
+                return score_units(process, theta, units, effects if effects.size else None)
             scores = [score_units(process, reduced.prior.theta(u), units) for u in (first, *others)]
         mean = logsumexp([score.log_density for score in scores], axis=0) - np.log(len(scores))
-        return Scores(mean, np.empty(0), np.empty(0))
+        return Scores(mean)

@@ -6,10 +6,11 @@ import numpy as np
 
 from bayesgp._text import listing
 from bayesgp._types import Array
-from bayesgp.inference.convergence import Finding
+from bayesgp._findings import Finding
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.naming import theta_names
-from bayesgp.inference.result import Fit
+from bayesgp.inference.record import Record
+from bayesgp.inference.result import Fit, record_of
 from bayesgp.inference.rivals import distinct_optima
 
 # Half the 95% point of χ² with one degree of freedom: a smaller loss of evidence means nothing.
@@ -18,33 +19,33 @@ _COLLAPSED = 1e-3
 _AFFORDABLE_SECONDS = 60.0
 
 
-def hyperparameter_findings(fit: Fit) -> Iterator[Finding]:
+def hyperparameter_findings(record: Record) -> Iterator[Finding]:
     """Check the lengthscales, the noise and the optima."""
-    geometry, theta = Geometry(fit._estimate.problem), np.median(fit._theta, axis=(0, 1))
-    yield from _unidentified(fit, geometry, theta)
+    geometry, theta = Geometry(record.estimate.problem), np.median(record.theta, axis=(0, 1))
+    yield from _unidentified(record, geometry, theta)
     noise = np.abs(theta[geometry.roles == "noise"]) / geometry.problem.scales.y_scale
     if len(noise) and noise.max() < _COLLAPSED:
         yield Finding(
             "collapsed-noise",
             f"The noise has collapsed to {noise.max():.0e} of y's standard deviation: the fit passes through "
             "every row.",
-            "If y is noisy, use a log-normal prior on the noise with 'map' or 'nuts'. If it is not, fix "
-            "noise=.",
+            "If y is noisy, use fit(model, 'map') or 'nuts', whose prior keeps the noise off zero. If it is not, "
+            "fix it with gp_model(..., noise=0).",
             ("noise",),
         )
-    if jitter := fit._terms.jitter.max():
+    if jitter := record.terms.jitter.max():
         yield Finding(
             "jitter",
             f"The covariance was singular, so a jitter of up to {jitter:.1e} was added to its diagonal. The "
             "criteria depend on that amount.",
-            "Remove duplicate rows, or allow some noise.",
+            "Remove duplicate rows, or allow some noise with gp_model(..., noise=).",
         )
-    if fit._is_point and fit._process.solver.has_loo:
-        yield from _rivals(fit)
+    if record.is_point and record.estimate.optima and "loo" in record.process.gives:
+        yield from _rivals(record)
 
 
-def _unidentified(fit: Fit, geometry: Geometry, theta: Array) -> Iterator[Finding]:
-    names, process = np.array(theta_names(fit), dtype=str), fit._process
+def _unidentified(record: Record, geometry: Geometry, theta: Array) -> Iterator[Finding]:
+    names, process = np.array(theta_names(record), dtype=str), record.process
     learned = (geometry.roles == "lengthscale") & geometry.drives.any(axis=0)
     # The lengthscales that one parameter moves together: a category's, or all of an isotropic kernel's.
     sets = {tuple(row & learned) for row in geometry.drives[geometry.direct] if (row & learned).any()}
@@ -52,14 +53,14 @@ def _unidentified(fit: Fit, geometry: Geometry, theta: Array) -> Iterator[Findin
     members = [np.array(row) for row in sorted(sets, reverse=True)] + [
         names == n for n in dict.fromkeys(names[loose])
     ]
-    probe = not fit._estimate.uses_prior and len(members) * geometry.problem.seconds < _AFFORDABLE_SECONDS
+    probe = not record.estimate.uses_prior and len(members) * geometry.problem.seconds < _AFFORDABLE_SECONDS
 
     def indifferent(entries: np.ndarray, factor: float) -> bool:
         try:
-            moved = process.condition(np.where(entries, theta * factor, theta)).nle()
+            moved = process.condition(np.where(entries, theta * factor, theta)).value("nle")
         except np.linalg.LinAlgError:
             return False
-        return moved - fit.criteria["nle"] < _INDIFFERENT_NATS
+        return moved - record.criteria["nle"] < _INDIFFERENT_NATS
 
     long, short = [], []
     for entries in members:
@@ -72,7 +73,7 @@ def _unidentified(fit: Fit, geometry: Geometry, theta: Array) -> Iterator[Findin
             "unidentified",
             f"The data do not identify {listing(long, 8)}: an infinite value fits as well, so the input has "
             "no detectable effect and the number means nothing.",
-            "Drop such inputs, or use a prior with 'map' or 'nuts'.",
+            "Drop such inputs, or use the prior with fit(model, 'map') or 'nuts'.",
             tuple(long),
         )
     if short:
@@ -80,17 +81,19 @@ def _unidentified(fit: Fit, geometry: Geometry, theta: Array) -> Iterator[Findin
             "unidentified",
             f"The data do not identify {listing(short, 8)}: any shorter value fits as well, so rows that "
             "differ in the input tell nothing about each other.",
-            "Use a prior with 'map' or 'nuts'.",
+            "Use the prior, with fit(model, 'map') or 'nuts'.",
             tuple(short),
         )
 
 
-def _rivals(fit: Fit) -> Iterator[Finding]:
-    problem = fit._estimate.problem
-    best, *others = (optimum for optimum, _ in distinct_optima(fit._estimate))
+def _rivals(record: Record) -> Iterator[Finding]:
+    problem, process = record.estimate.problem, record.process
+    best, *others = (optimum for optimum, _ in distinct_optima(record.estimate))
 
     def residual(u: Array) -> Array:
-        return problem.process.condition(problem.prior.theta(u)).leave_one_out()[0]
+        theta = problem.prior.theta(u)
+        mean, variance, _ = process.condition(theta).cavities()
+        return process.data.y - process.setting(theta).placed.moments(mean, variance)[0]
 
     close = [other for other in others if other.value - best.value < _INDIFFERENT_NATS]
     reference = residual(best.u) if close else np.empty(0)
@@ -105,5 +108,5 @@ def _rivals(fit: Fit) -> Iterator[Finding]:
             "rival-optima",
             f"Another optimum is only {min(gaps):.2f} nats worse and predicts differently, so the choice "
             "between them is close to arbitrary.",
-            "See .optima. Average over them with 'nuts', or settle it with a prior.",
+            "See .optima. Average over them with fit(model, 'nuts'), or settle it with a prior.",
         )

@@ -9,9 +9,12 @@ from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.assessment.held_out import predict_rows
 from bayesgp.assessment.private_variables import PrivateVariableError, private_effects
-from bayesgp.inference.convergence import Finding
+from bayesgp._findings import Finding
+from bayesgp.assessment.remedies import for_tails
+from bayesgp.likelihoods.base import Conjugate
 from bayesgp.inference.methods import estimate
-from bayesgp.inference.result import Fit
+from bayesgp.inference.record import Record
+from bayesgp.inference.result import Fit, record_of
 from bayesgp.inference.running import Run
 
 _ROUNDS = 3
@@ -21,15 +24,19 @@ _AFFORDABLE_SECONDS, _MOST_SUSPECTS = 0.1, 500
 _REMOTE = 20
 
 
-def outlier_findings(fit: Fit, z: Array, level: float) -> Iterator[Finding]:
+def outlier_findings(record: Record, z: Array, level: float) -> Iterator[Finding]:
     """Report outliers, given the standardized leave-one-out residuals and a rate of false alarms.
 
     Outliers inflate the fitted noise, so suspects are picked on a robust scale. Each is then judged by a fit
     that has seen none of them, which also clears a good row beside a bad one.
     """
-    data, tail = fit._process.data, level / 2 / len(z)
-    limit, suspect = stats.norm.isf(tail), _remote(data.y)
-    if fit._estimate.problem.seconds > _AFFORDABLE_SECONDS:
+    data, tail = record.process.data, level / 2 / len(z)
+    likelihood = record.process.likelihood
+    limit, suspect = stats.norm.isf(tail), _remote(likelihood.given(data.known).signal(data.y))
+    if not isinstance(likelihood, Conjugate):
+        # Neither heavy tails nor counts have a normal noise for outliers to inflate.
+        pass
+    elif record.process.seconds > _AFFORDABLE_SECONDS:
         z = _robust(z)
     else:
         for turn in range(_ROUNDS):
@@ -40,7 +47,7 @@ def outlier_findings(fit: Fit, z: Array, level: float) -> Iterator[Finding]:
                     break
                 suspect |= new
             try:
-                z = _without(fit, suspect)
+                z = _without(record, suspect)
             except PrivateVariableError:
                 break
             # The noise is now estimated from other rows, which makes z a Student's t.
@@ -52,7 +59,7 @@ def outlier_findings(fit: Fit, z: Array, level: float) -> Iterator[Finding]:
             "outliers",
             f"The other rows cannot predict {'row' if len(rows) == 1 else 'rows'} {listing(rows)}: the "
             f"residual is up to {np.abs(z).max():,.1f} standard deviations.",
-            "Check those values. If they are right, transform y or give those rows more noise.",
+            f"Check those values. If they are right, {for_tails(record.process)}.",
             tuple(rows),
         )
 
@@ -74,15 +81,15 @@ def _remote(y: Array) -> np.ndarray:
     return remote & (remote.sum() <= np.clip(len(y) / 10, 3, _MOST_SUSPECTS))
 
 
-def _without(fit: Fit, suspect: np.ndarray) -> Array:
+def _without(record: Record, suspect: np.ndarray) -> Array:
     """Fit again without the suspects, and return every row's standardized residual given the kept rows."""
     held, kept = np.flatnonzero(suspect), np.flatnonzero(~suspect)
     # With the prior: an over-fitted model would make outliers of ordinary rows.
-    refit = estimate(fit._problem.refit_on(kept), "map", {}, Run(fit.seed))
-    process, prior, u = fit._process.like(refit.problem.process), refit.problem.prior, refit.u[0, 0]
-    residual, covariance = predict_rows(process, prior.theta(u), held)
+    refit = estimate(record.posed.refit_on(kept), "map", {}, Run(record.seed))
+    process, prior, u = record.process.like(refit.problem.process), refit.problem.prior, refit.u[0, 0]
+    residual, covariance = predict_rows(process.condition(prior.theta(u)), held)
     effects, z = private_effects(process, prior, u, held, uses_prior=True), np.empty(len(suspect))
     z[held] = residual / np.sqrt(covariance.diagonal() + (effects**2).sum(axis=1))
-    residual, variance = refit.problem.process.condition(prior.theta(u)).leave_one_out()
+    residual, variance = refit.problem.process.condition(prior.theta(u)).function.leave_one_out()
     z[kept] = residual / np.sqrt(variance)
     return z

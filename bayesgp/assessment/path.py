@@ -10,6 +10,7 @@ import xarray as xr
 from bayesgp.assessment.comparison import compare
 from bayesgp.inference.fitting import fit
 from bayesgp.inference.methods import check_method
+from bayesgp.inference.result import record_of
 from bayesgp.inference.running import Run
 from bayesgp.model.builder import build
 from bayesgp.model.reading import read_model, recipe_of
@@ -75,7 +76,7 @@ def regularization_path(
     }
     table = compare(fits, folds=folds, **shared).loc[list(fits)]
     columns = ("elpd", "se", "dse", "elpd_plugin", "nle", "nlp_loo", "mse_loo")
-    medians = [result._posterior.median(("chain", "draw")) for result in fits.values()]
+    medians = [record_of(result).posterior.median(("chain", "draw")) for result in fits.values()]
     path = xr.concat(medians, "strength").assign(
         {name: ("strength", table[name].to_numpy()) for name in columns}
     )

@@ -10,7 +10,7 @@ from scipy.linalg import null_space
 from bayesgp._text import listing
 from bayesgp._types import Array, Index
 from bayesgp.model.hyperprior import Hyperprior
-from bayesgp.model.process import Process
+from bayesgp.model.process import Process, measure
 
 _STEP = 1e-4
 
@@ -21,10 +21,10 @@ class PrivateVariableError(ValueError):
 
 def private_effects(process: Process, prior: Hyperprior, u: Array, held: Index, uses_prior: bool) -> Array:
     """Return A, such that their private variables add A Aᵀ to the covariance of the `held` rows."""
-    values, none = process.unpack(prior.theta(u)), np.empty((len(held), 0))
-    if not (np.ndim(values.mean) or np.ndim(values.noise) or values.slope.size) or not len(u):
+    none = np.empty((len(held), 0))
+    if not (any(map(process.is_per_row, ("mean", "noise"))) or process.places["slope"] in process.spans) or not len(u):
         return none
-    unit = process.data.y.std()
+    unit = measure(process.data, process.likelihood).y_scale
 
     def by_row(u: Array) -> Array:
         residual, variance = process.arguments(prior.theta(u))[2:]

@@ -8,12 +8,16 @@ from scipy import stats
 
 from bayesgp._text import counted, listing
 from bayesgp._types import Array
-from bayesgp.assessment.cross_validation import assess, find_units, unreliable
+from bayesgp.assessment.cross_validation import assess, find_units, left_out, unreliable
+from bayesgp.likelihoods.gaussian import Gaussian
+from bayesgp.inference.predictive import Predictive
+from bayesgp.assessment.dispersion import dispersion_findings
+from bayesgp.assessment.remedies import for_spread, for_tails
 from bayesgp.assessment.outliers import outlier_findings
 from bayesgp.assessment.private_variables import PrivateVariableError
-from bayesgp.assessment.residuals import LeftOut, left_out
-from bayesgp.inference.convergence import Finding
-from bayesgp.inference.result import Fit
+from bayesgp._findings import Finding
+from bayesgp.inference.record import Record
+from bayesgp.inference.result import Fit, record_of
 from bayesgp.inference.running import Run
 
 # The chance that each test cries wolf on clean data.
@@ -25,31 +29,39 @@ _ROWS_PER_PARAMETER = 50
 _COVERAGE_GAP, _SPREAD_RATIO = 0.05, 2.0
 
 
-def row_findings(fit: Fit, run: Run) -> Iterator[Finding]:
+def row_findings(record: Record, run: Run) -> Iterator[Finding]:
     """Check for twins, optimism, outliers and miscalibration."""
-    yield from _duplicates(fit)
-    if not fit._process.solver.has_loo:
+    # Equal classes or counts at equal inputs are ordinary.
+    if not record.process.likelihood.discrete:
+        yield from _duplicates(record)
+    if "loo" not in record.process.gives:
         return
-    terms, labels = fit._terms, fit._process.data.labels
-    draws = terms.nle.size
-    plugin = LeftOut(
-        np.full((1, draws), 1 / draws), np.concatenate(terms.residual).T, np.concatenate(terms.variance).T
-    )
-    fair = plugin
-    if not fit._is_point or len(labels) < _ROWS_PER_PARAMETER * fit._estimate.u.size:
+    y, labels, likelihood = record.process.data.y, record.process.data.labels, record.process.likelihood
+    fair = plugin = record.left_out()
+    if not record.is_point or len(labels) < _ROWS_PER_PARAMETER * record.estimate.u.size:
         # Where a fit cannot be cross-fitted, the other checks still apply.
         with suppress(PrivateVariableError):
-            fair = left_out(fit, run)
-            yield from _optimism(fit, run)
+            fair = left_out(record, run)
+            yield from _optimism(record, run)
     # Plug-in values here: an over-fitted model's fair residuals would make outliers of ordinary rows.
-    z = plugin.mean_residual() / plugin.sd()
-    yield from outlier_findings(fit, z, _LEVEL)
-    yield from _calibration(fair.pit())
-    yield from _varying_noise(fit, z, fit._process.data.y - plugin.mean_residual())
+    (mean, sd), rng = plugin.moments(), run.rng("randomized levels")
+    z = (y - mean) / sd if isinstance(likelihood, Gaussian) else _normal_scores(plugin, y)
+    yield from outlier_findings(record, z, _LEVEL)
+    yield from _calibration(record, fair.pit(y, rng))
+    if likelihood.discrete:
+        yield from dispersion_findings(record)
+    else:
+        yield from _varying_noise(record, z, mean)
 
 
-def _duplicates(fit: Fit) -> Iterator[Finding]:
-    data = fit._process.data
+def _normal_scores(predictive: Predictive, y: Array) -> Array:
+    """Return the z that is as far out as y; for a whole number, as the near end of its step of the CDF."""
+    below, upto = predictive.levels(y)
+    return stats.norm.ppf(np.clip(np.clip(0.5, below, upto), 1e-15, 1 - 1e-15))
+
+
+def _duplicates(record: Record) -> Iterator[Finding]:
+    data = record.process.data
     _, twin, counts = np.unique(
         np.column_stack([data.X, data.y]), axis=0, return_inverse=True, return_counts=True
     )
@@ -63,18 +75,18 @@ def _duplicates(fit: Fit) -> Iterator[Finding]:
         )
 
 
-def _optimism(fit: Fit, run: Run) -> Iterator[Finding]:
-    units, labels = find_units(fit, None)
-    result = assess(fit, units, None, False, run)
+def _optimism(record: Record, run: Run) -> Iterator[Finding]:
+    units, labels = find_units(record, None)
+    result = assess(record, units, None, False, run)
     optimism = (result.plugin - result.elpd).mean()
-    if fit._is_point and optimism > _OVERFIT_NATS_PER_ROW:
+    if record.is_point and optimism > _OVERFIT_NATS_PER_ROW:
         yield Finding(
             "overfitted",
             f"The hyperparameters are over-fitted: rows that they have not seen score {optimism:.2f} nats a "
             "row worse than the training criteria suggest.",
-            "Use 'nuts', a stronger prior, or ard=False, and choose between them with compare.",
+            "Use fit(model, 'nuts'), a stronger prior, or gp_model(..., ard=False), and choose with compare.",
         )
-    if len(rows := labels[unreliable(fit, result)]):
+    if len(rows := labels[unreliable(record, result)]):
         yield Finding(
             "pareto-k",
             f"Pareto k is too high for {counted(len(rows), 'row')} ({listing(rows)}), on which the posterior "
@@ -84,7 +96,7 @@ def _optimism(fit: Fit, run: Run) -> Iterator[Finding]:
         )
 
 
-def _calibration(pit: Array) -> Iterator[Finding]:
+def _calibration(record: Record, pit: Array) -> Iterator[Finding]:
     for prob in (0.9, 0.5):
         inside = np.abs(pit - 0.5) <= prob / 2
         unlikely = stats.binomtest(int(inside.sum()), len(pit), prob).pvalue < _LEVEL / 2
@@ -93,14 +105,14 @@ def _calibration(pit: Array) -> Iterator[Finding]:
                 "miscalibrated",
                 f"The {prob:.0%} leave-one-out intervals hold {inside.mean():.0%} of the rows, so they are "
                 f"too {'narrow' if inside.mean() < prob else 'wide'}.",
-                "Look at replicate(fit, 'loo'). The usual causes are over-fitted hyperparameters, a wrong "
-                "fixed noise, heavy tails and noise that varies.",
+                "Look at plots.calibration(fit). If the hyperparameters are over-fitted, use fit(model, 'nuts'), "
+                f"and check any noise that you have fixed. Otherwise {for_tails(record.process)}.",
             )
             return
 
 
-def _varying_noise(fit: Fit, z: Array, predicted: Array) -> Iterator[Finding]:
-    data = fit._process.data
+def _varying_noise(record: Record, z: Array, predicted: Array) -> Iterator[Finding]:
+    data = record.process.data
     columns = np.column_stack([data.X, predicted])
     names = [*(data.encoder.names[j] for j in data.encoder.owner), None]
     size = np.abs(z)
@@ -118,6 +130,6 @@ def _varying_noise(fit: Fit, z: Array, predicted: Array) -> Iterator[Finding]:
             "varying-noise",
             f"The noise varies with {listing(inputs) if inputs else 'the predicted value'}: standardized "
             f"residuals are {max(found.values()):.0f} times as large in one part of the range as in another.",
-            "Transform y, or give bg.Marginal a noise per row that depends on the inputs.",
+            f"{for_spread(record.process)}.",
             inputs,
         )

@@ -3,9 +3,9 @@
 import numpy as np
 import xarray as xr
 
-from bayesgp.assessment.cross_validation import require_fit
 from bayesgp.inference.inference_data import SAMPLE
-from bayesgp.inference.result import Fit
+from bayesgp.inference.record import Record
+from bayesgp.inference.result import Fit, record_of
 
 
 def sensitivity(fit: Fit) -> xr.DataTree:
@@ -25,19 +25,19 @@ def sensitivity(fit: Fit) -> xr.DataTree:
         With ``posterior``, ``log_prior`` and the joint ``log_likelihood``. The prior's density is that of the
         variables as the model declares them, as in ``pm.compute_log_prior``: no Jacobian is scaled with it.
     """
-    require_fit(fit)
-    if fit._is_point:
+    record = record_of(fit)
+    if record.is_point:
         raise ValueError(
             "Power-scaling reweights draws, and a point fit has none. Fit by 'nuts' or 'laplace'."
         )
-    prior, posterior = fit._estimate.problem.prior, fit._posterior.copy(deep=True)
+    prior, posterior = record.estimate.problem.prior, record.posterior.copy(deep=True)
     coords = {dim: posterior[dim] for dim in SAMPLE}
     log_prior = np.array(
-        [[prior.log_density(u, jacobian=False)[0] for u in chain] for chain in fit._estimate.u]
+        [[prior.log_density(u, jacobian=False)[0] for u in chain] for chain in record.estimate.u]
     )
     groups = {
         "posterior": posterior,
         "log_prior": xr.Dataset({"hyperparameters": (SAMPLE, log_prior)}, coords),
-        "log_likelihood": xr.Dataset({fit._name: (SAMPLE, -fit._terms.nle)}, coords),
+        "log_likelihood": xr.Dataset({record.name: (SAMPLE, -record.terms.nle)}, coords),
     }
     return xr.DataTree.from_dict(groups)

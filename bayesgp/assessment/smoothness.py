@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesgp.inference.convergence import Finding
+from bayesgp._findings import Finding
 from bayesgp.inference.fitting import fit as fit_model
-from bayesgp.inference.result import Fit
+from bayesgp.inference.record import Record
+from bayesgp.inference.result import Fit, record_of
 from bayesgp.kernels import Matern
+from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.gp_model import gp_model
 
 # As a share of y's standard deviation.
@@ -17,13 +19,14 @@ _DECISIVE_NATS = 5.0
 _MOST_ROWS = 1000
 
 
-def smoothness_findings(fit: Fit) -> Iterator[Finding]:
+def smoothness_findings(record: Record) -> Iterator[Finding]:
     """Try a rough kernel on a noise-free fit, which has no noise to absorb a kink."""
-    process, data = fit._process, fit._process.data
-    variance = process.arguments(np.median(fit._theta, axis=(0, 1)))[3]
+    process, data = record.process, record.process.data
+    variance = process.arguments(np.median(record.theta, axis=(0, 1)))[3]
     # With repeated inputs, both evidences would only measure the jitter.
     if (
-        np.sqrt(variance.max()) > _NOISE_FREE * data.y.std()
+        type(process.likelihood) is not Gaussian
+        or np.sqrt(variance.max()) > _NOISE_FREE * data.y.std()
         or len(data.y) > _MOST_ROWS
         or len(np.unique(data.X, axis=0)) < len(data.y)
         or not np.ptp(data.X, axis=0).any()
@@ -31,9 +34,9 @@ def smoothness_findings(fit: Fit) -> Iterator[Finding]:
         return
     with warnings.catch_warnings(action="ignore"):
         model = gp_model(data.X, data.y, kernel=Matern(nu=1.5), noise=0)
-        rough = fit_model(model, "map", seed=fit.seed, cores=1, progressbar=False).criteria
-    gain = fit.criteria["nle"] - rough["nle"]
-    if gain > _DECISIVE_NATS and not fit.criteria["nlp_loo"] < rough["nlp_loo"]:
+        rough = fit_model(model, "map", seed=record.seed, cores=1, progressbar=False).criteria
+    gain = record.criteria["nle"] - rough["nle"]
+    if gain > _DECISIVE_NATS and not record.criteria["nlp_loo"] < rough["nlp_loo"]:
         yield Finding(
             "too-smooth",
             f"The fit is noise-free, and a rougher kernel has {gain:,.0f} nats more evidence. A kernel too "

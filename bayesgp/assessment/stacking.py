@@ -10,7 +10,8 @@ import pandas as pd
 
 from bayesgp._text import listing
 from bayesgp.assessment.comparison import check_fits, compare
-from bayesgp.inference.prediction import Component, Predictor
+from bayesgp.inference.prediction import Predictor, ensemble_of
+from bayesgp.inference.ensemble import Ensemble
 from bayesgp.inference.result import Fit
 
 
@@ -27,13 +28,9 @@ class Stack(Predictor):
         self._fits, self.weights = dict(fits), weights
 
     @cached_property
-    def _components(self) -> list[Component]:
+    def _ensemble(self) -> Ensemble:
         used = self.weights[self.weights > 1e-9]
-        return [
-            replace(component, weight=component.weight * weight / used.sum())
-            for name, weight in used.items()
-            for component in self._fits[name]._components
-        ]
+        return Ensemble.mixed([ensemble_of(self._fits[name]) for name in used.index], used / used.sum())
 
     def __repr__(self) -> str:
         return f"Stack({', '.join(f'{name}: {weight:.3f}' for name, weight in self.weights.items())})"

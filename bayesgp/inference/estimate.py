@@ -8,23 +8,36 @@ import numpy as np
 from bayesgp._types import Array
 from bayesgp.inference.descent import Optimum
 from bayesgp.model.problem import Problem
-from bayesgp.solvers.base import Conditioned
+from bayesgp._parallel.run import Report
+from bayesgp.latent.base import Posterior
+from bayesgp.model.process import Process
 
 
-class Terms(NamedTuple):
-    """What is kept from the factorization at each draw. Leading axes, if any, are chain and draw."""
+class DrawTerms(NamedTuple):
+    """What is kept from the conditioning at each draw. Leading axes, if any, are chain and draw."""
 
     nle: Any
     jitter: Any
-    #: Each row's residual and variance given the other rows; of length 0 if the solver has none.
-    residual: Array
+    #: Each row's `Cavities`; of length 0 if the solver has no leave-one-out terms.
+    mean: Array
     variance: Array
+    log_density: Array
 
 
-def terms_of(conditioned: Conditioned, has_loo: bool) -> Terms:
+def terms_of(process: Process, posterior: Posterior) -> DrawTerms:
     """Extract the terms of one draw."""
-    residual, variance = conditioned.leave_one_out() if has_loo else (np.empty(0), np.empty(0))
-    return Terms(conditioned.nle(), conditioned.jitter, residual, variance)
+    cavities = posterior.cavities() if "loo" in process.gives else (np.empty(0),) * 3
+    return DrawTerms(posterior.value("nle"), posterior.jitter, *cavities)
+
+
+def terms_along(process: Process, theta: Array, report: Report = lambda _: None) -> DrawTerms:
+    """Condition at each θ, which lie along the last axis, and return the terms with the other axes."""
+    draws, found, near = theta.reshape(np.prod(theta.shape[:-1]), -1 if theta.size else 0), [], None
+    for point in draws:
+        near = process.condition(point, near)
+        found.append(terms_of(process, near))
+        report(len(found) / len(draws))
+    return DrawTerms(*(np.reshape(part, theta.shape[:-1] + np.shape(part[0])) for part in zip(*found, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +50,7 @@ class Estimate:
         With its solver prepared.
     u : ndarray of shape (chain, draw, free parameters)
         One draw for a point fit.
-    terms : Terms or None
+    terms : DrawTerms or None
         If the method had them at hand.
     optima : list of Optimum
         Where each start ended, best first.
@@ -48,7 +61,7 @@ class Estimate:
 
     problem: Problem
     u: Array
-    terms: Terms | None = None
+    terms: DrawTerms | None = None
     optima: list[Optimum] = field(default_factory=list)
     uses_prior: bool = True
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)

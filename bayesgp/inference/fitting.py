@@ -7,6 +7,7 @@ import pymc as pm
 
 from bayesgp.inference.convergence import convergence_findings
 from bayesgp.inference.methods import check_method, estimate
+from bayesgp.inference.record import Record
 from bayesgp.inference.result import Fit
 from bayesgp.inference.running import Run
 from bayesgp.inference.suitability import suitability_findings
@@ -73,9 +74,8 @@ def fit(
     check_method(method, options)
     run = Run.checked(seed, cores, method if progressbar else None)
     problem = read_model(model, gp)
-    result = Fit(
-        model, method, options, run.seed, problem.process.solver, estimate(problem, method, options, run)
-    )
-    for finding in (*convergence_findings(result), *suitability_findings(result)):
+    found = estimate(problem, method, options, run)
+    record = Record(model, method, options, run.seed, problem.process.solver, found)
+    for finding in (*convergence_findings(record), *suitability_findings(record)):
         warnings.warn(str(finding), stacklevel=2)
-    return result
+    return Fit(record)

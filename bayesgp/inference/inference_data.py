@@ -8,12 +8,14 @@ import xarray as xr
 from bayesgp._types import Array
 from bayesgp._version import __version__
 from bayesgp.data.training import Training
-from bayesgp.inference.estimate import Estimate, Terms
+from bayesgp.inference.estimate import DrawTerms, Estimate
 from bayesgp.inference.guarded_group import LeaveOneOutGroup
 from bayesgp.inference.prediction import row_coordinate
 from bayesgp.model.priors.base import RAW
 from bayesgp.model.problem import Problem
-from bayesgp.solvers.base import log_normal
+from bayesgp._parallel.run import Run
+from bayesgp.model.process import Process
+from bayesgp.inference.predictive import Part, draw_each
 
 SAMPLE = ("chain", "draw")
 
@@ -35,6 +37,13 @@ def with_free_variables(posterior: xr.Dataset, model: Any, estimate: Estimate) -
     """Add the standardized variables. Without them, PyMC would draw them from the prior."""
     names = standardized_names(model, estimate.problem)
     return posterior.assign(_draws(model, estimate.problem, estimate.u, estimate.uses_prior, names))
+
+
+def without_free_variables(posterior: xr.Dataset, model: Any, problem: Problem) -> xr.Dataset:
+    """Undo `with_free_variables`."""
+    hidden = standardized_names(model, problem)
+    shown = posterior.drop_vars(hidden, errors="ignore")
+    return shown.drop_dims([dim for dim in shown.dims if str(dim).rpartition("_dim_")[0] in hidden])
 
 
 def _draws(model: Any, problem: Problem, u: Array, uses_prior: bool, names: list[str]) -> xr.Dataset:
@@ -63,16 +72,26 @@ def by_row(name: str, values: Array, data: Training) -> xr.Dataset:
     return xr.Dataset({name: ((*SAMPLE[: values.ndim - 1], "row"), values)}, coords=coords)
 
 
-def leave_one_out_groups(name: str, data: Training, terms: Terms, seed: int) -> dict[str, xr.Dataset]:
+def cavity_part(process: Process, theta: Array, terms: DrawTerms, picks: Any = slice(None)) -> Part:
+    """Return p(yᵢ | y₋ᵢ, θ) for some of all chains' draws, with equal weights."""
+    theta, mean, variance = (np.concatenate(draws)[picks] for draws in (theta, terms.mean, terms.variance))
+    return Part.of(1 / len(theta), mean, variance, [process.setting(point).placed for point in theta])
+
+
+def leave_one_out_groups(
+    name: str, process: Process, theta: Array, terms: DrawTerms, seed: int
+) -> dict[str, xr.Dataset]:
     """Return the pointwise log likelihood and replicates, both from p(yᵢ | y₋ᵢ, θ)."""
-    z = np.random.default_rng([seed, 6]).normal(size=terms.residual.shape)
+    draws = draw_each(cavity_part(process, theta, terms), Run(seed).rng("pointwise replicates"))
     return {
-        "log_likelihood": by_row(name, log_normal(terms.residual, terms.variance), data),
-        "posterior_predictive": by_row(name, data.y - terms.residual + np.sqrt(terms.variance) * z, data),
+        "log_likelihood": by_row(name, terms.log_density.copy(), process.data),
+        "posterior_predictive": by_row(name, draws.reshape(terms.mean.shape), process.data),
     }
 
 
-def build_tree(model: Any, estimate: Estimate, posterior: xr.Dataset, terms: Terms, seed: int) -> xr.DataTree:
+def build_tree(
+    model: Any, estimate: Estimate, posterior: xr.Dataset, theta: Array, terms: DrawTerms, seed: int
+) -> xr.DataTree:
     """Assemble the groups."""
     process, name = estimate.problem.process, model.observed_RVs[0].name
     groups = {
@@ -83,8 +102,8 @@ def build_tree(model: Any, estimate: Estimate, posterior: xr.Dataset, terms: Ter
         stats = {key: (SAMPLE, values) for key, values in estimate.sample_stats.items()}
         groups["sample_stats"] = xr.Dataset(stats, coords={dim: posterior[dim] for dim in SAMPLE})
     # A point fit's terms have seen the rows that they score; with them, ArviZ would report a flattering elpd.
-    if terms.nle.size > 1 and process.solver.has_loo:
-        groups |= leave_one_out_groups(name, process.data, terms, seed)
+    if terms.nle.size > 1 and "loo" in process.gives:
+        groups |= leave_one_out_groups(name, process, theta, terms, seed)
     for group in groups.values():
         group.attrs.update(inference_library="bayesgp", inference_library_version=__version__)
     return as_tree(groups)

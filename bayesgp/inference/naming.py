@@ -2,20 +2,21 @@
 
 import re
 
-from bayesgp.inference.result import Fit
-from bayesgp.inference.summary import flatten
+from bayesgp.inference.record import Record
+from bayesgp.inference.result import Fit, record_of
+from bayesgp.inference.tables import flatten
 
 
-def hyperparameter_name(fit: Fit, name: str) -> str:
+def hyperparameter_name(record: Record, name: str) -> str:
     """Read ``lengthscale[0]`` as ``lengthscale[x0]``, where the user's columns are only numbered."""
-    if fit._process.data.encoder.named or name in fit._table.index:
+    if record.process.data.encoder.named or name in record.table.index:
         return name
     return re.sub(r"\[(\d+)\]$", r"[x\1]", str(name))
 
 
-def theta_names(fit: Fit) -> list[str]:
+def theta_names(record: Record) -> list[str]:
     """Name each entry of θ as the fit's summary does or, if it is not there, like ``lengthscale[age]``."""
-    process, encoder = fit._process, fit._process.data.encoder
+    process, encoder = record.process, record.process.data.encoder
     names = []
     for position, span in process.spans.items():
         slot, size = process.slots[position], span.stop - span.start
@@ -27,7 +28,7 @@ def theta_names(fit: Fit) -> list[str]:
             names += [slot.name] * size
     # A model's own variable is recognized by its value.
     reported: dict[float, list[str]] = {}
-    for name, values in flatten(fit._posterior).items():
+    for name, values in flatten(record.posterior).items():
         reported.setdefault(values[0, 0], []).append(name)
-    matches = (reported.get(value, []) for value in fit._theta[0, 0])
+    matches = (reported.get(value, []) for value in record.theta[0, 0])
     return [found[0] if len(found) == 1 else name for name, found in zip(names, matches, strict=True)]

@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xarray as xr
 
 from bayesgp._types import Array
 from bayesgp.inference.storage_codec import NotStorable, encode
@@ -13,41 +14,44 @@ from bayesgp.model.hyperprior import Hyperprior
 from bayesgp.model.process import Process
 from bayesgp.model.reading import recipe_of
 
-if TYPE_CHECKING:
-    from bayesgp.inference.result import Fit
+from bayesgp.inference.record import Record
 
 _CHECKED_ROWS = 16
 _CHECKED_DRAWS = 8
 
 
-def save(fit: "Fit", path: str | os.PathLike[str]) -> None:
+def save(record: Record, idata: xr.DataTree, path: str | os.PathLike[str]) -> None:
     """Do the work of `Fit.save`."""
-    estimate, process, terms = fit._estimate, fit._process, fit._terms
+    estimate, process, terms = record.estimate, record.process, record.terms
     data, prior, optima = process.data, estimate.problem.prior, estimate.optima
     arrays = {
         "X": data.X,
         "y": data.y,
         "row": storable(data.labels),
-        "theta": fit._theta,
+        "theta": record.theta,
         "unconstrained": estimate.u,
         "nle": terms.nle,
         "jitter": terms.jitter,
-        "loo_residual": terms.residual,
+        "loo_mean": terms.mean,
         "loo_variance": terms.variance,
+        "loo_log_density": terms.log_density,
         "optimum_theta": np.array([prior.theta(optimum.u) for optimum in optima]),
-        "optimum_steps": np.concatenate([optimum.steps for optimum in optima]),
+        "optimum_steps": np.concatenate([estimate.u[0, :0], *(optimum.steps for optimum in optima)]),
         "optimum_unconstrained": np.array([optimum.u for optimum in optima]),
-        "check_covariance": covariance_check(process, fit._theta[0, 0]),
+        "check_covariance": covariance_check(process, record.theta[0, 0]),
         "check_prior": prior_check(prior, estimate.u),
     }
     entries = {
-        "method": fit.method,
-        "seed": fit.seed,
-        "options": fit._options,
+        "method": record.method,
+        "seed": record.seed,
+        "options": record.options,
         "uses_prior": estimate.uses_prior,
         "diagnostics": estimate.diagnostics,
         "optima": [[o.value, len(o.steps), o.converged, o.evaluations] for o in optima],
         "target": data.target,
+        "known": data.known,
+        "classes": data.classes,
+        "likelihood": likelihood_check(process),
         "named": data.encoder.named,
         "columns": [[column.name, column.kind, column.levels] for column in data.encoder.columns],
         "zones": [column.zone for column in data.encoder.columns],
@@ -56,11 +60,11 @@ def save(fit: "Fit", path: str | os.PathLike[str]) -> None:
         "theta": theta_layout(process),
     }
     description = {name: encode(value, name, arrays) for name, value in entries.items()}
-    description["model"] = _if_storable(recipe_of(fit.model), "model", arrays)
+    description["model"] = _if_storable(recipe_of(record.model), "model", arrays)
     # A solver of the user's own comes back with their model, unless the fit has changed it.
-    store = _if_storable if process.solver is fit._solver else encode
+    store = _if_storable if process.solver is record.solver else encode
     description["solver"] = store(process.solver, "solver", arrays)
-    groups = {name: node.to_dataset() for name, node in fit.idata.children.items()}
+    groups = {name: node.to_dataset() for name, node in idata.children.items()}
     write(Contents(groups, description, arrays), path)
 
 
@@ -74,6 +78,12 @@ def _if_storable(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
 def theta_layout(process: Process) -> list[list[Any]]:
     """List the name and size of each part of θ."""
     return [[process.slots[i].name, span.stop - span.start] for i, span in process.spans.items()]
+
+
+def likelihood_check(process: Process) -> list[Any]:
+    """Name the likelihood, and list its fixed parameters that `covariance_check` does not show."""
+    slots = [process.slots[i] for i in process.places.values() if i not in process.spans]
+    return [process.likelihood.describe(), *(s.value for s in slots if s.role in ("degrees", "dispersion", "power"))]
 
 
 def covariance_check(process: Process, theta: Array) -> Array:

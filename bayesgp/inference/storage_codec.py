@@ -1,4 +1,4 @@
-"""Kernels, priors, solvers and their settings as JSON and arrays. Reading runs nothing that a file names."""
+"""Kernels, likelihoods, priors, solvers and their settings as JSON and arrays. Reading runs nothing that a file names."""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesgp import kernels, solvers
+from bayesgp import kernels, likelihoods, solvers
 from bayesgp.kernels.base import Leaf
 from bayesgp.kernels.combine import Combination, Product, Sum
 from bayesgp.model import priors
@@ -14,7 +14,7 @@ from bayesgp.model import priors
 #: The only classes that a file can ask for, by their public names.
 _CLASSES: dict[str, type] = {
     f"{family}.{name}": getattr(module, name)
-    for family, module in (("kernels", kernels), ("priors", priors), ("solvers", solvers))
+    for family, module in (("kernels", kernels), ("likelihoods", likelihoods), ("priors", priors), ("solvers", solvers))
     for name in module.__all__
     if name not in ("Kernel", "Prior")
 } | {"kernels.Sum": Sum, "kernels.Product": Product}

@@ -15,7 +15,7 @@ import xarray as xr
 
 from bayesgp._version import __version__
 
-FORMAT = 1
+FORMAT = 2
 _GROUP = "bayesgp"
 _SIGNATURE = b"\x89HDF"
 
@@ -27,6 +27,7 @@ class Contents(NamedTuple):
     groups: dict[str, xr.Dataset]
     description: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    version: int = FORMAT
 
 
 def write(contents: Contents, path: str | os.PathLike[str]) -> None:
@@ -108,11 +109,11 @@ def read(path: str | os.PathLike[str]) -> Contents:
         try:
             with xr.open_datatree(file, engine="h5netcdf") as tree:
                 version: Any = tree.attrs.get("bayesgp_format")
-                if np.array_equal(version, FORMAT):
+                if any(np.array_equal(version, known) for known in range(1, FORMAT + 1)):
                     groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
                     own = groups.pop(_GROUP)
                     arrays = {str(name): variable.values for name, variable in own.variables.items()}
-                    return Contents(groups, json.loads(own.attrs["description"]), arrays)
+                    return Contents(groups, json.loads(own.attrs["description"]), arrays, int(version))
         except (OSError, KeyError, ValueError, RuntimeError) as error:
             raise damaged(path, error) from error
     if version is None:

@@ -13,16 +13,19 @@ import xarray as xr
 from bayesgp._types import Array
 from bayesgp.data.encoding import Column, Encoder
 from bayesgp.data.training import Training
-from bayesgp.inference.descent import Optimum
-from bayesgp.inference.estimate import Estimate, Terms
+from bayesgp.inference.estimate import DrawTerms, Estimate
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.methods import METHODS
+from bayesgp.inference.record import Record
+from bayesgp.inference.inference_data import as_tree, with_free_variables, without_free_variables
+from bayesgp.inference.migration import add_latent_terms, as_fitted, in_present_terms, upgraded
 from bayesgp.inference.result import Fit
-from bayesgp.inference.storage import covariance_check, prior_check, spaced, theta_layout
+from bayesgp.inference.descent import Optimum
+from bayesgp.inference.storage import covariance_check, likelihood_check, prior_check, spaced, theta_layout
 from bayesgp.inference.storage_codec import decode
 from bayesgp.inference.storage_file import Contents, damaged, read
 from bayesgp.model.adoption.parts import Adopted, UnknownInputs
-from bayesgp.model.builder import as_fitted, build
+from bayesgp.model.builder import build
 from bayesgp.model.problem import Problem
 from bayesgp.model.reading import read_model, recipe_of
 
@@ -56,17 +59,17 @@ def load(
         stored = {name: decode(value, contents.arrays) for name, value in contents.description.items()}
         if stored["method"] not in METHODS:
             raise ValueError(f"it uses the method {stored['method']!r}, which this version does not have")
-        return _restore(contents._replace(description=stored), model, gp)
+        return Fit(_restore(upgraded(contents._replace(description=stored)), model, gp))
     except KeyError as error:
         raise damaged(path, error) from error
     except ValueError as error:
         raise ValueError(f"Cannot load {path}: {error}") from error
 
 
-def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
-    groups, stored, arrays = contents
-    encoder = _encoder(stored)
-    data = Training(arrays["X"], arrays["y"], encoder, pd.Index(arrays["row"]), stored["target"])
+def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Record:
+    groups, stored, arrays, version = contents
+    labels, classes = pd.Index(arrays["row"]), tuple(stored["classes"])
+    data = Training(arrays["X"], arrays["y"], _encoder(stored), labels, stored["target"], stored["known"], classes)
     supplied = model is not None
     if not supplied and stored["model"] is None:
         raise ValueError(
@@ -74,15 +77,8 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
             "does not hold. Build the model again, and pass it: bg.load(path, model=model), with gp= if the "
             "fit had that."
         )
-    learned = [name for name, _ in stored["theta"]]
-    if not supplied:
-        model = build(data, **as_fitted(stored["model"], learned))
-    problem = read_model(model, gp)
-    if isinstance(problem.process, Adopted) and theta_layout(problem.process) != stored["theta"]:
-        _translate_again(problem, contents)
-    if supplied and theta_layout(problem.process) != stored["theta"] and (recipe := recipe_of(model)):
-        model = build(problem.process.data, **as_fitted(recipe, learned))
-        problem = read_model(model, gp)
+    model = model if supplied else build(data, **as_fitted(stored["model"], stored))
+    model, problem = in_present_terms(contents, model, read_model(model, gp)) if version == 1 else (model, read_model(model, gp))
     _require_same_gp(problem, data, contents)
     if not _has_same_prior(problem, arrays):
         if supplied and stored["model"] is None:
@@ -92,10 +88,12 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
             "are as saved, but refits (as in loo of a point fit) and prior checks use the present priors.",
             stacklevel=3,
         )
+    if version == 1:
+        add_latent_terms(arrays, problem.process)
     estimate = Estimate(
         problem.with_solver(stored["solver"] or problem.process.solver),
         arrays["unconstrained"],
-        Terms(*(arrays[name] for name in ("nle", "jitter", "loo_residual", "loo_variance"))),
+        DrawTerms(*(arrays[name] for name in ("nle", "jitter", "loo_mean", "loo_variance", "loo_log_density"))),
         _optima(contents),
         stored["uses_prior"],
         {str(name): values.values for name, values in groups.get("sample_stats", xr.Dataset()).items()},
@@ -103,30 +101,17 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
     )
     if not _has_same_coordinates(problem, arrays):
         estimate = _relocate(estimate, arrays)
-    fit = Fit(model, stored["method"], stored["options"], stored["seed"], problem.process.solver, estimate)
+    record = Record(model, stored["method"], stored["options"], stored["seed"], problem.process.solver, estimate)
     # These are what predictions and summaries rest on, so they are as saved whatever the priors are now.
-    fit._restore(arrays["theta"], groups)
-    return fit
+    record.theta, record.posterior = arrays["theta"], without_free_variables(groups["posterior"], model, problem)
+    record.idata = as_tree(groups | {"posterior": with_free_variables(record.posterior.copy(deep=True), model, estimate)})
+    return record
 
 
 def _encoder(stored: dict[str, Any]) -> Encoder:
-    # The first release saved neither zones nor unseen categories.
-    count = len(stored["columns"])
-    parts = stored["columns"], stored.get("zones", [None] * count), stored.get("unseen", [()] * count)
-    columns = tuple(
-        Column(name, kind, tuple(levels), zone, tuple(unseen))
-        for (name, kind, levels), zone, unseen in zip(*parts, strict=True)
-    )
-    return Encoder(columns, stored["named"])
-
-
-def _translate_again(problem: Problem, contents: Contents) -> None:
-    """Restate θ for a `pm.gp` covariance that this release splits into other kernels. It is checked after."""
-    arrays, prior = contents.arrays, problem.prior
-    if arrays["unconstrained"].shape[-1] == len(prior.initial):
-        contents.description["theta"] = theta_layout(problem.process)
-        arrays["theta"] = np.apply_along_axis(prior.theta, -1, arrays["unconstrained"])
-        arrays["optimum_theta"] = np.apply_along_axis(prior.theta, -1, arrays["optimum_unconstrained"])
+    parts = zip(stored["columns"], stored["zones"], stored["unseen"], strict=True)
+    columns = (Column(name, kind, tuple(levels), zone, tuple(unseen)) for (name, kind, levels), zone, unseen in parts)
+    return Encoder(tuple(columns), stored["named"])
 
 
 def _differs(what: str) -> ValueError:
@@ -146,6 +131,10 @@ def _require_same_gp(problem: Problem, data: Training, contents: Contents) -> No
     )
     if not same_inputs or not _close(process.data.y, data.y, 1e-13):
         raise _differs("data")
+    if process.data.classes != data.classes or (data.known is not None and not _close(np.asarray(process.data.known), data.known)):
+        raise _differs("data")
+    if likelihood_check(process) != stored["likelihood"]:
+        raise _differs("likelihood")
     if theta_layout(process) != stored["theta"]:
         raise _differs("hyperparameters")
     found, saved = covariance_check(process, arrays["theta"][0, 0]), arrays["check_covariance"]
@@ -176,7 +165,7 @@ def _has_same_prior(problem: Problem, arrays: dict[str, Array]) -> bool:
 
 def _optima(contents: Contents) -> list[Optimum]:
     rows, arrays = contents.description["optima"], contents.arrays
-    paths = np.split(arrays["optimum_steps"], np.cumsum([row[1] for row in rows])[:-1])
+    paths = np.split(arrays["optimum_steps"], np.cumsum([row[1] for row in rows], dtype=int))[:-1]
     return [
         Optimum(u, value, steps, converged, evaluations)
         for u, steps, (value, _, converged, evaluations) in zip(

@@ -1,5 +1,7 @@
 """`add_loo`: the right leave-one-out groups for a trace from ``pm.sample``."""
 
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -7,7 +9,7 @@ from pytensor.graph import ancestors
 
 from bayesgp._text import listing
 from bayesgp._types import Array
-from bayesgp.inference.estimate import Terms, terms_of
+from bayesgp.inference.estimate import DrawTerms, terms_along
 from bayesgp.inference.guarded_group import LeaveOneOutGroup
 from bayesgp.inference.inference_data import SAMPLE, leave_one_out_groups
 from bayesgp.inference.running import Report, Run, blas_threads
@@ -54,29 +56,21 @@ def add_loo(
     run, name = Run.checked(seed, cores, "add_loo" if progressbar else None), likelihood_of(model).name
     _require_same_data(model, _group(idata, "constant_data"))
     process, parts, _ = read_process(model, None)
-    if not process.solver.has_loo:
+    if "loo" not in process.gives:
         raise ValueError(f"The solver ({process.solver.describe()}) has no leave-one-out terms.")
     observed = _group(idata, "observed_data").get(name)
     if observed is not None and not np.array_equal(observed.values, process.data.y):
         raise ValueError(f"The trace was sampled with other values of {name!r} than the model now holds.")
     posterior = _group(idata, "posterior")
-
-    def chain_terms(chain: Array, report: Report) -> list[Terms]:
-        terms = []
-        for theta in chain:
-            terms.append(terms_of(process.condition(theta), True))
-            report(len(terms) / len(chain))
-        return terms
-
-    theta, seconds = _theta(model, parts, posterior), process.solver.seconds(*process.data.X.shape)
-    with blas_threads(seconds, run.cores):
-        chains = run.map(chain_terms, list(theta), seconds * theta.shape[1])
-    terms = Terms(*(np.array([[draw[i] for draw in chain] for chain in chains]) for i in range(4)))
+    theta = _theta(model, parts, posterior)
+    with blas_threads(process.seconds, run.cores):
+        chains = run.map(partial(terms_along, process), list(theta), process.seconds * theta.shape[1])
+    terms = DrawTerms(*map(np.array, zip(*chains, strict=True)))
     if observed is None:
         observed = xr.DataArray(process.data.y, dims="row", coords={"row": np.arange(len(process.data.y))})
         _put(idata, "observed_data", name, observed)
     coords = {dim: posterior[dim] for dim in SAMPLE} | dict(observed.to_dataset(name=name).coords)
-    for group, values in leave_one_out_groups(name, process.data, terms, run.seed).items():
+    for group, values in leave_one_out_groups(name, process, theta, terms, run.seed).items():
         old = _group(idata, group).get(name)
         if old is not None and _MARK not in old.attrs:
             _put(idata, f"joint_{group}", name, old)

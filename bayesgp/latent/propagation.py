@@ -31,6 +31,8 @@ class Propagated(Posterior):
     def __init__(self, setting: Setting, near: Posterior | None = None) -> None:
         self._setting, self._likelihood = setting, cast(Approximated, setting.placed)
         self._K, self._pullback = setting.solver.matrix(setting.kernel, setting.X)
+        if setting.nugget:
+            self._K = self._K + setting.nugget * np.eye(len(self._K))
         self._prior_variance = self._K.diagonal() + 1e-200
         if isinstance(near, Propagated):
             tau, nu = near._natural.reshape(2, -1)
@@ -76,7 +78,7 @@ class Propagated(Posterior):
     def function(self) -> Conditioned:
         """The GP given the sites."""
         (tau, nu), setting = self._natural.reshape(2, -1), self._setting
-        return setting.solver.condition(setting.kernel, setting.X, nu / tau, 1 / tau)
+        return setting.solver.condition(setting.kernel, setting.X, nu / tau, 1 / tau + setting.nugget)
 
     def cavities(self) -> Cavities:
         """Leave each row's site out (Vehtari et al., 2016)."""

@@ -48,7 +48,7 @@ class Gaussian(Conjugate):
 
     def draw(self, f: Array, rng: np.random.Generator) -> Array:
         """Add noise."""
-        return f + self.noise * rng.normal(size=f.shape)
+        return f + self.noise * rng.normal(size=f.shape) if np.any(self.noise) else f
 
     def log_predictive(self, y: Array, mean: Array, variance: Array) -> Array:
         """Return the normal log density."""

@@ -93,12 +93,6 @@ def _overriding(name: str, value: Any, slots: list[Slot], data: Training) -> Any
     return slot.value
 
 
-def as_fitted(recipe: dict[str, Any], learned: Collection[str]) -> dict[str, Any]:
-    """Fix at 1 the unset amplitudes that a saved fit did not learn: the first release learned fewer."""
-    unset = [s.name for s in recipe["kernel"].slots() if s.role in _AMPLITUDES and s.value is None]
-    return recipe | {"override": {name: 1.0 for name in unset if name not in learned} | recipe["override"]}
-
-
 class _Builder:
     """Gives each slot its variable. The scales are data variables, so other data needs no new program."""
 

@@ -10,16 +10,18 @@ from matplotlib.axes import Axes
 from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
 from bayesgp._types import Array
-from bayesgp.assessment.cross_validation import require_fit
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.methods import METHODS
 from bayesgp.inference.naming import hyperparameter_name, theta_names
-from bayesgp.inference.prediction import Component, Predictor
-from bayesgp.inference.result import Fit
+from bayesgp.inference.prediction import Predictor
+from bayesgp.inference.ensemble import Component, Ensemble
+from bayesgp.inference.record import Record
+from bayesgp.inference.result import Fit, record_of
 from bayesgp.inference.running import Run, blas_threads
 from bayesgp.inference.validation import held_out_objective
+from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.plots.canvas import CRITERION_LABELS, axes
-from bayesgp.solvers.base import CRITERIA
+from bayesgp.solvers.base import CRITERIA, NEEDS
 
 _MOST_STEPS = 80
 
@@ -27,19 +29,19 @@ _MOST_STEPS = 80
 class _Sweep:
     """Multiples of one hyperparameter, or of all entries of a vector, around their fitted values."""
 
-    def __init__(self, fit: Fit, name: str, factor: float, points: int) -> None:
+    def __init__(self, record: Record, name: str, factor: float, points: int) -> None:
         if not factor > 1:
             raise ValueError(f"factor must be above 1, not {factor!r}.")
-        names = np.array(theta_names(fit), dtype=str)
+        names = np.array(theta_names(record), dtype=str)
         stems = np.array([entry.partition("[")[0] for entry in names], dtype=str)
-        positive = Geometry(fit._estimate.problem).positive | (fit._theta > 0).all(axis=(0, 1))
-        name = hyperparameter_name(fit, name)
+        positive = Geometry(record.estimate.problem).positive | (record.theta > 0).all(axis=(0, 1))
+        name = hyperparameter_name(record, name)
         check_choice(
             "hyperparameter", name, dict.fromkeys([*stems[positive].tolist(), *names[positive].tolist()])
         )
         self.entries = (names == name) | (stems == name)
         self.factors = np.geomspace(1 / factor, factor, points)
-        values = np.median(fit._theta, axis=(0, 1))[self.entries]
+        values = np.median(record.theta, axis=(0, 1))[self.entries]
         single = np.ptp(values) == 0
         self.center = abs(values[0]) if single else 1.0
         self.label = plot_label(name if single else f"{name}, as a multiple of the fitted values")
@@ -53,18 +55,18 @@ class _Step(Predictor):
         self._component = component
 
     @property
-    def _components(self) -> list[Component]:
-        return [self._component]
+    def _ensemble(self) -> Ensemble:
+        return Ensemble([self._component])
 
 
-def _evaluate(fit: Fit, thetas: list[Array], criteria: tuple[str, ...]) -> Array:
+def _evaluate(record: Record, thetas: list[Array], criteria: tuple[str, ...]) -> Array:
     """Return the criteria in nats, by θ and criterion."""
-    rows = len(fit._process.data.y)
+    rows = len(record.process.data.y)
     out = np.full((len(thetas), len(criteria)), np.nan)
-    with blas_threads(fit._estimate.problem.seconds):
+    with blas_threads(record.process.seconds):
         for index, theta in enumerate(thetas):
             try:
-                conditioned = fit._process.condition(theta)
+                conditioned = record.process.condition(theta)
             except np.linalg.LinAlgError:
                 continue
             out[index] = [conditioned.value(criterion) for criterion in criteria]
@@ -73,9 +75,8 @@ def _evaluate(fit: Fit, thetas: list[Array], criteria: tuple[str, ...]) -> Array
     return out - np.nanmin(out, axis=0)
 
 
-def _available(fit: Fit) -> tuple[str, ...]:
-    require_fit(fit)
-    return CRITERIA if fit._process.solver.has_loo else ("nle",)
+def _available(record: Record) -> tuple[str, ...]:
+    return tuple(name for name in CRITERIA if NEEDS[name] <= record.process.gives)
 
 
 def profile(fit: Fit, name: str, *, factor: float = 10.0, ax: Axes | None = None) -> Axes:
@@ -97,9 +98,10 @@ def profile(fit: Fit, name: str, *, factor: float = 10.0, ax: Axes | None = None
     -------
     matplotlib Axes
     """
-    criteria, sweep = _available(fit), _Sweep(fit, name, factor, 61)
-    theta = np.median(fit._theta, axis=(0, 1))
-    values = _evaluate(fit, [sweep.at(theta, f) for f in sweep.factors], criteria)
+    record = record_of(fit)
+    criteria, sweep = _available(record), _Sweep(record, name, factor, 61)
+    theta = np.median(record.theta, axis=(0, 1))
+    values = _evaluate(record, [sweep.at(theta, f) for f in sweep.factors], criteria)
     ax = axes(ax)
     for criterion, column in zip(criteria, values.T, strict=True):
         ax.plot(sweep.center * sweep.factors, column, label=CRITERION_LABELS[criterion])
@@ -127,11 +129,12 @@ def surface(
     -------
     matplotlib Axes
     """
-    check_choice("criterion", criterion, _available(fit))
-    across, up = _Sweep(fit, x, factor, 31), _Sweep(fit, y, factor, 31)
+    record = record_of(fit)
+    check_choice("criterion", criterion, _available(record))
+    across, up = _Sweep(record, x, factor, 31), _Sweep(record, y, factor, 31)
     if (across.entries & up.entries).any():
         raise ValueError(f"{x!r} and {y!r} overlap. Choose two different hyperparameters.")
-    theta = np.median(fit._theta, axis=(0, 1))
+    theta = np.median(record.theta, axis=(0, 1))
     thetas = [up.at(across.at(theta, a), b) for b in up.factors for a in across.factors]
     values = _evaluate(fit, thetas, (criterion,)).reshape(31, 31)
     ax = axes(ax)
@@ -147,14 +150,14 @@ def surface(
     return ax
 
 
-def _training_criterion(fit: Fit) -> tuple[str, Callable[[Component], float]]:
+def _training_criterion(record: Record) -> tuple[str, Callable[[Component], float]]:
     """Return the name of what the optimizer descended, and its value at a step."""
-    name = METHODS[fit.method].criterion
+    name = METHODS[record.method].criterion
     if name != "validation":
         label = "mean squared error" if name == "mse_train" else CRITERION_LABELS[name]
         return f"training: {label}", lambda step: step.condition().value(name)
-    options = {key: value for key, value in fit._options.items() if key in ("fraction", "criterion")}
-    objective = held_out_objective(fit._estimate.problem, Run(fit.seed), **options)
+    options = {key: value for key, value in record.options.items() if key in ("fraction", "criterion")}
+    objective = held_out_objective(record.estimate.problem, Run(record.seed), **options)
 
     def per_row(step: Component) -> float:
         nats = objective.value(step.u) / len(objective.held)
@@ -182,15 +185,17 @@ def optimization(fit: Fit, X: Any, y: Any, *, metric: str = "mse", ax: Axes | No
     matplotlib Axes
         The criterion's. The held-out error is on its twin, at the right.
     """
-    require_fit(fit)
+    record = record_of(fit)
     check_choice("metric", metric, ("mse", "nlpd"))
-    process, prior, steps = fit._process, fit._estimate.problem.prior, fit._estimate.optima[0].steps
-    label, criterion = _training_criterion(fit)
+    if not record.estimate.optima:
+        raise ValueError(f"{record.method!r} runs no optimizer, so there are no steps to plot.")
+    process, prior, steps = record.process, record.estimate.problem.prior, record.estimate.optima[0].steps
+    label, criterion = _training_criterion(record)
     shown = np.unique(np.linspace(0, len(steps) - 1, _MOST_STEPS).round().astype(int))
     values, errors = [], []
     for u in steps[shown]:
         component = Component(1.0, process, prior.theta(u), u, keep=True)
-        errors.append(_Step(component).score(X, y, noise=metric == "nlpd")[metric])
+        errors.append(_Step(component).score(X, y, noise=metric == "nlpd" or type(process.likelihood) is not Gaussian)[metric])
         values.append(criterion(component))
     ax = axes(ax)
     twin = ax.twinx()

@@ -10,12 +10,12 @@ from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
 from bayesgp._types import Array
 from bayesgp.assessment.comparison import check_fits
-from bayesgp.assessment.cross_validation import require_fit
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.inference_data import named_draws
 from bayesgp.inference.naming import hyperparameter_name
-from bayesgp.inference.result import Fit
-from bayesgp.inference.summary import flatten
+from bayesgp.inference.record import Record
+from bayesgp.inference.result import Fit, record_of
+from bayesgp.inference.tables import flatten
 from bayesgp.model.prior_draws import draw_prior
 from bayesgp.plots.canvas import axes
 
@@ -40,14 +40,14 @@ def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None
     matplotlib Axes
     """
     fits = {fits.method: fits} if isinstance(fits, Fit) else fits
-    check_fits(fits)
-    first = next(iter(fits.values()))
-    problem = first._estimate.problem
+    records = check_fits(fits)
+    first = next(iter(records.values()))
+    problem = first.estimate.problem
     u = draw_prior(first.model, problem.prior, 2000, np.random.default_rng(0))
     priors = flatten(named_draws(first.model, problem, u[None]))
     name = hyperparameter_name(first, name)
     check_choice("hyperparameter", name, priors)
-    found = {label: flatten(fit._posterior).get(name) for label, fit in fits.items()}
+    found = {label: flatten(record.posterior).get(name) for label, record in records.items()}
     draws = {label: values.ravel() for label, values in found.items() if values is not None}
     prior = priors[name].ravel()
     logged = all((values > 0).all() for values in (prior, *draws.values()))
@@ -88,8 +88,8 @@ def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
     -------
     matplotlib Axes
     """
-    require_fit(fit)
-    rates, names = np.hypot(_kernel_rates(fit), _mean_rates(fit)), fit._process.data.encoder.names
+    record = record_of(fit)
+    rates, names = np.hypot(_kernel_rates(record), _mean_rates(record)), record.process.data.encoder.names
     if not rates.any():
         raise ValueError("This model learns no lengthscales or slopes, so it has no relevance to show.")
     low, middle, high = np.quantile(rates, [0.05, 0.5, 0.95], axis=1)
@@ -113,10 +113,10 @@ def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _kernel_rates(fit: Fit) -> Array:
+def _kernel_rates(record: Record) -> Array:
     """Return standard deviation over lengthscale, by input and draw."""
-    geometry, encoder = Geometry(fit._estimate.problem), fit._process.data.encoder
-    theta = np.array([component.theta for component in fit._components])
+    geometry, encoder = Geometry(record.estimate.problem), record.process.data.encoder
+    theta = np.array([component.theta for component in record.ensemble.components])
     rates = np.zeros((len(encoder.inputs), len(theta)))
     for slot, span in geometry.slots:
         if slot.role == "lengthscale":
@@ -125,10 +125,10 @@ def _kernel_rates(fit: Fit) -> Array:
     return rates
 
 
-def _mean_rates(fit: Fit) -> Array:
+def _mean_rates(record: Record) -> Array:
     """Return the spread of the mean's linear part over the kernel's amplitude, by input and draw."""
-    process, encoder = fit._process, fit._process.data.encoder
-    draws = [process.unpack(component.theta) for component in fit._components]
+    process, encoder = record.process, record.process.data.encoder
+    draws = [process.unpack(component.theta) for component in record.ensemble.components]
     X = process.X - process.X.mean(axis=0)
     slopes = np.array([draw.slope if draw.slope.size else np.zeros(X.shape[1]) for draw in draws]).T
     if np.ndim(draws[0].mean):

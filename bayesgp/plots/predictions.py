@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
-from bayesgp.inference.prediction import Predictor
+from bayesgp.inference.prediction import Predictor, ensemble_of
 from bayesgp.plots.canvas import axes
 
 
@@ -38,15 +38,16 @@ def prediction(
     -------
     matplotlib Axes
     """
-    if not isinstance(fit, Predictor):
-        raise TypeError(f"Expected a Fit from bg.fit, not {type(fit).__name__}.")
-    components = fit._components
-    data = components[0].process.data
+    ensemble = ensemble_of(fit)
+    data = ensemble.components[0].process.data
     table = data.encoder.decode(data.X)
     at = {} if at is None else {data.encoder.name_of(label): value for label, value in dict(at).items()}
     along = data.encoder.names[0] if along is None else data.encoder.name_of(along)
-    for name in (along, *at):
-        check_choice("input", name, data.encoder.names)
+    check_choice("input", along, data.encoder.names)
+    if known := [column.name for column in data.encoder.columns if column.kind == "known"]:
+        at = {known[0]: np.quantile(np.asarray(data.known), 0.5, method="nearest")} | at
+    for name in at:
+        check_choice("input", name, data.encoder.names + known)
     x = table[along]
     discrete = isinstance(x.dtype, pd.CategoricalDtype)
     grid = x.cat.categories if discrete else x.min() + (x.max() - x.min()) * np.linspace(0, 1, 200)
@@ -58,7 +59,8 @@ def prediction(
 
     function = fit.predict(new, noise=False, prob=prob)
     bands = [(function, 0.4, f"function, {prob:.0%}")]
-    if not any(np.ndim(c.process.unpack(c.theta).noise) for c in components):
+    unknown = any(p.is_per_row("noise") and "noise" not in p.functions for p in ensemble.members)
+    if not unknown and not data.classes:
         bands.insert(0, (fit.predict(new, prob=prob), 0.15, f"new observation, {prob:.0%}"))
     ax, places = axes(ax), np.arange(len(grid)) if discrete else new[along]
     for band, alpha, label in bands:
@@ -73,11 +75,15 @@ def prediction(
     ax.plot(places, function["mean"], "D" if discrete else "-", color="C0", label="mean")
     sliced = table.shape[1] > 1
     every = -(-len(x) // 2000)
-    points = (x.cat.codes if discrete else x)[::every], data.y[::every]
+    # Counts are drawn as they would be at the one exposure, or number of trials, of the bands.
+    y = data.y * at[known[0]] / data.known if known else data.y
+    points = (x.cat.codes if discrete else x)[::every], y[::every]
     label = "rows, at their own other inputs" if sliced else "rows"
     ax.plot(*points, ".", color="0.6" if sliced else "0.15", markersize=4, label=label)
     if discrete:
         ax.set_xticks(places, [plot_label(level) for level in grid])
-    ax.set(xlabel=plot_label(along), ylabel=plot_label(data.target))
+    target = f"P({data.target} = {data.classes[1]})" if data.classes else data.target
+    target += f", at {known[0]} = {at[known[0]]:g}" if known else ""
+    ax.set(xlabel=plot_label(along), ylabel=plot_label(target))
     ax.legend(fontsize="small")
     return ax

@@ -11,6 +11,8 @@ from bayesgp.kernels.base import Kernel, Pullback
 from bayesgp.solvers import threads
 
 CRITERIA = ("nle", "nlp_loo", "mse_loo")
+#: What a model must give for each criterion; see `Solver.gives`.
+NEEDS: dict[str, set[str]] = {"nle": set(), "nlp_loo": {"loo"}, "mse_loo": {"loo", "squared-error"}}
 LOG_2PI = float(np.log(2 * np.pi))
 
 
@@ -86,12 +88,8 @@ class Conditioned(ABC):
 
     def leave_groups_out(self, groups: Sequence[Index]) -> Array:
         """Return each group's joint log density given all other rows."""
-        densities = []
-        for rows, block in zip(groups, self.precision_blocks(groups), strict=True):
-            root = np.linalg.cholesky(block)
-            white = np.linalg.solve(root, self.weights[rows])
-            densities.append(np.log(root.diagonal()).sum() - 0.5 * (white @ white + len(rows) * LOG_2PI))
-        return np.array(densities)
+        blocks = zip(self.precision_blocks(groups), groups, strict=True)
+        return np.array([log_conditional(block, self.weights[rows]) for block, rows in blocks])
 
     def value(self, criterion: str) -> float:
         """Evaluate one of `CRITERIA`."""
@@ -233,6 +231,13 @@ class Solver(ABC):
 def log_normal(residual: Array, variance: Array) -> Array:
     """Return the log density of N(0, variance) at `residual`, elementwise."""
     return -0.5 * (residual**2 / variance + np.log(variance) + LOG_2PI)
+
+
+def log_conditional(block: Array, weights: Array) -> float:
+    """Return the log density of some rows given the others, from their block of P and their α."""
+    root = np.linalg.cholesky(block)
+    white = np.linalg.solve(root, weights)
+    return np.log(root.diagonal()).sum() - 0.5 * (white @ white + len(weights) * LOG_2PI)
 
 
 def held_out_loss(loss: str, error: Array, variance: Array) -> tuple[float, Array, Array]:

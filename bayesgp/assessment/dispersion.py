@@ -1,0 +1,45 @@
+"""Whether counts vary more than their likelihood allows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from bayesgp._findings import Finding
+from bayesgp._parallel.run import Run
+from bayesgp.assessment.remedies import for_tails
+from bayesgp.inference.methods import estimate
+from bayesgp.inference.record import Record
+from bayesgp.likelihoods import Binomial, Poisson
+
+_DECISIVE_NATS = 4.0
+_MOST_ROWS = 400
+
+
+def dispersion_findings(record: Record) -> Iterator[Finding]:
+    """Try independent noise on each row's f.
+
+    Residuals cannot show over-dispersion, because a short lengthscale passes it off as a rough function.
+    """
+    problem, likelihood = record.posed, record.process.likelihood
+    if not isinstance(likelihood, Poisson | Binomial):
+        return
+    rows = np.random.default_rng(0).permutation(len(problem.process.X))[:_MOST_ROWS]
+    problem = problem.select(np.sort(rows))
+
+    def refit(nugget: float) -> tuple[float, float]:
+        """Return the loss at the posterior's mode, and the typical variance of f given the other rows."""
+        process = replace(problem.process, nugget=nugget)
+        found = estimate(replace(problem, process=process), "map", {"starts": 2}, Run(record.seed))
+        return found.optima[0].value, float(np.median(process.condition(problem.prior.theta(found.u[0, 0])).cavities().variance))
+
+    loss, unexplained = refit(0.0)
+    site = float(np.median(problem.process.arguments(record.theta[0, 0])[3]))
+    gain = loss - min(refit(nugget)[0] for nugget in (0.7 * unexplained, 0.5 * min(site, 1.0)))
+    if gain > _DECISIVE_NATS:
+        yield Finding(
+            "over-dispersion",
+            f"The counts are over-dispersed: they vary more than the {likelihood.describe()} likelihood allows, "
+            f"by {gain:,.0f} nats of evidence. The function then follows noise, or the intervals are too narrow.",
+            f"To repair it, {for_tails(record.process)}.",
+        )

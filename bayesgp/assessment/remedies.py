@@ -1,0 +1,39 @@
+"""The call that repairs a fault, given the likelihood that the model already has."""
+
+from bayesgp.likelihoods import Poisson, StudentT
+from bayesgp.likelihoods.base import Conjugate
+from bayesgp.likelihoods.gaussian import Varying
+from bayesgp.likelihoods.transformed import Transformed
+from bayesgp.model.process import Process
+
+
+def _or_transform(process: Process) -> str:
+    y = process.data.y
+    if isinstance(process.likelihood, Transformed) or y.min() <= 0:
+        return ""
+    return f", or with transform={'logit' if y.max() < 1 else 'box-cox'!r}"
+
+
+def for_tails(process: Process) -> str:
+    """Say what allows for values far from their predictions."""
+    likelihood = process.likelihood
+    if isinstance(likelihood, Poisson):
+        if likelihood.column:
+            return f"fit gp_model(..., likelihood=bg.likelihoods.NegativeBinomial(exposure={likelihood.column!r}))"
+        return "fit gp_model(..., likelihood='negative-binomial')"
+    if isinstance(likelihood, Transformed):
+        return "fit gp_model(..., likelihood='student-t') in place of the transform"
+    if isinstance(likelihood, Conjugate):
+        return f"fit gp_model(..., likelihood='student-t'){_or_transform(process)}"
+    if isinstance(likelihood, StudentT):
+        return "allow heavier tails with gp_model(..., likelihood=bg.likelihoods.StudentT(nu=1))"
+    return "add the input that sets such rows apart, or try gp_model(..., kernel='matern12')"
+
+
+def for_spread(process: Process) -> str:
+    """Say what allows for noise that varies."""
+    likelihood = process.likelihood
+    if isinstance(getattr(likelihood, "inner", likelihood), Varying) or "noise" in process.functions:
+        return f"Give bg.Marginal(..., noise=lambda X: ...) a more flexible function{_or_transform(process)}"
+    instead = "" if isinstance(likelihood, Conjugate) else " with the Gaussian likelihood"
+    return f"Fit gp_model(..., noise='varying'){instead}{_or_transform(process)}"
