@@ -9,6 +9,7 @@ from bayesgp._version import __version__ as __version__
 if _TYPE_CHECKING:
     from bayesgp import datasets as datasets
     from bayesgp import kernels as kernels
+    from bayesgp import likelihoods as likelihoods
     from bayesgp import plots as plots
     from bayesgp import priors as priors
     from bayesgp import solvers as solvers
@@ -30,7 +31,7 @@ if _TYPE_CHECKING:
     from bayesgp.model.marginal import Marginal as Marginal
 
 # Names load on first use: PyMC takes seconds to import, which `bayesgp --help` and workers should not pay.
-_MODULES = ("datasets", "kernels", "plots", "priors", "solvers", "study")
+_MODULES = ("datasets", "kernels", "likelihoods", "plots", "priors", "solvers", "study")
 _OBJECTS = {
     "Fit": "inference.result",
     "GPRegressor": "estimator",

@@ -11,6 +11,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from bayesgp._types import Array
 from bayesgp.data.tables import as_frame
 from bayesgp.inference.fitting import fit
+from bayesgp.inference.prediction import ensemble_of
+from bayesgp.inference.result import record_of
 from bayesgp.kernels.base import Kernel
 from bayesgp.model.gp_model import gp_model
 from bayesgp.model.priors.base import Prior
@@ -103,7 +105,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
             Only with `return_std`.
         """
         X = self._checked(X)
-        chunks = self.fit_._mixtures(X, bool(return_std))[1]
+        chunks = ensemble_of(self.fit_).predictives(X, bool(return_std))
         mean, sd = np.hstack([mixture.moments() for _, mixture in chunks])
         return (mean, sd) if return_std else mean
 
@@ -129,7 +131,9 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         if not _is_table(X) or hasattr(self, "feature_names_in_"):
             return checked
         # Fitted without names, so columns go by position, as scikit-learn has just warned.
-        return as_frame(X)[0].set_axis([c.name for c in self.fit_._process.data.encoder.columns], axis=1)
+        return as_frame(X)[0].set_axis(
+            [c.name for c in record_of(self.fit_).process.data.encoder.columns], axis=1
+        )
 
 
 def _as_seed(random_state: Any) -> Any:

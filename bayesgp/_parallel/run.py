@@ -62,9 +62,9 @@ class Run:
             check_count("cores", cores)
         return cls(as_seed(seed), cores or joblib.cpu_count(), label)
 
-    def rng(self, stream: str | int, *index: int) -> np.random.Generator:
+    def rng(self, stream: str, *index: int) -> np.random.Generator:
         """Return numbers that depend only on the seed, the stream's name and the index. Any name will do."""
-        number = _STREAMS.get(stream, zlib.crc32(stream.encode())) if isinstance(stream, str) else stream
+        number = _STREAMS.get(stream, zlib.crc32(stream.encode()))
         return np.random.default_rng([self.seed, number, *index])
 
     def labelled(self, label: str) -> Self:

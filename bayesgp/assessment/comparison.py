@@ -10,6 +10,7 @@ import xarray as xr
 from arviz_stats import compare as arviz_compare
 from arviz_stats.utils import ELPDDataLOO
 
+from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp.assessment.cross_validation import (
     Assessment,
@@ -21,7 +22,6 @@ from bayesgp.assessment.cross_validation import (
 )
 from bayesgp.inference.record import Record
 from bayesgp.inference.result import Fit, record_of
-from bayesgp.inference.running import Run
 
 
 def compare(

@@ -11,6 +11,7 @@ from arviz_stats.utils import ELPDData, ELPDDataLOO
 from scipy.special import logsumexp
 
 from bayesgp._checks import check_count
+from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._text import counted, listing
 from bayesgp._types import Array, Index
 from bayesgp.assessment.held_out import Refit, score_units
@@ -20,7 +21,6 @@ from bayesgp.inference.inference_data import by_row
 from bayesgp.inference.predictive import Predictive
 from bayesgp.inference.record import Record
 from bayesgp.inference.result import Fit, record_of
-from bayesgp.inference.running import Run, blas_threads
 
 ONE_FOLD_PER_ROW = 150
 DEFAULT_FOLDS = 10
@@ -75,7 +75,9 @@ def loo(
     """
     record = record_of(fit)
     units, labels = find_units(record, groups)
-    result = assess(record, units, folds, refit, Run.checked(record.seed, cores, "loo" if progressbar else None))
+    result = assess(
+        record, units, folds, refit, Run.checked(record.seed, cores, "loo" if progressbar else None)
+    )
     warn_pareto(record, result, labels, "")
     draws = int(np.prod(record.estimate.u.shape[:2]))
 
@@ -167,7 +169,9 @@ def _cross_fit(record: Record, units: list[Index], folds: int, run: Run) -> Asse
     densities, pieces = zip(*results, strict=True)
     predictive = Predictive.joined(pieces).at(order) if len(units) == len(record.process.data.y) else None
     plugin = _log_likelihood(record, units)[0, 0]
-    return Assessment(np.concatenate(densities)[order], plugin, f"cross-fit, {folds} folds", predictive=predictive)
+    return Assessment(
+        np.concatenate(densities)[order], plugin, f"cross-fit, {folds} folds", predictive=predictive
+    )
 
 
 def _log_likelihood(record: Record, units: list[Index]) -> Array:
@@ -193,7 +197,11 @@ def loo_weights(record: Record, log_likelihood: Array) -> tuple[Array, Array]:
 def left_out(record: Record, run: Run) -> Predictive:
     """Predict each row with hyperparameters that have not seen it: by PSIS, or by cross-fitting."""
     crossed = assess(record, find_units(record, None)[0], None, False, run).predictive
-    return record.left_out(np.exp(loo_weights(record, record.terms.log_density)[0]).T) if crossed is None else crossed
+    return (
+        record.left_out(np.exp(loo_weights(record, record.terms.log_density)[0]).T)
+        if crossed is None
+        else crossed
+    )
 
 
 def _importance_sample(record: Record, units: list[Index]) -> Assessment:

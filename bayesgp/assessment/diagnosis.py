@@ -3,14 +3,13 @@
 import html
 import textwrap
 
+from bayesgp._findings import Finding
+from bayesgp._parallel.run import Run, blas_threads
 from bayesgp.assessment.hyperparameter_checks import hyperparameter_findings
 from bayesgp.assessment.row_checks import row_findings
 from bayesgp.assessment.smoothness import smoothness_findings
-from bayesgp._findings import Finding
 from bayesgp.inference.convergence import convergence_findings
-from bayesgp.inference.record import Record
 from bayesgp.inference.result import Fit, record_of
-from bayesgp.inference.running import Run, blas_threads
 from bayesgp.inference.suitability import suitability_findings
 
 _HEALTHY = "No problems found."
@@ -60,4 +59,6 @@ def diagnose(fit: Fit, *, progressbar: bool = True, cores: int | None = None) ->
     run = Run.checked(record.seed, cores, "diagnose" if progressbar else None)
     with blas_threads(record.process.seconds, run.cores):
         checks = convergence_findings, suitability_findings, hyperparameter_findings, smoothness_findings
-        return Diagnosis([*(finding for check in checks for finding in check(record)), *row_findings(record, run)])
+        return Diagnosis(
+            [*(finding for check in checks for finding in check(record)), *row_findings(record, run)]
+        )

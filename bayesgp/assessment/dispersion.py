@@ -31,7 +31,9 @@ def dispersion_findings(record: Record) -> Iterator[Finding]:
         """Return the loss at the posterior's mode, and the typical variance of f given the other rows."""
         process = replace(problem.process, nugget=nugget)
         found = estimate(replace(problem, process=process), "map", {"starts": 2}, Run(record.seed))
-        return found.optima[0].value, float(np.median(process.condition(problem.prior.theta(found.u[0, 0])).cavities().variance))
+        return found.optima[0].value, float(
+            np.median(process.condition(problem.prior.theta(found.u[0, 0])).cavities().variance)
+        )
 
     loss, unexplained = refit(0.0)
     site = float(np.median(problem.process.arguments(record.theta[0, 0])[3]))

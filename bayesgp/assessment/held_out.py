@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
+from bayesgp._parallel.run import Report, Run, blas_threads
 from bayesgp._types import Array, Index
 from bayesgp.assessment.private_variables import private_effects
 from bayesgp.inference.methods import estimate
-from bayesgp.inference.running import Report, Run, blas_threads
+from bayesgp.inference.predictive import Part, Predictive
+from bayesgp.latent.base import Posterior
 from bayesgp.model.problem import Problem
 from bayesgp.model.process import Process
 from bayesgp.solvers.base import log_conditional
-from bayesgp.latent.base import Posterior
-from bayesgp.inference.predictive import Part, Predictive
 
 
 class Scores(NamedTuple):
@@ -42,7 +42,10 @@ def score_units(process: Process, theta: Array, units: list[Index], effects: Arr
             joint = (log_conditional(precision[np.ix_(at, at)], weights[at]) for at in places)
             return Scores(np.fromiter(joint, float) + [offsets[unit].sum() for unit in units])
         before = [part[rows] for part in posterior.function.leave_one_out()]
-        mean, variance = mean + before[0] - weights / precision.diagonal(), variance - before[1] + 1 / precision.diagonal()
+        mean, variance = (
+            mean + before[0] - weights / precision.diagonal(),
+            variance - before[1] + 1 / precision.diagonal(),
+        )
     placed = process.setting(theta).placed.map(lambda value: value[rows] if np.ndim(value) else value)
     predictive = Predictive([Part.of(1.0, mean[None], variance[None], [placed])])
     return Scores(placed.log_predictive(process.data.y[rows], mean, variance), predictive)

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayesgp._findings import Finding
 from bayesgp._text import listing
 from bayesgp._types import Array
-from bayesgp._findings import Finding
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.naming import theta_names
 from bayesgp.inference.record import Record
-from bayesgp.inference.result import Fit, record_of
 from bayesgp.inference.rivals import distinct_optima
 
 # Half the 95% point of χ² with one degree of freedom: a smaller loss of evidence means nothing.

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import stats
 
+from bayesgp._findings import Finding
+from bayesgp._parallel.run import Run
 from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.assessment.held_out import predict_rows
 from bayesgp.assessment.private_variables import PrivateVariableError, private_effects
-from bayesgp._findings import Finding
 from bayesgp.assessment.remedies import for_tails
-from bayesgp.likelihoods.base import Conjugate
 from bayesgp.inference.methods import estimate
 from bayesgp.inference.record import Record
-from bayesgp.inference.result import Fit, record_of
-from bayesgp.inference.running import Run
+from bayesgp.likelihoods.base import Conjugate
 
 _ROUNDS = 3
 # Refits are spared where one evaluation takes longer than this, or where so many rows are suspect.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesgp._parallel.run import Run
 from bayesgp.assessment.comparison import compare
 from bayesgp.inference.fitting import fit
 from bayesgp.inference.methods import check_method
 from bayesgp.inference.result import record_of
-from bayesgp.inference.running import Run
 from bayesgp.model.builder import build
 from bayesgp.model.reading import read_model, recipe_of
 

@@ -22,7 +22,9 @@ class PrivateVariableError(ValueError):
 def private_effects(process: Process, prior: Hyperprior, u: Array, held: Index, uses_prior: bool) -> Array:
     """Return A, such that their private variables add A Aᵀ to the covariance of the `held` rows."""
     none = np.empty((len(held), 0))
-    if not (any(map(process.is_per_row, ("mean", "noise"))) or process.places["slope"] in process.spans) or not len(u):
+    if not (
+        any(map(process.is_per_row, ("mean", "noise"))) or process.places["slope"] in process.spans
+    ) or not len(u):
         return none
     unit = measure(process.data, process.likelihood).y_scale
 

@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 
 from bayesgp._checks import check_choice, check_count
+from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._types import Array
 from bayesgp.assessment.cross_validation import left_out
-from bayesgp.inference.inference_data import by_row, named_draws
 from bayesgp.inference.ensemble import MAX_JOINT_ROWS, covariance_root
+from bayesgp.inference.inference_data import by_row, named_draws
 from bayesgp.inference.record import Record
 from bayesgp.inference.result import Fit, record_of
-from bayesgp.inference.running import Run, blas_threads
 from bayesgp.model.prior_draws import draw_prior
 
 
@@ -66,7 +66,9 @@ def replicate(
             groups["prior"] = named_draws(record.model, record.estimate.problem, u[None])
             groups["prior_predictive"] = by_row(name, _from_prior(record, u, run)[None], data)
         else:
-            groups["posterior_predictive"] = by_row(name, _FROM_POSTERIOR[kind](record, draws, run)[None], data)
+            groups["posterior_predictive"] = by_row(
+                name, _FROM_POSTERIOR[kind](record, draws, run)[None], data
+            )
     return xr.DataTree.from_dict(groups)
 
 

@@ -6,19 +6,18 @@ from contextlib import suppress
 import numpy as np
 from scipy import stats
 
+from bayesgp._findings import Finding
+from bayesgp._parallel.run import Run
 from bayesgp._text import counted, listing
 from bayesgp._types import Array
 from bayesgp.assessment.cross_validation import assess, find_units, left_out, unreliable
-from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.inference.predictive import Predictive
 from bayesgp.assessment.dispersion import dispersion_findings
-from bayesgp.assessment.remedies import for_spread, for_tails
 from bayesgp.assessment.outliers import outlier_findings
 from bayesgp.assessment.private_variables import PrivateVariableError
-from bayesgp._findings import Finding
+from bayesgp.assessment.remedies import for_spread, for_tails
+from bayesgp.inference.predictive import Predictive
 from bayesgp.inference.record import Record
-from bayesgp.inference.result import Fit, record_of
-from bayesgp.inference.running import Run
+from bayesgp.likelihoods.gaussian import Gaussian
 
 # The chance that each test cries wolf on clean data.
 _LEVEL = 0.002

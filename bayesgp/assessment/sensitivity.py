@@ -4,7 +4,6 @@ import numpy as np
 import xarray as xr
 
 from bayesgp.inference.inference_data import SAMPLE
-from bayesgp.inference.record import Record
 from bayesgp.inference.result import Fit, record_of
 
 

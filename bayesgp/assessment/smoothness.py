@@ -8,7 +8,6 @@ import numpy as np
 from bayesgp._findings import Finding
 from bayesgp.inference.fitting import fit as fit_model
 from bayesgp.inference.record import Record
-from bayesgp.inference.result import Fit, record_of
 from bayesgp.kernels import Matern
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.gp_model import gp_model

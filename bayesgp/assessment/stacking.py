@@ -1,7 +1,6 @@
 """`stack`: predictions from several fits at once."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +9,8 @@ import pandas as pd
 
 from bayesgp._text import listing
 from bayesgp.assessment.comparison import check_fits, compare
-from bayesgp.inference.prediction import Predictor, ensemble_of
 from bayesgp.inference.ensemble import Ensemble
+from bayesgp.inference.prediction import Predictor, ensemble_of
 from bayesgp.inference.result import Fit
 
 

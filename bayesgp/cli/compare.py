@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
         X, y, kernel=args.kernel, ard=not args.isotropic, prior=args.prior, solver=args.solver
     )
     process = read_model(model).process
-    if not process.solver.has_loo:
+    if "loo" not in process.gives:
         raise ValueError(f"The solver {args.solver!r} has no leave-one-out terms. Use --solver sparse.")
     if args.out:
         _check_out(args.out, methods)
@@ -126,12 +126,17 @@ def _title(process: Any, args: argparse.Namespace) -> str:
 
 
 def _report(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespace) -> str:
-    from bayesgp.inference.summary import sampler_line
+    from bayesgp.inference.methods import METHODS
+    from bayesgp.inference.result import record_of
 
     formatters = {column: _FORMATS.get(column, "{:.1f}").format for column in table.columns}
     blocks = [table.to_string(formatters=formatters), _LEGEND]
-    samplers = {method: sampler_line(fit._estimate, fit._table) for method, fit in fits.items()}
-    blocks.append("\n".join(f"{method}: {line}" for method, line in samplers.items() if line))
+    records = {method: record_of(fit) for method, fit in fits.items()}
+    blocks.append(
+        "\n".join(
+            f"{m}: {line}" for m, r in records.items() for line in METHODS[m].notes(r.estimate, r.table)
+        )
+    )
     notes = _findings(table, fits, args)
     blocks.append("\n".join(textwrap.fill(f"- {note}", _WIDTH, subsequent_indent="  ") for note in notes))
     return "\n\n".join(filter(None, blocks))
@@ -140,11 +145,12 @@ def _report(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespa
 def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespace) -> list[str]:
     """Diagnose the best fit in full. Of the others, say only what makes their row of the table unreliable."""
     from bayesgp.inference.convergence import convergence_findings
+    from bayesgp.inference.result import record_of
 
     notes = []
     for rank, (method, estimator) in enumerate(table["estimator"].items()):
         fit = fits[method]
-        findings = convergence_findings(fit) if rank else bg.diagnose(fit, cores=args.cores)
+        findings = convergence_findings(record_of(fit)) if rank else bg.diagnose(fit, cores=args.cores)
         notes += [f"{method}: {finding}" for finding in findings if finding.code != "pareto-k"]
         if "high k" in estimator:
             notes.append(
@@ -155,6 +161,7 @@ def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Names
 
 
 def _keep(folder: Path, table: pd.DataFrame, fits: dict[str, bg.Fit], report: str) -> None:
+    from bayesgp.inference.result import record_of
     from bayesgp.plots.canvas import save
 
     table.to_csv(folder / "comparison.csv", index_label="method")
@@ -162,9 +169,9 @@ def _keep(folder: Path, table: pd.DataFrame, fits: dict[str, bg.Fit], report: st
     for method, fit in fits.items():
         fit.save(folder / f"{method}.nc")
     best = fits[table.index[0]]
-    inputs = best._process.data.encoder.names
+    inputs = record_of(best).process.data.encoder.names
     lengthscales = best.idata.posterior["lengthscale"].median(("chain", "draw")).values
-    along = inputs[(lengthscales / best._problem.scales.x_scale).argmin()]
+    along = inputs[(lengthscales / record_of(best).posed.scales.x_scale).argmin()]
     save(bg.plots.comparison(table), folder / "comparison.png")
     save(bg.plots.relevance(best), folder / "relevance.png")
     save(bg.plots.prediction(best, along), folder / "prediction.png")

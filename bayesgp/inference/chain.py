@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from bayesgp._parallel.run import Report
 from bayesgp._types import Array
 from bayesgp.inference.coordinates import Whitened
-from bayesgp.inference.estimate import Terms, terms_of
+from bayesgp.inference.estimate import DrawTerms, terms_of
 from bayesgp.inference.objective import Objective
-from bayesgp.inference.running import Report
 
 _STATS = ("diverging", "energy", "step_size", "n_steps", "depth", "maxdepth_reached", "mean_tree_accept")
 _ARVIZ_NAMES = {
@@ -37,16 +37,16 @@ class Chain:
 
         seed, initial = item
         process = self.objective.problem.process
-        has_loo = process.solver.has_loo
+        objective = self.objective.warm()
         # The gradient has already inverted K at every point of a trajectory; one of them is the next draw.
-        visited: dict[bytes, Terms] = {}
+        visited: dict[bytes, DrawTerms] = {}
         kept: list[tuple[Any, ...]] = []
 
         def log_density(z: Array) -> tuple[float, Array]:
             with np.errstate(all="ignore"):
-                value, gradient, conditioned, _ = self.objective(self.coordinates.to_u(z))
-                if conditioned is not None:
-                    visited[z.tobytes()] = terms_of(conditioned, has_loo)
+                value, gradient, posterior, _ = objective(self.coordinates.to_u(z))
+                if posterior is not None:
+                    visited[z.tobytes()] = terms_of(process, posterior)
                 extra, gradient = self.coordinates.pull_back(z, -gradient)
             return extra - value, gradient
 
@@ -90,7 +90,7 @@ class Chain:
         except BaseException:
             sampler.cancel()
             raise
-        columns = zip(("u", *Terms._fields), zip(*kept[-self.draws :], strict=True), strict=True)
+        columns = zip(("u", *DrawTerms._fields), zip(*kept[-self.draws :], strict=True), strict=True)
         return {name: np.array(values) for name, values in columns} | {
             _ARVIZ_NAMES.get(name, name): stats[name].values[0] for name in _STATS
         }

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesgp._types import Array, Index
-from bayesgp.inference.estimate import Estimate, Terms, terms_of
+from bayesgp.inference.estimate import Estimate
 from bayesgp.model.problem import Problem
 
 # Where more of the points than this are repeated, that is the design, and its agreement is evidence.
@@ -44,13 +44,4 @@ def counting_copies_once(method: Callable[[Problem], Estimate], problem: Problem
     if designed or not len(copies):
         return method(problem)
     found = method(problem.select(np.delete(np.arange(len(problem.process.X)), copies)))
-    problem = problem.with_solver(found.problem.process.solver)
-    if found.terms is None:
-        return replace(found, problem=problem)
-    process, shape = problem.process, found.u.shape[:2]
-    each = [
-        terms_of(process.condition(problem.prior.theta(u)), "loo" in process.solver.gives)
-        for u in np.concatenate(found.u)
-    ]
-    terms = Terms(*(np.reshape(part, shape + np.shape(part[0])) for part in zip(*each, strict=True)))
-    return replace(found, problem=problem, terms=terms)
+    return replace(found, problem=problem.with_solver(found.problem.process.solver), terms=None)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, minimize
 
+from bayesgp._parallel.run import Report
 from bayesgp._types import Array
 from bayesgp.inference.objective import Objective
-from bayesgp.inference.running import Report
 from bayesgp.model.problem import Problem
 
 TYPICAL_EVALUATIONS = 60
@@ -81,6 +81,7 @@ def descend(
     first: tuple[float, Array] | None = None,
 ) -> Optimum:
     """Run L-BFGS-B from one start; `first` is the value and gradient there, if they are at hand."""
+    objective = objective.warm()
     T, start = chart.directions, np.clip(start, *chart.bounds)
     limits, origin = patience or Patience.thorough(objective.problem), first or objective(start)[:2]
     if not np.isfinite(origin[0]) or not T.shape[1]:
@@ -142,6 +143,7 @@ def _box(chart: Chart, start: Array) -> Bounds:
 
 def curvature(objective: Objective, u: Array, directions: Array) -> tuple[Array, Array, Array]:
     """Return the slope along the directions, and the eigenvalues and eigenvectors of the Hessian in them."""
+    objective = objective.warm()
     here, step = objective(u).gradient, 1e-3
     hessian = np.array([objective(u + step * move).gradient - here for move in directions.T]) @ directions
     curvatures, axes = np.linalg.eigh((hessian + hessian.T) / (2 * step))

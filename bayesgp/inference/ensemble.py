@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -55,7 +54,9 @@ class Component:
         if term == "mean":
             return level, np.zeros(len(X))
         kernel, blocks = self._kernel(term), spans(len(X), max(_CELLS // 4 // len(process.X), 256))
-        mean, variance = np.hstack([posterior.function.predict(X[b] - process.origin, kernel) for b in blocks])
+        mean, variance = np.hstack(
+            [posterior.function.predict(X[b] - process.origin, kernel) for b in blocks]
+        )
         return level + mean, variance
 
     def draw(self, X: Array, z: Array, term: str | None = None) -> Array:
@@ -64,7 +65,11 @@ class Component:
         mean = self.moments(posterior, X, term)[0]
         if term == "mean":
             return mean + 0 * z
-        return mean + z @ covariance_root(posterior.function.covariance(X - self.process.origin, self._kernel(term))).T
+        return (
+            mean
+            + z
+            @ covariance_root(posterior.function.covariance(X - self.process.origin, self._kernel(term))).T
+        )
 
     def likelihood(self, X: Array, known: Array | None, noise: Any) -> Likelihood:
         """Return the likelihood of new rows; `noise` is True, False, or their standard deviations."""
@@ -131,7 +136,9 @@ class Ensemble:
         """Check new inputs."""
         return NewRows(X, list(self.members))
 
-    def predictives(self, X: Any, noise: Any = True, term: str | None = None) -> Iterator[tuple[slice, Predictive]]:
+    def predictives(
+        self, X: Any, noise: Any = True, term: str | None = None
+    ) -> Iterator[tuple[slice, Predictive]]:
         """Yield the distribution of y, or of one term of f, in chunks of bounded size."""
         new = self.rows(X)
         noise = bool(noise) if isinstance(noise, bool | np.bool_) else known_noise(noise, X, new.labels)
@@ -196,7 +203,9 @@ class Ensemble:
         """Draw what ``noise=False`` predicts, or one term of f, jointly over the rows; by draw and row."""
         new, components = self.rows(X), self.components
         if len(new.labels) > MAX_JOINT_ROWS:
-            raise ValueError(f"Joint draws are limited to {MAX_JOINT_ROWS:,} rows, not {len(new.labels):,}. Use predict.")
+            raise ValueError(
+                f"Joint draws are limited to {MAX_JOINT_ROWS:,} rows, not {len(new.labels):,}. Use predict."
+            )
         if term is not None:
             check_choice("term", term, self.terms)
         for process in self.members:
@@ -207,7 +216,11 @@ class Ensemble:
         for pick in np.unique(picks):
             component, mine = components[pick], picks == pick
             matrix, known = encoded[component.process]
-            f = component.draw(matrix, out[mine], term) if self.has(component.process, term) else 0 * out[mine]
+            f = (
+                component.draw(matrix, out[mine], term)
+                if self.has(component.process, term)
+                else 0 * out[mine]
+            )
             out[mine] = f if term else component.likelihood(matrix, known, False).draw(f, rng)
         return out
 

@@ -1,15 +1,18 @@
-"""What a method returns: hyperparameters as draws, with what was learned on the way."""
+"""What a method declares, and what it returns: hyperparameters as draws, with what it learned on the way."""
 
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from bayesgp._findings import Finding
+from bayesgp._parallel.run import Report
 from bayesgp._types import Array
 from bayesgp.inference.descent import Optimum
-from bayesgp.model.problem import Problem
-from bayesgp._parallel.run import Report
 from bayesgp.latent.base import Posterior
+from bayesgp.model.problem import Problem
 from bayesgp.model.process import Process
 
 
@@ -37,7 +40,9 @@ def terms_along(process: Process, theta: Array, report: Report = lambda _: None)
         near = process.condition(point, near)
         found.append(terms_of(process, near))
         report(len(found) / len(draws))
-    return DrawTerms(*(np.reshape(part, theta.shape[:-1] + np.shape(part[0])) for part in zip(*found, strict=True)))
+    return DrawTerms(
+        *(np.reshape(part, theta.shape[:-1] + np.shape(part[0])) for part in zip(*found, strict=True))
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +71,31 @@ class Estimate:
     uses_prior: bool = True
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     diagnostics: dict[str, float] = field(default_factory=dict)
+
+
+def _nothing(estimate: Estimate, table: pd.DataFrame) -> tuple[()]:
+    return ()
+
+
+class Method(NamedTuple):
+    """A treatment of the hyperparameters, and what the rest must know about it.
+
+    `findings` and `notes` take the method's result and the table of `Fit.summary`.
+    """
+
+    #: Takes a `Problem`, a `Run` and keyword options.
+    function: Callable[..., Estimate]
+    title: str
+    #: A point fit has one draw, and is assessed by cross-fitting; a sampling method by reweighting its draws.
+    kind: Literal["point", "sampling"] = "point"
+    #: What `Process.gives` must include.
+    needs: Collection[str] = ()
+    #: The criterion that its optimizer descends.
+    criterion: str = "nle"
+    #: Its own reasons to distrust the result, for `fit`'s warnings and `diagnose`.
+    findings: Callable[[Estimate, pd.DataFrame], Iterable[Finding]] = _nothing
+    #: Its own lines in the printed summary.
+    notes: Callable[[Estimate, pd.DataFrame], Iterable[str]] = _nothing
 
 
 def point_estimate(problem: Problem, u: Array, optima: list[Optimum], uses_prior: bool) -> Estimate:

@@ -1,8 +1,8 @@
 """Point fits on the evidence: type-II maximum likelihood and MAP."""
 
-from bayesgp.inference.estimate import Estimate, point_estimate
+from bayesgp._parallel.run import Run
+from bayesgp.inference.estimate import Estimate, Method, point_estimate
 from bayesgp.inference.objective import Objective
-from bayesgp.inference.running import Run
 from bayesgp.inference.staging import optimize
 from bayesgp.model.problem import Problem
 
@@ -17,3 +17,7 @@ def fit_map(problem: Problem, run: Run, *, starts: int | None = None, jacobian: 
     """Find the posterior mode of the unconstrained parameters or, without the Jacobian, the declared ones."""
     problem, optima = optimize(Objective(problem, penalized=True, jacobian=jacobian), starts, run)
     return point_estimate(problem, optima[0].u, optima, uses_prior=True)
+
+
+ML = Method(fit_ml, "type-II maximum likelihood")
+MAP = Method(fit_map, "MAP")

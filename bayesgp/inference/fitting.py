@@ -5,11 +5,11 @@ from typing import Any
 
 import pymc as pm
 
+from bayesgp._parallel.run import Run
 from bayesgp.inference.convergence import convergence_findings
 from bayesgp.inference.methods import check_method, estimate
 from bayesgp.inference.record import Record
 from bayesgp.inference.result import Fit
-from bayesgp.inference.running import Run
 from bayesgp.inference.suitability import suitability_findings
 from bayesgp.model.reading import read_model
 

@@ -23,7 +23,10 @@ BOUNDS = {
     "offset": (1e-6, 1e6),
     "shape": (2e-2, 1e3),
     "noise": (1e-5, 1e2),
+    "dispersion": (1e-4, 1e5),
 }
+# Of any other role, the data's scales say nothing.
+_GUIDED = (*BOUNDS, "mean", "slope", "weights")
 
 
 def _columns(slot: Slot) -> slice | list[int]:
@@ -38,7 +41,8 @@ class Geometry:
         process = problem.process
         self.slots = [(process.slots[i], span) for i, span in process.spans.items()]
         sizes = [span.stop - span.start for _, span in self.slots]
-        self.roles = np.repeat(np.array([slot.role for slot, _ in self.slots], dtype=str), sizes)
+        roles = [slot.role if slot.role in _GUIDED else "other" for slot, _ in self.slots]
+        self.roles = np.repeat(np.array(roles, dtype=str), sizes)
         self.positive = np.isin(self.roles, list(BOUNDS))
         self.column_scales = problem.scales.x_scale[process.data.encoder.owner]
         self.typical = np.concatenate([np.empty(0), *(self._typical(slot) for slot, _ in self.slots)])
@@ -50,7 +54,8 @@ class Geometry:
     @cached_property
     def signal(self) -> Array:
         """The centered y, on the scale of the GP's function. Guesses at starts read y only here."""
-        y = self.problem.process.data.y
+        process = self.problem.process
+        y = process.likelihood.given(process.data.known).signal(process.data.y)
         return y - y.mean()
 
     def scales_of(self, slot: Slot) -> Array:
@@ -99,9 +104,10 @@ class Geometry:
             return spread * (np.sqrt(inputs) if slot.role == "lengthscale" else 1.0)
         if slot.role == "slope":
             return scales.y_scale / self.column_scales
-        if slot.role == "amplitude" and len(self.problem.process.slots) - 2 not in self.problem.process.spans:
+        process, mean = self.problem.process, self.problem.process.places["mean"]
+        if slot.role == "amplitude" and mean not in process.spans:
             # With a fixed mean, the function must also cover y's distance from it.
-            offset = scales.y_center - np.mean(self.problem.process.slots[-2].value)
+            offset = scales.y_center - np.mean(process.slots[mean].value)
             return np.full(size, np.hypot(scales.y_scale, offset))
         return np.full(size, scales.y_scale if slot.role in ("amplitude", "noise", "mean") else slot.default)
 

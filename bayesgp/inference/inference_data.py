@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp._version import __version__
 from bayesgp.data.training import Training
 from bayesgp.inference.estimate import DrawTerms, Estimate
 from bayesgp.inference.guarded_group import LeaveOneOutGroup
 from bayesgp.inference.prediction import row_coordinate
+from bayesgp.inference.predictive import Part, draw_each
 from bayesgp.model.priors.base import RAW
 from bayesgp.model.problem import Problem
-from bayesgp._parallel.run import Run
 from bayesgp.model.process import Process
-from bayesgp.inference.predictive import Part, draw_each
 
 SAMPLE = ("chain", "draw")
 

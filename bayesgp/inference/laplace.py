@@ -1,24 +1,28 @@
 """Importance sampling from an approximation at the mode, adapted to its own weights."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from bayesgp._checks import check_count
+from bayesgp._findings import Finding
+from bayesgp._parallel.run import Report, Run
 from bayesgp._types import Array
-from bayesgp.inference.estimate import Estimate, Terms, terms_of
-from bayesgp.inference.importance import smooth
+from bayesgp.inference.estimate import DrawTerms, Estimate, Method, terms_along
+from bayesgp.inference.importance import good_k, smooth
 from bayesgp.inference.mode import Mode, find_mode
 from bayesgp.inference.rivals import distinct_optima
-from bayesgp.inference.running import Report, Run
 from bayesgp.model.problem import Problem
 
 # A weak input's lengthscale keeps the heavy tail of its prior, which the proposal must cover.
 _DEGREES = 4
 _ROUNDS = 3
+_MIN_ESS = 200
 _CHUNK = 250
 
 
@@ -39,7 +43,7 @@ def fit_laplace(problem: Problem, run: Run, *, starts: int | None = None, draws:
     """Draw from the posterior by Pareto-smoothed importance resampling."""
     check_count("draws", draws, least=100)
     mode = find_mode(problem, starts, run)
-    problem, best, rng = mode.objective.problem, mode.optima[0], run.rng(4)
+    problem, best, rng = mode.objective.problem, mode.optima[0], run.rng("draws")
     size = len(best.u)
 
     def to_u(z: Array) -> Array:
@@ -71,11 +75,11 @@ def fit_laplace(problem: Problem, run: Run, *, starts: int | None = None, draws:
     )
     unique, inverse = np.unique(rng.permutation(picks), return_inverse=True)
     u = to_u(z[unique])
-    chunks = np.array_split(u, -(-len(u) // _CHUNK))
-    found = run.labelled("scoring").map(partial(_terms, problem), chunks, _CHUNK * problem.seconds / 2)
-    terms = Terms(
-        *(np.array(part)[inverse][None] for part in zip(*(t for chunk in found for t in chunk), strict=True))
+    chunks = np.array_split([problem.prior.theta(point) for point in u], -(-len(u) // _CHUNK))
+    found = run.labelled("scoring").map(
+        partial(terms_along, problem.process), chunks, _CHUNK * problem.seconds / 2
     )
+    terms = DrawTerms(*(np.concatenate(part)[inverse][None] for part in zip(*found, strict=True)))
     estimate = Estimate(problem, u[inverse][None], terms, mode.optima)
     estimate.diagnostics.update(
         pareto_k=float(pareto_k),
@@ -86,12 +90,7 @@ def fit_laplace(problem: Problem, run: Run, *, starts: int | None = None, draws:
 
 
 def _values(mode: Mode, points: Array, report: Report) -> Array:
-    return -np.array([mode.objective.value(u) for u in points])
-
-
-def _terms(problem: Problem, points: Array, report: Report) -> list[Terms]:
-    process = problem.process
-    return [terms_of(process.condition(problem.prior.theta(u)), process.solver.has_loo) for u in points]
+    return -np.fromiter(map(mode.objective.warm().value, points), float)
 
 
 def _adapt(proposal: _Proposal, z: Array, log_ratios: Array) -> _Proposal:
@@ -118,3 +117,30 @@ def _missed_modes(estimate: Estimate, mode: Mode, z: Array) -> int:
         beyond = np.mean(z @ direction > 0.75 * direction @ direction)
         missed += bool(rival.value - best.value < 3 and beyond < 0.1 * np.exp(best.value - rival.value))
     return missed
+
+
+def _findings(estimate: Estimate, table: pd.DataFrame) -> Iterator[Finding]:
+    diagnostics, remedy = estimate.diagnostics, "Use fit(model, 'nuts')."
+    k, ess = diagnostics["pareto_k"], diagnostics["ess"]
+    if not k <= good_k(3 * estimate.u.shape[1]) or ess < min(_MIN_ESS, estimate.u.shape[1] / 2):
+        message = f"The Laplace approximation failed: Pareto k is {k:.2f} and the effective size {ess:.0f}."
+        yield Finding("laplace-failed", message, remedy)
+    elif diagnostics["missed_modes"]:
+        message = (
+            "The Laplace approximation failed: the posterior has another mode, which its draws do not reach."
+        )
+        yield Finding("laplace-failed", message, remedy)
+
+
+def _notes(estimate: Estimate, table: pd.DataFrame) -> Iterator[str]:
+    k, ess = estimate.diagnostics["pareto_k"], estimate.diagnostics["ess"]
+    yield f"{estimate.u.shape[1]:,} importance-resampled draws: Pareto k {k:.2f}, effective size {ess:,.0f}"
+
+
+LAPLACE = Method(
+    fit_laplace,
+    "Laplace approximation with importance sampling",
+    "sampling",
+    findings=_findings,
+    notes=_notes,
+)

@@ -3,13 +3,14 @@
 import numpy as np
 from scipy.optimize import least_squares
 
+from bayesgp._parallel.run import Run
 from bayesgp._types import Array
-from bayesgp.inference.estimate import Estimate, point_estimate
+from bayesgp.inference.estimate import Estimate, Method, point_estimate
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.objective import Objective
-from bayesgp.inference.running import Run
 from bayesgp.inference.staging import optimize
 from bayesgp.model.problem import Problem
+from bayesgp.solvers.base import NEEDS
 
 
 def fit_loo_nlp(
@@ -26,7 +27,7 @@ def fit_loo_mse(
     """Minimize the leave-one-out squared error, then set the overall scale, which it cannot see."""
     problem, optima = optimize(Objective(problem, "mse_loo", penalized=regularize), starts, run)
     u = optima[0].u
-    residual, variance = problem.process.condition(problem.prior.theta(u)).leave_one_out()
+    residual, variance = problem.process.condition(problem.prior.theta(u)).function.leave_one_out()
     # This factor on the covariance minimizes nlp_loo.
     u = rescale(problem, u, float(np.mean(residual**2 / variance)))
     return point_estimate(problem, u, optima, uses_prior=regularize)
@@ -73,3 +74,9 @@ def rescale(problem: Problem, u: Array, factor: float) -> Array:
     room = (np.where(move < 0, *bounds) - u)[move != 0] / move[move != 0]
     share = room[room > -1e-9].min(initial=1.0)
     return u + max(share, 0.0) * move
+
+
+LOO_NLP = Method(
+    fit_loo_nlp, "leave-one-out log predictive density", needs=NEEDS["nlp_loo"], criterion="nlp_loo"
+)
+LOO_MSE = Method(fit_loo_mse, "leave-one-out squared error", needs=NEEDS["mse_loo"], criterion="mse_loo")

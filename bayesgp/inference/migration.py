@@ -20,14 +20,22 @@ def upgraded(contents: Contents) -> Contents:
     if contents.version > 1:
         return contents
     count = len(contents.description["columns"])
-    added = {"zones": [None] * count, "unseen": [()] * count, "known": None, "classes": (), "likelihood": ["Gaussian"]}
+    added = {
+        "zones": [None] * count,
+        "unseen": [()] * count,
+        "known": None,
+        "classes": (),
+        "likelihood": ["Gaussian"],
+    }
     return contents._replace(description=added | contents.description)
 
 
 def as_fitted(recipe: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
     """Fix at 1 the unset amplitudes that a saved fit did not learn: in a product, format 1 learned fewer."""
     learned = [name for name, _ in stored["theta"]]
-    unset = [s.name for s in recipe["kernel"].slots() if s.role in ("amplitude", "factor") and s.value is None]
+    unset = [
+        s.name for s in recipe["kernel"].slots() if s.role in ("amplitude", "factor") and s.value is None
+    ]
     return recipe | {"override": {name: 1.0 for name in unset if name not in learned} | recipe["override"]}
 
 
@@ -52,6 +60,8 @@ def add_latent_terms(arrays: dict[str, Array], process: Process) -> None:
     residual, variance = arrays.pop("loo_residual"), arrays["loo_variance"]
     arrays |= {"loo_mean": residual, "loo_log_density": log_normal(residual, variance)}
     if residual.size:
-        noise = [[process.setting(t).placed.sites(process.data.y).variance for t in c] for c in arrays["theta"]]
+        noise = [
+            [process.setting(t).placed.sites(process.data.y).variance for t in c] for c in arrays["theta"]
+        ]
         arrays["loo_mean"] = process.data.y - residual
         arrays["loo_variance"] = variance - np.reshape(noise, (*variance.shape[:2], -1))

@@ -4,13 +4,14 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from bayesgp._checks import check_choice
+from bayesgp._parallel.run import Run
 from bayesgp._types import Array
-from bayesgp.inference.estimate import Estimate, point_estimate
+from bayesgp.inference.estimate import Estimate, Method, point_estimate
 from bayesgp.inference.evidence import fit_ml
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.objective import Objective
-from bayesgp.inference.running import Run
 from bayesgp.model.problem import Problem
+from bayesgp.solvers.base import NEEDS
 
 # A factor of 2 on the inverse squared lengthscale.
 _REACH = np.log(2) / 2
@@ -21,6 +22,7 @@ def fit_mixed(
 ) -> Estimate:
     """Fit by type-II ML, then move all inverse squared lengthscales by one factor between 1/2 and 2."""
     check_choice("criterion", criterion, ("nlp_loo", "mse_loo"))
+    problem.process.require(NEEDS[criterion], f"'mixed' with {criterion!r}", "Use 'ml'")
     geometry = Geometry(problem)
     lengthscales = (geometry.roles == "lengthscale") & geometry.drives.any(axis=0)
     if not lengthscales.any():
@@ -43,3 +45,6 @@ def fit_mixed(
     )
     shift = refined.x if refined.fun < values[at] else grid[at]
     return point_estimate(first.problem, shifted(shift), first.optima, uses_prior=False)
+
+
+MIXED = Method(fit_mixed, "evidence, then leave-one-out", needs={"loo"})

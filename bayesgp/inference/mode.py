@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp.inference.descent import Optimum, curvature
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.objective import Objective
-from bayesgp.inference.running import Run
 from bayesgp.inference.staging import optimize
 from bayesgp.model.problem import Problem
 

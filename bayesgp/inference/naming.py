@@ -3,7 +3,6 @@
 import re
 
 from bayesgp.inference.record import Record
-from bayesgp.inference.result import Fit, record_of
 from bayesgp.inference.tables import flatten
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from bayesgp._checks import check_count, check_fraction
+from bayesgp._parallel.run import Run
 from bayesgp.inference.chain import Chain
 from bayesgp.inference.coordinates import choose_coordinates
-from bayesgp.inference.estimate import Estimate, Terms
-from bayesgp.inference.mixing import MAX_DIVERGING, MAX_R_HAT, MIN_ESS, mixing
+from bayesgp.inference.estimate import DrawTerms, Estimate, Method
+from bayesgp.inference.mixing import MAX_DIVERGING, MAX_R_HAT, MIN_ESS, chain_findings, chain_notes, mixing
 from bayesgp.inference.mode import Mode, find_mode
-from bayesgp.inference.running import Run
 from bayesgp.model.problem import Problem
 
 _DRAWS, _MORE_DRAWS = 1000, 2500
@@ -67,12 +67,12 @@ def _sample(
     depth: int = _MAX_DEPTH,
 ) -> Estimate:
     problem = mode.objective.problem
-    coordinates, initial, scaled = choose_coordinates(mode, chains, run.rng(5))
+    coordinates, initial, scaled = choose_coordinates(mode, chains, run.rng("chain starts"))
     chain = Chain(mode.objective, coordinates, draws, tune or (150 if scaled else 400), target_accept, depth)
-    items = list(zip(run.rng(4).integers(2**62, size=chains).tolist(), initial, strict=True))
+    items = list(zip(run.rng("draws").integers(2**62, size=chains).tolist(), initial, strict=True))
     results = run.map(chain.sample, items, 8 * (draws + chain.tune) * problem.seconds)
     stacked = {name: np.stack([result[name] for result in results]) for name in results[0]}
-    terms = Terms(*(stacked.pop(name) for name in Terms._fields))
+    terms = DrawTerms(*(stacked.pop(name) for name in DrawTerms._fields))
     return Estimate(problem, stacked.pop("u"), terms, mode.optima, sample_stats=stacked)
 
 
@@ -83,3 +83,6 @@ def _worst(result: Estimate) -> tuple[float, float]:
     draws = np.concatenate([result.u, theta[..., : 4 * result.u.shape[2]]], axis=2)
     found = mixing(np.moveaxis(draws[..., np.ptp(draws, axis=(0, 1)) > 0], 2, 0))
     return np.max(found["r_hat"], initial=1), np.min([found["ess_bulk"], found["ess_tail"]], initial=np.inf)
+
+
+NUTS = Method(fit_nuts, "NUTS", "sampling", findings=chain_findings, notes=chain_notes)

@@ -1,13 +1,14 @@
 """What optimizers and samplers evaluate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayesgp._types import Array
+from bayesgp.latent.base import Posterior
+from bayesgp.likelihoods.base import Conjugate
 from bayesgp.model.problem import Problem
-from bayesgp.solvers.base import Conditioned
 
 
 def profiled(mse: float, rows: int) -> tuple[float, float]:
@@ -22,7 +23,7 @@ class Evaluation(NamedTuple):
 
     value: float
     gradient: Array
-    conditioned: Conditioned | None = None
+    posterior: Posterior | None = None
     #: For the solver's own free numbers.
     solver_gradient: Array | None = None
 
@@ -35,10 +36,29 @@ class Objective:
     criterion: str = "nle"
     penalized: bool = False
     jacobian: bool = True
+    #: If not None, it holds the last posterior; see `warm`.
+    _last: list[Posterior] | None = field(default=None, init=False)
 
     def on(self, problem: Problem) -> Self:
         """Pose the same objective for another problem."""
         return replace(self, problem=problem)
+
+    def warm(self) -> Self:
+        """Copy it for one run of nearby evaluations, each of which goes on from the sites of the last.
+
+        Its values then depend, within a tolerance, on their order. So no two tasks may share a copy.
+        """
+        if isinstance(self.problem.process.likelihood, Conjugate):
+            return self
+        copy = replace(self)
+        vars(copy)["_last"] = []
+        return copy
+
+    def _condition(self, u: Array) -> Posterior:
+        posterior = self.problem.process.condition(self.problem.prior.theta(u), *self._last or ())
+        if self._last is not None:
+            self._last[:] = [posterior]
+        return posterior
 
     def _in_nats(self, value: float) -> tuple[float, float]:
         """Return the criterion in nats, and the factor that this puts on its gradient."""
@@ -50,7 +70,7 @@ class Objective:
         """Evaluate without the gradient."""
         prior = self.problem.prior
         try:
-            value = self._in_nats(self.problem.process.condition(prior.theta(u)).value(self.criterion))[0]
+            value = self._in_nats(self._condition(u).value(self.criterion))[0]
         except np.linalg.LinAlgError:
             return np.inf
         value -= prior.log_density(u, self.jacobian)[0] if self.penalized else 0.0
@@ -59,19 +79,16 @@ class Objective:
     def __call__(self, u: Array) -> Evaluation:
         """Evaluate with the gradient."""
         process, prior = self.problem.process, self.problem.prior
-        theta = prior.theta(u)
         try:
-            conditioned = process.condition(theta)
-            value, factor = self._in_nats(conditioned.value(self.criterion))
-            parts = conditioned.gradient(self.criterion)
+            posterior = self._condition(u)
+            value, factor = self._in_nats(posterior.value(self.criterion))
+            parts = posterior.gradient(self.criterion)
         except np.linalg.LinAlgError:
             return Evaluation(np.inf, np.zeros(len(u)))
-        gradient = factor * prior.pull_back(u, process.pull_back(theta, parts))
+        gradient = factor * prior.pull_back(u, process.pull_back(parts))
         if self.penalized:
             log_prior, prior_gradient = prior.log_density(u, self.jacobian)
             value, gradient = value - log_prior, gradient - prior_gradient
         if not np.isfinite(value + gradient.sum()):
             return Evaluation(np.inf, np.zeros(len(u)))
-        return Evaluation(
-            value, gradient, conditioned, None if parts.solver is None else factor * parts.solver
-        )
+        return Evaluation(value, gradient, posterior, None if parts.solver is None else factor * parts.solver)

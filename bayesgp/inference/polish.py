@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from bayesgp._parallel.run import Report
 from bayesgp._types import Array
 from bayesgp.inference.descent import Chart, Optimum, Patience, curvature, descend, solver_failure
 from bayesgp.inference.objective import Evaluation, Objective
-from bayesgp.inference.running import Report
 from bayesgp.model.problem import Problem
 
 #: Where a gradient is expected to take longer, the descent stops at a gain that is small for the rows.
@@ -61,9 +61,9 @@ class Polish:
         """Descend, and return the problem with its solver at the best point."""
         problem, start = self.objective.problem, np.clip(start, *self.chart.bounds)
         first = self.objective(start)
-        patience = self._patience(first.conditioned.nle_se if first.conditioned else 0.0)
+        patience = self._patience(first.posterior.function.nle_se if first.posterior else 0.0)
         # The conditioned GP can hold gigabytes.
-        first = first._replace(conditioned=None)
+        first = first._replace(posterior=None)
         if self.jointly and first.solver_gradient is not None:
             return self._jointly(start, first, first.solver_gradient, patience, report)
         optimum = descend(self.objective, self.chart, start, report, patience, first[:2])

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -97,7 +96,9 @@ class Record:
     def ensemble(self) -> Ensemble:
         """The mixture that predicts."""
         (u, theta), picks = map(np.concatenate, (self.estimate.u, self.theta)), self.picks()
-        return Ensemble([Component(1 / len(picks), self.process, theta[i], u[i], self.is_point) for i in picks])
+        return Ensemble(
+            [Component(1 / len(picks), self.process, theta[i], u[i], self.is_point) for i in picks]
+        )
 
     def left_out(self, weights: Array | None = None) -> Predictive:
         """Predict each row from the others. Without weights by draw and row, θ has seen the row."""
@@ -127,7 +128,9 @@ class Record:
         return {
             "nle": float(terms.nle.mean()),
             "nlp_loo": -float(terms.log_density.sum(axis=-1).mean()) if has_loo else np.nan,
-            "mse_loo": float(self.left_out().squared_error(self.process.data.y).mean()) if has_loo else np.nan,
+            "mse_loo": float(self.left_out().squared_error(self.process.data.y).mean())
+            if has_loo
+            else np.nan,
         }
 
     @cached_property

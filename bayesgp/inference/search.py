@@ -6,13 +6,13 @@ from itertools import chain
 
 import numpy as np
 
+from bayesgp._parallel.run import Report, Run
 from bayesgp._types import Array
 from bayesgp.inference.challengers import Family, ladders, other_periods, switches
 from bayesgp.inference.descent import TYPICAL_EVALUATIONS, Chart, Optimum, Patience, descend, require_finite
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.objective import Objective
 from bayesgp.inference.periods import candidate_periods
-from bayesgp.inference.running import Report, Run
 from bayesgp.inference.starts import start_targets
 from bayesgp.model.problem import Problem
 
@@ -49,8 +49,8 @@ def search(objective: Objective, starts: int, run: Run, whole: Problem | None = 
         geometry.direct & geometry.drives[:, geometry.roles != "other"].any(axis=1)
     )
     points = []
-    for index, target in enumerate(start_targets(geometry, starts, run.rng(0), False, periods)):
-        offset = (-1) ** index * run.rng(1, (index + 1) // 2).normal(size=len(unguided))
+    for index, target in enumerate(start_targets(geometry, starts, run.rng("starts"), False, periods)):
+        offset = (-1) ** index * run.rng("start offsets", (index + 1) // 2).normal(size=len(unguided))
         points.append(geometry.locate(target, problem.prior.initial + bool(index) * unguided * offset))
     # The prior, or the author of the model, may know what the data's scales do not.
     if starts > 1 and (objective.penalized or not problem.relative):
@@ -58,7 +58,7 @@ def search(objective: Objective, starts: int, run: Run, whole: Problem | None = 
 
     if not objective.penalized and geometry.has_ard:
         # Descending from the best isotropic fit guarantees that ARD is no worse than it.
-        targets = _in_both_units(geometry, start_targets(geometry, starts, run.rng(0), True, periods))
+        targets = _in_both_units(geometry, start_targets(geometry, starts, run.rng("starts"), True, periods))
         tied = _Search(objective, geometry, free.whole, True, rounds)
         points[0] = tied([geometry.locate(target) for target in targets], run.labelled("isotropic"))[0].u
     optima = free(points, run)
@@ -100,13 +100,15 @@ class _Search:
     def _screen(self, families: Iterable[Family], u: Array) -> list[Array]:
         """Return each family's best member, by value alone, unless it is a known one."""
         bounds, guided = chart_for(self.geometry, self.objective.penalized, u).bounds, self.geometry.positive
-        chosen = []
-        for members, known in families:
-            targets = (np.where(guided, psi, np.nan) for psi in members)
-            points = [np.clip(self.geometry.locate(target, u), *bounds) for target in targets]
-            if len(points) > known and (best := np.argmin([*map(self.objective.value, points)])) >= known:
-                chosen.append(points[best])
-        return chosen
+        objective = self.objective.warm()
+        return [
+            min(
+                (np.clip(self.geometry.locate(np.where(guided, psi, np.nan), u), *bounds) for psi in family),
+                key=objective.value,
+            )
+            for family in families
+            if family
+        ]
 
     def _descend(self, task: tuple[Array, float], report: Report) -> Optimum:
         start, to_beat = task

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from bayesgp._checks import check_count
+from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._types import Array, Index
 from bayesgp.data.training import Scales
 from bayesgp.inference.descent import Chart, Optimum, require_finite
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.objective import Objective
 from bayesgp.inference.polish import Polish, whitened
-from bayesgp.inference.running import Run, blas_threads
 from bayesgp.inference.search import DEFAULT_STARTS, chart_for, search
 from bayesgp.model.problem import Problem
 from bayesgp.solvers import Exact
@@ -44,7 +44,7 @@ def optimize(
 
     def prepared(u: Array) -> Problem:
         arguments = seen.process.arguments(problem.prior.theta(u))
-        return problem.with_solver(solver.prepare(*arguments, run.rng(3)))
+        return problem.with_solver(solver.prepare(*arguments, run.rng("solver")))
 
     u = problem.prior.initial
     if not len(u) and not stages.own_steps:
@@ -117,7 +117,11 @@ def _tempered(problem: Problem, u: Array) -> Array:
 def _pilot(evidence: Objective, starts: int, run: Run) -> tuple[Objective, Array]:
     """Return the exact evidence on a sample of rows, and hyperparameters that suit it."""
     problem = evidence.problem
-    X, order, (few, more) = problem.process.X, run.rng(2).permutation(len(problem.process.X)), PILOT_ROWS
+    X, order, (few, more) = (
+        problem.process.X,
+        run.rng("pilot rows").permutation(len(problem.process.X)),
+        PILOT_ROWS,
+    )
 
     def on(rows: Index, scales: Scales = problem.scales) -> Objective:
         return evidence.on(replace(problem.select(rows).with_solver(Exact()), scales=scales))
@@ -153,9 +157,9 @@ def _rehearsal(
     evidence: Objective, rows: int, smaller: Solver, error: float | None, u: Array, run: Run
 ) -> tuple[Objective, Array]:
     """Fit a smaller copy of the problem, whose optimum and curvature differ from the exact GP's."""
-    part = evidence.problem.select(run.rng(2).permutation(len(evidence.problem.process.X))[:rows])
+    part = evidence.problem.select(run.rng("pilot rows").permutation(len(evidence.problem.process.X))[:rows])
     sample = evidence.on(
-        part.with_solver(smaller.prepare(*part.process.arguments(part.prior.theta(u)), run.rng(3)))
+        part.with_solver(smaller.prepare(*part.process.arguments(part.prior.theta(u)), run.rng("solver")))
     )
     u = u if error is None else _with_room_for_error(sample.problem, error, u)
     return sample, _settle(sample, _chart(sample, u, rows), u, run)

@@ -1,20 +1,19 @@
 """What is saved of a fit, in terms that do not depend on how this release lays out its objects."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayesgp._types import Array
+from bayesgp.inference.record import Record
 from bayesgp.inference.storage_codec import NotStorable, encode
 from bayesgp.inference.storage_file import Contents, storable, write
 from bayesgp.model.adoption.parts import UnknownInputs
 from bayesgp.model.hyperprior import Hyperprior
 from bayesgp.model.process import Process
 from bayesgp.model.reading import recipe_of
-
-from bayesgp.inference.record import Record
 
 _CHECKED_ROWS = 16
 _CHECKED_DRAWS = 8
@@ -83,7 +82,10 @@ def theta_layout(process: Process) -> list[list[Any]]:
 def likelihood_check(process: Process) -> list[Any]:
     """Name the likelihood, and list its fixed parameters that `covariance_check` does not show."""
     slots = [process.slots[i] for i in process.places.values() if i not in process.spans]
-    return [process.likelihood.describe(), *(s.value for s in slots if s.role in ("degrees", "dispersion", "power"))]
+    return [
+        process.likelihood.describe(),
+        *(s.value for s in slots if s.role in ("degrees", "dispersion", "power")),
+    ]
 
 
 def covariance_check(process: Process, theta: Array) -> Array:

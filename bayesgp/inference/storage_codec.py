@@ -14,7 +14,12 @@ from bayesgp.model import priors
 #: The only classes that a file can ask for, by their public names.
 _CLASSES: dict[str, type] = {
     f"{family}.{name}": getattr(module, name)
-    for family, module in (("kernels", kernels), ("likelihoods", likelihoods), ("priors", priors), ("solvers", solvers))
+    for family, module in (
+        ("kernels", kernels),
+        ("likelihoods", likelihoods),
+        ("priors", priors),
+        ("solvers", solvers),
+    )
     for name in module.__all__
     if name not in ("Kernel", "Prior")
 } | {"kernels.Sum": Sum, "kernels.Product": Product}

@@ -13,21 +13,21 @@ import xarray as xr
 from bayesgp._types import Array
 from bayesgp.data.encoding import Column, Encoder
 from bayesgp.data.training import Training
+from bayesgp.inference.descent import Optimum
 from bayesgp.inference.estimate import DrawTerms, Estimate
 from bayesgp.inference.geometry import Geometry
-from bayesgp.inference.methods import METHODS
-from bayesgp.inference.record import Record
 from bayesgp.inference.inference_data import as_tree, with_free_variables, without_free_variables
+from bayesgp.inference.methods import METHODS
 from bayesgp.inference.migration import add_latent_terms, as_fitted, in_present_terms, upgraded
+from bayesgp.inference.record import Record
 from bayesgp.inference.result import Fit
-from bayesgp.inference.descent import Optimum
 from bayesgp.inference.storage import covariance_check, likelihood_check, prior_check, spaced, theta_layout
 from bayesgp.inference.storage_codec import decode
 from bayesgp.inference.storage_file import Contents, damaged, read
-from bayesgp.model.adoption.parts import Adopted, UnknownInputs
+from bayesgp.model.adoption.parts import UnknownInputs
 from bayesgp.model.builder import build
 from bayesgp.model.problem import Problem
-from bayesgp.model.reading import read_model, recipe_of
+from bayesgp.model.reading import read_model
 
 
 def load(
@@ -69,7 +69,9 @@ def load(
 def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Record:
     groups, stored, arrays, version = contents
     labels, classes = pd.Index(arrays["row"]), tuple(stored["classes"])
-    data = Training(arrays["X"], arrays["y"], _encoder(stored), labels, stored["target"], stored["known"], classes)
+    data = Training(
+        arrays["X"], arrays["y"], _encoder(stored), labels, stored["target"], stored["known"], classes
+    )
     supplied = model is not None
     if not supplied and stored["model"] is None:
         raise ValueError(
@@ -78,7 +80,11 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Record:
             "fit had that."
         )
     model = model if supplied else build(data, **as_fitted(stored["model"], stored))
-    model, problem = in_present_terms(contents, model, read_model(model, gp)) if version == 1 else (model, read_model(model, gp))
+    model, problem = (
+        in_present_terms(contents, model, read_model(model, gp))
+        if version == 1
+        else (model, read_model(model, gp))
+    )
     _require_same_gp(problem, data, contents)
     if not _has_same_prior(problem, arrays):
         if supplied and stored["model"] is None:
@@ -93,7 +99,9 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Record:
     estimate = Estimate(
         problem.with_solver(stored["solver"] or problem.process.solver),
         arrays["unconstrained"],
-        DrawTerms(*(arrays[name] for name in ("nle", "jitter", "loo_mean", "loo_variance", "loo_log_density"))),
+        DrawTerms(
+            *(arrays[name] for name in ("nle", "jitter", "loo_mean", "loo_variance", "loo_log_density"))
+        ),
         _optima(contents),
         stored["uses_prior"],
         {str(name): values.values for name, values in groups.get("sample_stats", xr.Dataset()).items()},
@@ -101,16 +109,25 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Record:
     )
     if not _has_same_coordinates(problem, arrays):
         estimate = _relocate(estimate, arrays)
-    record = Record(model, stored["method"], stored["options"], stored["seed"], problem.process.solver, estimate)
+    record = Record(
+        model, stored["method"], stored["options"], stored["seed"], problem.process.solver, estimate
+    )
     # These are what predictions and summaries rest on, so they are as saved whatever the priors are now.
-    record.theta, record.posterior = arrays["theta"], without_free_variables(groups["posterior"], model, problem)
-    record.idata = as_tree(groups | {"posterior": with_free_variables(record.posterior.copy(deep=True), model, estimate)})
+    record.theta, record.posterior = (
+        arrays["theta"],
+        without_free_variables(groups["posterior"], model, problem),
+    )
+    record.idata = as_tree(
+        groups | {"posterior": with_free_variables(record.posterior.copy(deep=True), model, estimate)}
+    )
     return record
 
 
 def _encoder(stored: dict[str, Any]) -> Encoder:
     parts = zip(stored["columns"], stored["zones"], stored["unseen"], strict=True)
-    columns = (Column(name, kind, tuple(levels), zone, tuple(unseen)) for (name, kind, levels), zone, unseen in parts)
+    columns = (
+        Column(name, kind, tuple(levels), zone, tuple(unseen)) for (name, kind, levels), zone, unseen in parts
+    )
     return Encoder(tuple(columns), stored["named"])
 
 
@@ -131,7 +148,9 @@ def _require_same_gp(problem: Problem, data: Training, contents: Contents) -> No
     )
     if not same_inputs or not _close(process.data.y, data.y, 1e-13):
         raise _differs("data")
-    if process.data.classes != data.classes or (data.known is not None and not _close(np.asarray(process.data.known), data.known)):
+    if process.data.classes != data.classes or (
+        data.known is not None and not _close(np.asarray(process.data.known), data.known)
+    ):
         raise _differs("data")
     if likelihood_check(process) != stored["likelihood"]:
         raise _differs("likelihood")

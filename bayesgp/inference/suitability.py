@@ -6,7 +6,6 @@ import numpy as np
 
 from bayesgp._findings import Finding
 from bayesgp.inference.record import Record
-from bayesgp.inference.result import Fit, record_of
 
 # Above this, a count is close enough to normal.
 _SMALL_COUNT = 5

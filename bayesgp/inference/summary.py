@@ -25,9 +25,13 @@ def _title(record: Record) -> str:
 def _notes(record: Record) -> Iterator[str]:
     process, classes = record.process, record.process.data.classes
     if type(process.likelihood) is not Gaussian:
-        yield f"Likelihood: {process.likelihood.describe()}" + (f", for {classes[1]!r} against {classes[0]!r}" if classes else "")
+        yield f"Likelihood: {process.likelihood.describe()}" + (
+            f", for {classes[1]!r} against {classes[0]!r}" if classes else ""
+        )
     yield f"Solver: {process.solver.describe()}"
-    criteria = ", ".join(f"{name} {value:.5g}" for name, value in record.criteria.items() if np.isfinite(value))
+    criteria = ", ".join(
+        f"{name} {value:.5g}" for name, value in record.criteria.items() if np.isfinite(value)
+    )
     estimated = f" (nle is estimated, with standard error {record.nle_se:.2g})" if record.nle_se else ""
     yield f"Criteria: {criteria}{estimated}"
     yield from METHODS[record.method].notes(record.estimate, record.table)

@@ -7,16 +7,16 @@ import pymc as pm
 import xarray as xr
 from pytensor.graph import ancestors
 
+from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.inference.estimate import DrawTerms, terms_along
 from bayesgp.inference.guarded_group import LeaveOneOutGroup
 from bayesgp.inference.inference_data import SAMPLE, leave_one_out_groups
-from bayesgp.inference.running import Report, Run, blas_threads
 from bayesgp.model.hyperprior import join
 from bayesgp.model.linker import evaluate, freeze, unlabelled
 from bayesgp.model.marginal import shape_of
-from bayesgp.model.reading import likelihood_of, read_process
+from bayesgp.model.reading import observed_of, read_process
 
 _MARK = "leave_one_out"
 
@@ -53,7 +53,7 @@ def add_loo(
     if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
         raise TypeError("idata must be a trace with a posterior group, as pm.sample returns.")
     model = pm.modelcontext(model)
-    run, name = Run.checked(seed, cores, "add_loo" if progressbar else None), likelihood_of(model).name
+    run, name = Run.checked(seed, cores, "add_loo" if progressbar else None), observed_of(model).name
     _require_same_data(model, _group(idata, "constant_data"))
     process, parts, _ = read_process(model, None)
     if "loo" not in process.gives:
@@ -83,7 +83,7 @@ def add_loo(
 
 def _require_same_data(model: pm.Model, sampled: xr.Dataset) -> None:
     """Refuse data that `pm.set_data` has changed since sampling, as it does for predictions."""
-    upstream = set(ancestors([likelihood_of(model)], blockers=model.free_RVs))
+    upstream = set(ancestors([observed_of(model)], blockers=model.free_RVs))
     changed = [
         variable.name
         for variable in model.data_vars

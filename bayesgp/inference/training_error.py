@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesgp._parallel.run import Run
 from bayesgp.inference.descent import Chart, descend
-from bayesgp.inference.estimate import Estimate, point_estimate
+from bayesgp.inference.estimate import Estimate, Method, point_estimate
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.objective import Objective, profiled
-from bayesgp.inference.running import Run
 from bayesgp.inference.staging import optimize
 from bayesgp.model.problem import Problem
 
@@ -38,3 +38,6 @@ def fit_train_mse(problem: Problem, run: Run, *, starts: int | None = None) -> E
     chart = Chart(np.diag(geometry.unit)[:, scales], geometry.bounds())
     u = descend(Objective(problem, "nlp_loo"), chart, optima[0].u).u
     return point_estimate(problem, u, optima, uses_prior=False)
+
+
+TRAIN_MSE = Method(fit_train_mse, "the training error", needs={"squared-error"}, criterion="mse_train")

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesgp._checks import check_choice, check_fraction
+from bayesgp._parallel.run import Run
 from bayesgp._types import Array, Index
-from bayesgp.inference.estimate import Estimate, point_estimate
+from bayesgp.inference.estimate import Estimate, Method, point_estimate
 from bayesgp.inference.leave_one_out import rescale
 from bayesgp.inference.objective import Evaluation, Objective, profiled
-from bayesgp.inference.running import Run
 from bayesgp.inference.staging import optimize
+from bayesgp.latent.conjugate import through_sites
 from bayesgp.model.problem import Problem
 from bayesgp.solvers.base import Gradient
 
@@ -32,7 +33,8 @@ class HeldOutObjective(Objective):
         """Evaluate with the gradient."""
         process, prior, held, kept = self.problem.process, self.problem.prior, self.held, self.kept
         theta = prior.theta(u)
-        kernel, *data = process.arguments(theta)
+        setting = process.setting(theta)
+        kernel, *data = setting.as_normal()
         try:
             conditioned = process.solver.condition(kernel, *(part[kept] for part in data))
             X, residual, variance = (part[held] for part in data)
@@ -43,9 +45,8 @@ class HeldOutObjective(Objective):
         by_row = np.empty((2, len(held) + len(kept)))
         by_row[:, kept] = loss.gradient.variance, loss.gradient.residual
         by_row[:, held] = loss.variance, loss.residual
-        gradient = factor * prior.pull_back(
-            u, process.pull_back(theta, Gradient(loss.gradient.kernel, *by_row))
-        )
+        slopes = through_sites(setting, Gradient(loss.gradient.kernel, *by_row), jacobian=False)
+        gradient = factor * prior.pull_back(u, process.pull_back(slopes))
         if not np.isfinite(value + gradient.sum()):
             return Evaluation(np.inf, np.zeros(len(u)))
         own = loss.gradient.solver
@@ -57,10 +58,13 @@ def held_out_objective(
 ) -> HeldOutObjective:
     """Split the rows by the run's seed, and return the criterion on the held-out part."""
     check_fraction("fraction", fraction)
-    criterion = ("nlpd" if problem.process.solver.has_loo else "mse") if criterion is None else criterion
+    criterion = ("nlpd" if "loo" in problem.process.gives else "mse") if criterion is None else criterion
     check_choice("criterion", criterion, ("nlpd", "mse"))
     rows = len(problem.process.data.y)
-    held, kept = (np.sort(part) for part in np.split(run.rng(7).permutation(rows), [round(fraction * rows)]))
+    held, kept = (
+        np.sort(part)
+        for part in np.split(run.rng("validation split").permutation(rows), [round(fraction * rows)])
+    )
     if min(len(held), len(kept)) < 2:
         raise ValueError(
             f"Holding out {fraction:g} of {rows} rows leaves {len(held)} to score and {len(kept)} to fit, "
@@ -88,8 +92,13 @@ def fit_validation(
     u = optima[0].u
     if objective.criterion == "mse":
         # The squared error cannot see the overall scale. This factor on the covariance minimizes the nlpd.
-        theta, some = problem.prior.theta(u), run.rng(8).permutation(held)[:2000]
+        theta, some = problem.prior.theta(u), run.rng("validation subset").permutation(held)[:2000]
         _, X, residual, variance = problem.process.select(some).arguments(theta)
-        mean, spread = problem.process.select(kept).condition(theta).predict(X)
+        mean, spread = problem.process.select(kept).condition(theta).function.predict(X)
         u = rescale(problem, u, float(np.mean((residual - mean) ** 2 / (spread + variance))))
     return point_estimate(problem, u, optima, uses_prior=False)
+
+
+VALIDATION = Method(
+    fit_validation, "the error on held-out rows", needs={"squared-error"}, criterion="validation"
+)

@@ -1,6 +1,6 @@
 """Building `gp_model`'s PyMC model from its recipe: a variable for each slot."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -22,7 +22,7 @@ from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.model.assembly import likelihood_slots, require_times
 from bayesgp.model.marginal import add_likelihood, shape_of
-from bayesgp.model.priors.base import RAW, Prior, log_normal
+from bayesgp.model.priors.base import RAW, Prior, add_log_normal
 from bayesgp.model.priors.vector import SharedSpreadRV
 from bayesgp.model.process import measure
 
@@ -134,7 +134,7 @@ class _Builder:
         if slot.value is not None:
             return self._given(slot, len(names) if self.ard else None, dim)
         if role == "period":
-            unit = log_normal(name, -0.5, 1.5, (len(names),))
+            unit = add_log_normal(name, -0.5, 1.5, (len(names),))
         else:
             unit = self.prior._lengthscale(name, len(names) if self.ard else 1, len(names))
         return pm.Deterministic(name, x_scale * unit, dims=dim)
@@ -151,7 +151,7 @@ class _Builder:
             )
         if slot.role == "power":
             return pm.Deterministic(slot.name, 2 * pt.sigmoid(pm.Normal(slot.name + RAW, -1.1, 1.5)))
-        value = log_normal(slot.name, float(np.log(slot.default)), _SPREADS.get(slot.role, 1.0))
+        value = add_log_normal(slot.name, float(np.log(slot.default)), _SPREADS.get(slot.role, 1.0))
         return pm.Deterministic(slot.name, 2 + value if slot.role == "degrees" else value)
 
     def _weights(self, slot: Slot) -> Any:

@@ -1,6 +1,6 @@
 """A GP on its data, as a function of one flat vector θ of hyperparameters. Needs no PyMC."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -74,6 +74,19 @@ class Process:
     def gives(self) -> frozenset[str]:
         """What the solver and the likelihood can give together; see `Solver.gives`."""
         return (self.solver.gives | {"squared-error"}) - self.likelihood.lacks
+
+    def require(self, needs: Collection[str], purpose: str, instead: str) -> None:
+        """Refuse a purpose that needs more than `gives`, and say what to do `instead`."""
+        if "loo" in needs and "loo" not in self.gives:
+            raise ValueError(
+                f"{purpose} needs leave-one-out terms, which the solver ({self.solver.describe()}) does not "
+                f"have. {instead}, or fit with solver='sparse'."
+            )
+        if self.likelihood.lacks.intersection(needs):
+            raise ValueError(
+                f"{purpose} needs normal residuals on a fixed scale, which the likelihood "
+                f"({self.likelihood.describe()}) does not have. Use 'map', 'ml', 'loo-nlp' or 'nuts'."
+            )
 
     @property
     def seconds(self) -> float:

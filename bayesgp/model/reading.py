@@ -25,7 +25,7 @@ from bayesgp.model.process import Process, measure
 from bayesgp.model.recipe import has_scales, same_density
 
 
-def likelihood_of(model: pm.Model) -> Any:
+def observed_of(model: pm.Model) -> Any:
     """Return the model's one observed variable."""
     if not isinstance(model, pm.Model):
         raise TypeError(f"Expected a PyMC model, such as bg.gp_model(X, y), not {type(model).__name__}.")
@@ -53,14 +53,14 @@ def recipe_of(model: pm.Model) -> dict[str, Any] | None:
 
 
 def _original_recipe(model: pm.Model) -> dict[str, Any] | None:
-    op = likelihood_of(model).owner.op
+    op = observed_of(model).owner.op
     return op.specification.recipe if isinstance(op, MarginalRV) else None
 
 
 def read_model(model: pm.Model, gp: Any = None) -> Problem:
     """Turn a model, with its `pm.gp.Marginal` object if it has one, into a `Problem`. Neither is changed."""
     process, theta, given = read_process(model, gp)
-    prior, rv, functions = read_prior(model, theta), likelihood_of(model), {}
+    prior, rv, functions = read_prior(model, theta), observed_of(model), {}
     for name in ("mean", "noise"):
         if not isinstance(rv.owner.op, MarginalRV):
             found = given.get(name) and compile_function(model, given[name], prior, process.data.X.shape[1])
@@ -82,7 +82,7 @@ def read_model(model: pm.Model, gp: Any = None) -> Problem:
 
 def read_process(model: pm.Model, gp: Any) -> tuple[Process, list[Any], dict[str, Any]]:
     """Return the model's GP, the tensors that make up its θ, and the user's functions of X by slot."""
-    rv = likelihood_of(model)
+    rv = observed_of(model)
     if not isinstance(rv.owner.op, MarginalRV):
         return adopt(model, rv, gp)
     if gp is not None:

@@ -8,16 +8,16 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from bayesgp._checks import check_choice
+from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._text import plot_label
 from bayesgp._types import Array
+from bayesgp.inference.ensemble import Component, Ensemble
 from bayesgp.inference.geometry import Geometry
 from bayesgp.inference.methods import METHODS
 from bayesgp.inference.naming import hyperparameter_name, theta_names
 from bayesgp.inference.prediction import Predictor
-from bayesgp.inference.ensemble import Component, Ensemble
 from bayesgp.inference.record import Record
 from bayesgp.inference.result import Fit, record_of
-from bayesgp.inference.running import Run, blas_threads
 from bayesgp.inference.validation import held_out_objective
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.plots.canvas import CRITERION_LABELS, axes
@@ -195,7 +195,11 @@ def optimization(fit: Fit, X: Any, y: Any, *, metric: str = "mse", ax: Axes | No
     values, errors = [], []
     for u in steps[shown]:
         component = Component(1.0, process, prior.theta(u), u, keep=True)
-        errors.append(_Step(component).score(X, y, noise=metric == "nlpd" or type(process.likelihood) is not Gaussian)[metric])
+        errors.append(
+            _Step(component).score(X, y, noise=metric == "nlpd" or type(process.likelihood) is not Gaussian)[
+                metric
+            ]
+        )
         values.append(criterion(component))
     ax = axes(ax)
     twin = ax.twinx()

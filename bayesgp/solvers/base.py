@@ -179,9 +179,6 @@ class Solver(ABC):
     #: (the criterion "mse_train") and "matrix".
     gives: ClassVar[frozenset[str]] = frozenset({"loo"})
 
-    #: Whether `Conditioned` has the leave-one-out terms.
-    has_loo: ClassVar[bool] = True
-
     @abstractmethod
     def condition(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> Conditioned:
         """Condition on `residual` = y − m, observed at `X` with one noise `variance` per row.

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesgp._parallel.run import blas_threads
 from bayesgp.inference.fitting import fit
-from bayesgp.inference.result import Fit
+from bayesgp.inference.result import Fit, record_of
 from bayesgp.model.gp_model import gp_model
 from bayesgp.study.splits import Split, Table
 from bayesgp.study.strategy import Strategy
@@ -88,7 +88,7 @@ def _measure(split: Split, strategy: Strategy, seed: int) -> dict[str, Any]:
 
 def _require_same_rows(result: Fit, split: Split) -> None:
     """A function that rescales its rows would be scored on test rows in other units, with no other sign."""
-    data = result._process.data
+    data = record_of(result).process.data
     given = data.encoder.encode(data.encoder.match(split.X))
     if not (np.array_equal(data.y, split.y) and np.array_equal(data.X, given)):
         raise ValueError(

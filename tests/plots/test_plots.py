@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesgp as bg
-from bayesgp.inference.running import Run
+from bayesgp._parallel.run import Run
 from bayesgp.inference.validation import held_out_objective
 from tests.helpers import base_data, quick_fit
 

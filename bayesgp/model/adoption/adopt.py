@@ -22,7 +22,7 @@ from bayesgp.model.adoption.graphs import GraphReader
 from bayesgp.model.adoption.objects import ObjectReader
 from bayesgp.model.adoption.parts import Adopted, Constant, UnknownInputs
 from bayesgp.model.adoption.signs import operation
-from bayesgp.model.adoption.terms import Terms, collapsed, root, settled, uniform
+from bayesgp.model.adoption.terms import Summands, collapsed, root, settled, uniform
 from bayesgp.model.assembly import assemble
 from bayesgp.model.marginal import fixed_value, shape_of
 
@@ -43,7 +43,7 @@ def adopt(model: pm.Model, rv: Variable, gp: Any) -> tuple[Adopted, list[Variabl
         warnings.filterwarnings("ignore", r"Only \d+ column")
         if gp is None:
             graphs = GraphReader(model, len(y))
-            function, noise = graphs.read(covariance), Terms([], [])
+            function, noise = graphs.read(covariance), Summands([], [])
             X = pd.DataFrame(graphs.inputs())
         else:
             _require_source(gp, rv, mean, covariance)

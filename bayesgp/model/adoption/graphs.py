@@ -13,7 +13,7 @@ from pytensor.graph.basic import Constant, Variable
 from bayesgp._types import Array
 from bayesgp.model.adoption.parts import Tabulated
 from bayesgp.model.adoption.signs import operation
-from bayesgp.model.adoption.terms import KNOWN, Reader, Terms, collapsed, known_kernel, uniform
+from bayesgp.model.adoption.terms import KNOWN, Reader, Summands, collapsed, known_kernel, uniform
 from bayesgp.model.marginal import fixed_value
 
 
@@ -35,17 +35,17 @@ class GraphReader(Reader):
         """Return the value that fills the matrix, if there is one."""
         return uniform(node)
 
-    def simple(self, node: Variable) -> Terms | None:
+    def simple(self, node: Variable) -> Summands | None:
         """Translate a diagonal matrix or a known class."""
         if operation(node) == "AllocDiag" and node.owner.op.offset == 0:
-            return Terms([], [collapsed(node.owner.inputs[0])])
+            return Summands([], [collapsed(node.owner.inputs[0])])
         if operation(node) == "Eye" and fixed_value(node.owner.inputs[2], "The diagonal") == 0:
-            return Terms([], [pt.constant(1.0, dtype="float64")])
+            return Summands([], [pt.constant(1.0, dtype="float64")])
         for kind, template, holes in _templates():
             found: dict[Variable, Variable] = {}
             if _match(template, node, holes, found) and not pm.pytensorf.rvs_in_graph(found[holes[0]]):
                 columns = tuple(self._place(fixed_value(found[holes[0]], "X")))
-                return Terms([known_kernel(kind, columns, *(found[hole] for hole in holes[1:]))], [])
+                return Summands([known_kernel(kind, columns, *(found[hole] for hole in holes[1:]))], [])
         return None
 
     def _place(self, X: Array) -> Iterator[int]:
@@ -63,10 +63,10 @@ class GraphReader(Reader):
         """Return the parts of a sum or a product."""
         return node.owner.inputs if operation(node) == name else []
 
-    def opaque(self, node: Variable) -> Terms:
+    def opaque(self, node: Variable) -> Summands:
         """Compile the matrix over the training rows."""
         self._tabulated = True
-        return Terms([self.compile(Tabulated, node + pt.zeros((self._rows, self._rows)), [])], [])
+        return Summands([self.compile(Tabulated, node + pt.zeros((self._rows, self._rows)), [])], [])
 
 
 @cache

@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 from bayesgp._types import Array
 from bayesgp.model.adoption.parts import Compiled, Listed
 from bayesgp.model.adoption.signs import operation
-from bayesgp.model.adoption.terms import KNOWN, Reader, Terms, collapsed, known_kernel, uniform
+from bayesgp.model.adoption.terms import KNOWN, Reader, Summands, collapsed, known_kernel, uniform
 from bayesgp.model.compiler import read_prior
 from bayesgp.model.hyperprior import split
 from bayesgp.model.linker import freeze, unlabelled
@@ -36,21 +36,21 @@ class ObjectReader(Reader):
             )
         return scalar
 
-    def simple(self, node: Any) -> Terms | None:
+    def simple(self, node: Any) -> Summands | None:
         """Translate white noise or a known class."""
         if type(node) is cov.WhiteNoise:
-            return Terms([], [collapsed(node.diag(self.X))])
+            return Summands([], [collapsed(node.diag(self.X))])
         if type(node) not in KNOWN:
             return None
         other = KNOWN[type(node)][2]
         columns = tuple(np.arange(self.X.shape[1])[node.active_dims].tolist())
-        return Terms([known_kernel(type(node), columns, node.ls, other and getattr(node, other))], [])
+        return Summands([known_kernel(type(node), columns, node.ls, other and getattr(node, other))], [])
 
     def operands(self, node: Any, operation: str) -> list[Any]:
         """Return the parts of a sum or a product."""
         return node._factor_list if type(node) is {"Add": cov.Add, "Mul": cov.Prod}[operation] else []
 
-    def opaque(self, node: Any) -> Terms:
+    def opaque(self, node: Any) -> Summands:
         """Compile the covariance between two sets of inputs, if it is a function of two rows alone.
 
         A class is free to be something else, so it is tried out near the model's initial point.
@@ -62,11 +62,11 @@ class ObjectReader(Reader):
         if isinstance(node, cov.WhiteNoise) and _is_diagonal(own_values, 0.0):
             variances = own.owner.inputs[0] if operation(own) == "AllocDiag" else pt.diagonal(own)
             # One variance for all rows holds for new rows too.
-            return Terms([], [variances[0] if np.ptp(own_values.diagonal()) == 0 else variances])
+            return Summands([], [variances[0] if np.ptp(own_values.diagonal()) == 0 else variances])
         # White noise shows only where a covariance is called with one set of inputs.
         white, tolerance = own_values - cross_values, 1e-7 * np.abs(np.nan_to_num(own_values)).max()
         if not _is_diagonal(white, tolerance):
-            return Terms([self._listed(own, own_values, tolerance)], [])
+            return Summands([self._listed(own, own_values, tolerance)], [])
         has_noise = _has_white_noise(node) or (np.abs(white) > tolerance).any()
         noises = [pt.diagonal(own - cross)] if has_noise else []
         A, B = (pt.tensor(shape=(None, self.X.shape[1]), dtype="float64") for _ in range(2))
@@ -81,7 +81,7 @@ class ObjectReader(Reader):
         kernel = (
             self.compile(Compiled, K, [A, B]) if by_rows else self._listed(cross, cross_values, tolerance)
         )
-        return Terms([kernel], noises)
+        return Summands([kernel], noises)
 
     def _trial_point(self, free: list[Variable]) -> dict[Variable, Array]:
         prior = read_prior(self.model, [unlabelled(rv) for rv in free])

@@ -34,7 +34,7 @@ KNOWN: dict[type, tuple[Leaf, float, str | None]] = {
 }
 
 
-class Terms(NamedTuple):
+class Summands(NamedTuple):
     """A sum of kernels and of independent noises."""
 
     kernels: list[Kernel]
@@ -53,7 +53,7 @@ class Reader(ABC):
         """Return the node's value if that is the same for all pairs of rows, else None."""
 
     @abstractmethod
-    def simple(self, node: Any) -> Terms | None:
+    def simple(self, node: Any) -> Summands | None:
         """Translate white noise or a known class."""
 
     @abstractmethod
@@ -61,36 +61,36 @@ class Reader(ABC):
         """Return what the node joins by "Add" or "Mul"; nothing if it is something else."""
 
     @abstractmethod
-    def opaque(self, node: Any) -> Terms:
+    def opaque(self, node: Any) -> Summands:
         """Compile the node as it is."""
 
-    def read(self, node: Any) -> Terms:
+    def read(self, node: Any) -> Summands:
         """Translate as much as is known, which is faster and gives the parameters their roles."""
         if (scalar := self.scalar(node)) is not None:
-            return Terms([self._level(scalar)], [])
+            return Summands([self._level(scalar)], [])
         if simple := self.simple(node):
             return simple
         if parts := [self.read(part) for part in self.operands(node, "Add")]:
-            return Terms([k for p in parts for k in p.kernels], [v for p in parts for v in p.noises])
+            return Summands([k for p in parts for k in p.kernels], [v for p in parts for v in p.noises])
         return self._product(node) if self.operands(node, "Mul") else self.opaque(node)
 
     def _factors(self, node: Any) -> list[Any]:
         operands = [] if self.scalar(node) is not None or self.simple(node) else self.operands(node, "Mul")
         return [factor for operand in operands for factor in self._factors(operand)] or [node]
 
-    def _product(self, node: Any) -> Terms:
+    def _product(self, node: Any) -> Summands:
         factors = [(factor, self.scalar(factor)) for factor in self._factors(node)]
         scalars = [scalar for _, scalar in factors if scalar is not None]
         parts = [self.read(factor) for factor, scalar in factors if scalar is None]
         if len(parts) > 1 and any(part.noises for part in parts):
             return self.opaque(node)
         sums = [reduce(add, part.kernels) for part in parts if part.kernels]
-        found = Terms([reduce(mul, sums)] if sums else [], parts[0].noises)
+        found = Summands([reduce(mul, sums)] if sums else [], parts[0].noises)
         if not scalars:
             return found
         variance = reduce(mul, scalars)
         level = self._level(variance)
-        return Terms([_scaled(k, level) for k in found.kernels], [variance * v for v in found.noises])
+        return Summands([_scaled(k, level) for k in found.kernels], [variance * v for v in found.noises])
 
     def _level(self, variance: Any) -> Constant | Coefficient:
         """Only a value that cannot be negative is the square of an amplitude."""

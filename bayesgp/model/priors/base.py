@@ -72,13 +72,13 @@ class Prior(ABC):
         """Return `size` lengthscales for `width` standardized inputs."""
 
     def _amplitude(self, name: str) -> Any:
-        return log_normal(name, *self._AMPLITUDE)
+        return add_log_normal(name, *self._AMPLITUDE)
 
     def _noise(self, name: str) -> Any:
-        return log_normal(name, *self._NOISE)
+        return add_log_normal(name, *self._NOISE)
 
 
-def log_normal(name: str, mu: float, sigma: float, shape: tuple[int, ...] = ()) -> Any:
+def add_log_normal(name: str, mu: float, sigma: float, shape: tuple[int, ...] = ()) -> Any:
     """Add a log-normal variable through its logarithm."""
     return pt.exp(pm.Normal(name + RAW, mu, sigma, shape=shape))
 

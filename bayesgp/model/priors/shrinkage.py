@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from bayesgp.model.priors.base import RAW, Prior, log_normal, typical_log_lengthscale
+from bayesgp.model.priors.base import RAW, Prior, add_log_normal, typical_log_lengthscale
 from bayesgp.model.priors.vector import VectorRV, log_t
 
 CENTER_SD = 1.0
@@ -28,7 +28,7 @@ class Shrinkage(Prior):
     def _lengthscale(self, name: str, size: int, width: int) -> Any:
         center = typical_log_lengthscale(width)
         if size == 1:
-            return log_normal(name, center, CENTER_SD, (1,))
+            return add_log_normal(name, center, CENTER_SD, (1,))
         scale = SPREAD * _crowding(size) ** (-1 / 6) / self.strength
         return pt.exp(ShrinkageRV.add(name + RAW, center, scale, size))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesgp.model.priors.base import Prior, log_normal, typical_log_lengthscale
+from bayesgp.model.priors.base import Prior, add_log_normal, typical_log_lengthscale
 
 
 class Weak(Prior):
@@ -19,4 +19,4 @@ class Weak(Prior):
 
     def _lengthscale(self, name: str, size: int, width: int) -> Any:
         spread = (1 + float(np.log(width)) / 4) / self.strength
-        return log_normal(name, typical_log_lengthscale(width), spread, (size,))
+        return add_log_normal(name, typical_log_lengthscale(width), spread, (size,))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -63,7 +63,6 @@ class CG(Solver):
     """
 
     gives = frozenset()
-    has_loo: ClassVar[bool] = False
 
     product: str = "dense"
     _: KW_ONLY
