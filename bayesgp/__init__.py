@@ -22,27 +22,27 @@ if _TYPE_CHECKING:
     from bayesgp.assessment.sensitivity import sensitivity as sensitivity
     from bayesgp.assessment.stacking import stack as stack
     from bayesgp.estimator import GPRegressor as GPRegressor
-    from bayesgp.inference.fitting import fit as fit
-    from bayesgp.inference.result import Fit as Fit
-    from bayesgp.inference.storage_load import load as load
-    from bayesgp.inference.traces import add_loo as add_loo
     from bayesgp.model.assembly import criteria as criteria
     from bayesgp.model.gp_model import gp_model as gp_model
     from bayesgp.model.marginal import Marginal as Marginal
+    from bayesgp.results.fit import Fit as Fit
+    from bayesgp.results.fitting import fit as fit
+    from bayesgp.results.storage.loading import load as load
+    from bayesgp.results.traces import add_loo as add_loo
 
 # Names load on first use: PyMC takes seconds to import, which `bayesgp --help` and workers should not pay.
 _MODULES = ("datasets", "kernels", "likelihoods", "plots", "priors", "solvers", "study")
 _OBJECTS = {
-    "Fit": "inference.result",
+    "Fit": "results.fit",
     "GPRegressor": "estimator",
     "Marginal": "model.marginal",
-    "add_loo": "inference.traces",
+    "add_loo": "results.traces",
     "compare": "assessment.comparison",
     "criteria": "model.assembly",
     "diagnose": "assessment.diagnosis",
-    "fit": "inference.fitting",
+    "fit": "results.fitting",
     "gp_model": "model.gp_model",
-    "load": "inference.storage_load",
+    "load": "results.storage.loading",
     "loo": "assessment.cross_validation",
     "regularization_path": "assessment.path",
     "replicate": "assessment.replication",

@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from bayesgp._types import Array
 from bayesgp.data.tables import as_frame
-from bayesgp.inference.fitting import fit
-from bayesgp.inference.prediction import ensemble_of
-from bayesgp.inference.result import record_of
 from bayesgp.kernels.base import Kernel
 from bayesgp.model.gp_model import gp_model
 from bayesgp.model.priors.base import Prior
+from bayesgp.results.fit import record_of
+from bayesgp.results.fitting import fit
+from bayesgp.results.predictor import ensemble_of
 from bayesgp.solvers.base import Solver
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesgp._checks import check_count
 from bayesgp._parallel.pool import as_finished
-from bayesgp.inference.progress import progress_bar
+from bayesgp._parallel.progress import progress_bar
 from bayesgp.solvers.threads import allowed_threads, blas
 
 #: Called by a task with the fraction of its work that is done.

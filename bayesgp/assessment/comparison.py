@@ -20,8 +20,8 @@ from bayesgp.assessment.cross_validation import (
     unreliable,
     warn_pareto,
 )
-from bayesgp.inference.record import Record
-from bayesgp.inference.result import Fit, record_of
+from bayesgp.results.fit import Fit, record_of
+from bayesgp.results.record import Record
 
 
 def compare(

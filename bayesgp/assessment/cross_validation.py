@@ -16,11 +16,11 @@ from bayesgp._text import counted, listing
 from bayesgp._types import Array, Index
 from bayesgp.assessment.held_out import Refit, score_units
 from bayesgp.data.tables import as_column
-from bayesgp.inference.importance import good_k, smooth
-from bayesgp.inference.inference_data import by_row
-from bayesgp.inference.predictive import Predictive
-from bayesgp.inference.record import Record
-from bayesgp.inference.result import Fit, record_of
+from bayesgp.methods.importance import good_k, smooth
+from bayesgp.results.fit import Fit, record_of
+from bayesgp.results.inference_data import by_row
+from bayesgp.results.predictive import Predictive
+from bayesgp.results.record import Record
 
 ONE_FOLD_PER_ROW = 150
 DEFAULT_FOLDS = 10

@@ -8,9 +8,9 @@ from bayesgp._parallel.run import Run, blas_threads
 from bayesgp.assessment.hyperparameter_checks import hyperparameter_findings
 from bayesgp.assessment.row_checks import row_findings
 from bayesgp.assessment.smoothness import smoothness_findings
-from bayesgp.inference.convergence import convergence_findings
-from bayesgp.inference.result import Fit, record_of
-from bayesgp.inference.suitability import suitability_findings
+from bayesgp.results.convergence import convergence_findings
+from bayesgp.results.fit import Fit, record_of
+from bayesgp.results.suitability import suitability_findings
 
 _HEALTHY = "No problems found."
 

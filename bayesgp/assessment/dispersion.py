@@ -8,9 +8,9 @@ import numpy as np
 from bayesgp._findings import Finding
 from bayesgp._parallel.run import Run
 from bayesgp.assessment.remedies import for_tails
-from bayesgp.inference.methods import estimate
-from bayesgp.inference.record import Record
 from bayesgp.likelihoods import Binomial, Poisson
+from bayesgp.methods.table import estimate
+from bayesgp.results.record import Record
 
 _DECISIVE_NATS = 4.0
 _MOST_ROWS = 400

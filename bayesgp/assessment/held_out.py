@@ -9,11 +9,11 @@ from scipy.special import logsumexp
 from bayesgp._parallel.run import Report, Run, blas_threads
 from bayesgp._types import Array, Index
 from bayesgp.assessment.private_variables import private_effects
-from bayesgp.inference.methods import estimate
-from bayesgp.inference.predictive import Part, Predictive
 from bayesgp.latent.base import Posterior
-from bayesgp.model.problem import Problem
-from bayesgp.model.process import Process
+from bayesgp.methods.table import estimate
+from bayesgp.model.numeric.problem import Problem
+from bayesgp.model.numeric.process import Process
+from bayesgp.results.predictive import Part, Predictive
 from bayesgp.solvers.base import log_conditional
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from bayesgp._findings import Finding
 from bayesgp._text import listing
 from bayesgp._types import Array
-from bayesgp.inference.geometry import Geometry
-from bayesgp.inference.naming import theta_names
-from bayesgp.inference.record import Record
-from bayesgp.inference.rivals import distinct_optima
+from bayesgp.methods.rivals import distinct_optima
+from bayesgp.optimize.geometry import Geometry
+from bayesgp.results.naming import theta_names
+from bayesgp.results.record import Record
 
 # Half the 95% point of χ² with one degree of freedom: a smaller loss of evidence means nothing.
 _INDIFFERENT_NATS = 1.92

@@ -12,9 +12,9 @@ from bayesgp._types import Array
 from bayesgp.assessment.held_out import predict_rows
 from bayesgp.assessment.private_variables import PrivateVariableError, private_effects
 from bayesgp.assessment.remedies import for_tails
-from bayesgp.inference.methods import estimate
-from bayesgp.inference.record import Record
 from bayesgp.likelihoods.base import Conjugate
+from bayesgp.methods.table import estimate
+from bayesgp.results.record import Record
 
 _ROUNDS = 3
 # Refits are spared where one evaluation takes longer than this, or where so many rows are suspect.

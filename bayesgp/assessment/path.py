@@ -9,11 +9,11 @@ import xarray as xr
 
 from bayesgp._parallel.run import Run
 from bayesgp.assessment.comparison import compare
-from bayesgp.inference.fitting import fit
-from bayesgp.inference.methods import check_method
-from bayesgp.inference.result import record_of
+from bayesgp.methods.table import check_method
 from bayesgp.model.builder import build
 from bayesgp.model.reading import read_model, recipe_of
+from bayesgp.results.fit import record_of
+from bayesgp.results.fitting import fit
 
 _STRENGTHS = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
 

@@ -9,8 +9,8 @@ from scipy.linalg import null_space
 
 from bayesgp._text import listing
 from bayesgp._types import Array, Index
-from bayesgp.model.hyperprior import Hyperprior
-from bayesgp.model.process import Process, measure
+from bayesgp.model.numeric.hyperprior import Hyperprior
+from bayesgp.model.numeric.process import Process, measure
 
 _STEP = 1e-4
 

@@ -4,7 +4,7 @@ from bayesgp.likelihoods import Poisson, StudentT
 from bayesgp.likelihoods.base import Conjugate
 from bayesgp.likelihoods.gaussian import Varying
 from bayesgp.likelihoods.transformed import Transformed
-from bayesgp.model.process import Process
+from bayesgp.model.numeric.process import Process
 
 
 def _or_transform(process: Process) -> str:

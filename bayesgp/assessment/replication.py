@@ -9,11 +9,11 @@ from bayesgp._checks import check_choice, check_count
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._types import Array
 from bayesgp.assessment.cross_validation import left_out
-from bayesgp.inference.ensemble import MAX_JOINT_ROWS, covariance_root
-from bayesgp.inference.inference_data import by_row, named_draws
-from bayesgp.inference.record import Record
-from bayesgp.inference.result import Fit, record_of
-from bayesgp.model.prior_draws import draw_prior
+from bayesgp.model.tracing.prior_draws import draw_prior
+from bayesgp.results.ensemble import MAX_JOINT_ROWS, covariance_root
+from bayesgp.results.fit import Fit, record_of
+from bayesgp.results.inference_data import by_row, named_draws
+from bayesgp.results.record import Record
 
 
 def replicate(

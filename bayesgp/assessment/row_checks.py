@@ -15,9 +15,9 @@ from bayesgp.assessment.dispersion import dispersion_findings
 from bayesgp.assessment.outliers import outlier_findings
 from bayesgp.assessment.private_variables import PrivateVariableError
 from bayesgp.assessment.remedies import for_spread, for_tails
-from bayesgp.inference.predictive import Predictive
-from bayesgp.inference.record import Record
 from bayesgp.likelihoods.gaussian import Gaussian
+from bayesgp.results.predictive import Predictive
+from bayesgp.results.record import Record
 
 # The chance that each test cries wolf on clean data.
 _LEVEL = 0.002

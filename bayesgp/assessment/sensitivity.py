@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from bayesgp.inference.inference_data import SAMPLE
-from bayesgp.inference.result import Fit, record_of
+from bayesgp.results.fit import Fit, record_of
+from bayesgp.results.inference_data import SAMPLE
 
 
 def sensitivity(fit: Fit) -> xr.DataTree:

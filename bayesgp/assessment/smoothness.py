@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesgp._findings import Finding
-from bayesgp.inference.fitting import fit as fit_model
-from bayesgp.inference.record import Record
 from bayesgp.kernels import Matern
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.gp_model import gp_model
+from bayesgp.results.fitting import fit as fit_model
+from bayesgp.results.record import Record
 
 # As a share of y's standard deviation.
 _NOISE_FREE = 1e-3

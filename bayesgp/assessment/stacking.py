@@ -9,9 +9,9 @@ import pandas as pd
 
 from bayesgp._text import listing
 from bayesgp.assessment.comparison import check_fits, compare
-from bayesgp.inference.ensemble import Ensemble
-from bayesgp.inference.prediction import Predictor, ensemble_of
-from bayesgp.inference.result import Fit
+from bayesgp.results.ensemble import Ensemble
+from bayesgp.results.fit import Fit
+from bayesgp.results.predictor import Predictor, ensemble_of
 
 
 class Stack(Predictor):

@@ -89,7 +89,7 @@ def _diabetes(args: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
 def _methods(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
     """Return each method's options, refusing now what would otherwise fail after minutes of fitting."""
     from bayesgp._checks import check_count
-    from bayesgp.inference.methods import check_method
+    from bayesgp.methods.table import check_method
 
     sampling = {"nuts": ("draws", "chains"), "laplace": ("draws",)}
     methods = {}
@@ -105,7 +105,7 @@ def _methods(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
 
 
 def _check_out(folder: Path, methods: Iterable[str]) -> None:
-    from bayesgp.inference.storage_file import writable
+    from bayesgp.results.storage.container import writable
 
     if folder.is_file():
         raise NotADirectoryError(f"--out names a folder, but {folder} is a file. Give another name.")
@@ -126,8 +126,8 @@ def _title(process: Any, args: argparse.Namespace) -> str:
 
 
 def _report(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespace) -> str:
-    from bayesgp.inference.methods import METHODS
-    from bayesgp.inference.result import record_of
+    from bayesgp.methods.table import METHODS
+    from bayesgp.results.fit import record_of
 
     formatters = {column: _FORMATS.get(column, "{:.1f}").format for column in table.columns}
     blocks = [table.to_string(formatters=formatters), _LEGEND]
@@ -144,8 +144,8 @@ def _report(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespa
 
 def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespace) -> list[str]:
     """Diagnose the best fit in full. Of the others, say only what makes their row of the table unreliable."""
-    from bayesgp.inference.convergence import convergence_findings
-    from bayesgp.inference.result import record_of
+    from bayesgp.results.convergence import convergence_findings
+    from bayesgp.results.fit import record_of
 
     notes = []
     for rank, (method, estimator) in enumerate(table["estimator"].items()):
@@ -161,8 +161,8 @@ def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Names
 
 
 def _keep(folder: Path, table: pd.DataFrame, fits: dict[str, bg.Fit], report: str) -> None:
-    from bayesgp.inference.result import record_of
     from bayesgp.plots.canvas import save
+    from bayesgp.results.fit import record_of
 
     table.to_csv(folder / "comparison.csv", index_label="method")
     (folder / "report.txt").write_text(report, encoding="utf-8")

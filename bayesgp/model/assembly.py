@@ -20,7 +20,7 @@ from bayesgp.kernels.stationary import Stationary
 from bayesgp.latent.choose import check_rows, check_solver
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.model.process import Process
+from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.base import CRITERIA, Solver
 from bayesgp.solvers.choose import choose_solver
 

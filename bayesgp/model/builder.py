@@ -22,9 +22,9 @@ from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.model.assembly import likelihood_slots, require_times
 from bayesgp.model.marginal import add_likelihood, shape_of
+from bayesgp.model.numeric.process import measure
 from bayesgp.model.priors.base import RAW, Prior, add_log_normal
 from bayesgp.model.priors.vector import SharedSpreadRV
-from bayesgp.model.process import measure
 
 _AMPLITUDES = ("amplitude", "factor")
 # Varying noise has about this many weights, and by their prior varies by about this share of itself.

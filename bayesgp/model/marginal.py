@@ -17,9 +17,9 @@ from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.assembly import assemble, known_noise, number_or_per_row, read_data, require_kernel
-from bayesgp.model.likelihood import Specification, marginal_rv
-from bayesgp.model.linker import evaluate
-from bayesgp.model.named_inputs import column_names, with_names
+from bayesgp.model.random_variable import Specification, marginal_rv
+from bayesgp.model.tracing.linker import evaluate
+from bayesgp.model.tracing.named_inputs import column_names, with_names
 from bayesgp.solvers.base import Solver
 
 

@@ -15,14 +15,14 @@ from bayesgp.data.tables import as_frame
 from bayesgp.data.training import read_training
 from bayesgp.model.adoption.adopt import adopt
 from bayesgp.model.builder import build
-from bayesgp.model.compiler import read_prior
-from bayesgp.model.likelihood import MarginalRV
 from bayesgp.model.marginal import fixed_value
-from bayesgp.model.mean_graphs import compile_function, read_function
-from bayesgp.model.named_inputs import column_names, coordinate
-from bayesgp.model.problem import Problem
-from bayesgp.model.process import Process, measure
+from bayesgp.model.numeric.problem import Problem
+from bayesgp.model.numeric.process import Process, measure
+from bayesgp.model.random_variable import MarginalRV
 from bayesgp.model.recipe import has_scales, same_density
+from bayesgp.model.tracing.compiler import read_prior
+from bayesgp.model.tracing.named_inputs import column_names, coordinate
+from bayesgp.model.tracing.row_functions import compile_function, read_function
 
 
 def observed_of(model: pm.Model) -> Any:

@@ -11,16 +11,16 @@ from bayesgp._checks import check_choice
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._text import plot_label
 from bayesgp._types import Array
-from bayesgp.inference.ensemble import Component, Ensemble
-from bayesgp.inference.geometry import Geometry
-from bayesgp.inference.methods import METHODS
-from bayesgp.inference.naming import hyperparameter_name, theta_names
-from bayesgp.inference.prediction import Predictor
-from bayesgp.inference.record import Record
-from bayesgp.inference.result import Fit, record_of
-from bayesgp.inference.validation import held_out_objective
 from bayesgp.likelihoods.gaussian import Gaussian
+from bayesgp.methods.table import METHODS
+from bayesgp.methods.validation import held_out_objective
+from bayesgp.optimize.geometry import Geometry
 from bayesgp.plots.canvas import CRITERION_LABELS, axes
+from bayesgp.results.ensemble import Component, Ensemble
+from bayesgp.results.fit import Fit, record_of
+from bayesgp.results.naming import hyperparameter_name, theta_names
+from bayesgp.results.predictor import Predictor
+from bayesgp.results.record import Record
 from bayesgp.solvers.base import CRITERIA, NEEDS
 
 _MOST_STEPS = 80

@@ -10,14 +10,14 @@ from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
 from bayesgp._types import Array
 from bayesgp.assessment.comparison import check_fits
-from bayesgp.inference.geometry import Geometry
-from bayesgp.inference.inference_data import named_draws
-from bayesgp.inference.naming import hyperparameter_name
-from bayesgp.inference.record import Record
-from bayesgp.inference.result import Fit, record_of
-from bayesgp.inference.tables import flatten
-from bayesgp.model.prior_draws import draw_prior
+from bayesgp.model.tracing.prior_draws import draw_prior
+from bayesgp.optimize.geometry import Geometry
 from bayesgp.plots.canvas import axes
+from bayesgp.results.fit import Fit, record_of
+from bayesgp.results.inference_data import named_draws
+from bayesgp.results.naming import hyperparameter_name
+from bayesgp.results.record import Record
+from bayesgp.results.tables import flatten
 
 _MOST_INPUTS = 25
 # Relevances within this factor of each other are no ranking.

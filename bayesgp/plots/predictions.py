@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
-from bayesgp.inference.prediction import Predictor, ensemble_of
 from bayesgp.plots.canvas import axes
+from bayesgp.results.predictor import Predictor, ensemble_of
 
 
 def prediction(

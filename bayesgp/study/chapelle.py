@@ -10,11 +10,11 @@ from scipy import linalg
 from bayesgp._checks import check_count
 from bayesgp._parallel.run import Report, Run, blas_threads
 from bayesgp._types import Array
-from bayesgp.inference.fitting import fit
-from bayesgp.inference.result import record_of
 from bayesgp.kernels import SE
 from bayesgp.model.assembly import criteria
 from bayesgp.model.gp_model import gp_model
+from bayesgp.results.fit import record_of
+from bayesgp.results.fitting import fit
 from bayesgp.solvers.base import CRITERIA
 
 ROWS, NOISE_VARIANCE = 100, 0.01

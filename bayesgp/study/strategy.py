@@ -6,8 +6,8 @@ from typing import Any
 
 from bayesgp import kernels
 from bayesgp._checks import check_choice, check_count
-from bayesgp.inference.methods import check_method
 from bayesgp.kernels.base import Kernel
+from bayesgp.methods.table import check_method
 from bayesgp.model.assembly import require_kernel
 from bayesgp.model.gp_model import as_prior
 from bayesgp.model.priors import Prior

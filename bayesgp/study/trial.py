@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesgp._parallel.run import blas_threads
-from bayesgp.inference.fitting import fit
-from bayesgp.inference.result import Fit, record_of
 from bayesgp.model.gp_model import gp_model
+from bayesgp.results.fit import Fit, record_of
+from bayesgp.results.fitting import fit
 from bayesgp.study.splits import Split, Table
 from bayesgp.study.strategy import Strategy
 

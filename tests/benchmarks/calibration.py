@@ -7,8 +7,8 @@ import pymc as pm
 from scipy import stats
 
 import bayesgp as bg
-from bayesgp.model.prior_draws import draw_prior
 from bayesgp.model.reading import read_model
+from bayesgp.model.tracing.prior_draws import draw_prior
 from tests.benchmarks.tables import collect
 
 X = np.random.default_rng(0).uniform(size=(15, 3))

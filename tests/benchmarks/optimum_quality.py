@@ -11,11 +11,11 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 import bayesgp as bg
-from bayesgp.inference.descent import descend
-from bayesgp.inference.geometry import Geometry
-from bayesgp.inference.objective import Objective
-from bayesgp.inference.search import chart_for
 from bayesgp.model.reading import read_model
+from bayesgp.optimize.descent import descend
+from bayesgp.optimize.geometry import Geometry
+from bayesgp.optimize.objective import Objective
+from bayesgp.optimize.search import chart_for
 from tests.benchmarks.hard_optima import FAMILIES
 from tests.benchmarks.tables import SETS, collect, split, standardized
 
@@ -51,7 +51,7 @@ def best_of_random_starts(name, seed, method):
 
 def default_search(name, seed, method):
     fit = bg.fit(hard_model(name, seed), method, seed=seed, cores=1, progressbar=False)
-    return {"name": f"{name}, {method}", "value": fit._estimate.optima[0].value}
+    return {"name": f"{name}, {method}", "value": fit._record.estimate.optima[0].value}
 
 
 if __name__ == "__main__":

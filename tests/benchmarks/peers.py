@@ -34,8 +34,8 @@ def pymc_model(X, y, kernel, library):
 
 class Ours:
     def __init__(self, X, y, kernel):
-        from bayesgp.inference.objective import Objective
         from bayesgp.model.reading import read_model
+        from bayesgp.optimize.objective import Objective
 
         self.model = pymc_model(X, y, kernel, "bayesgp")
         self.objective = Objective(read_model(self.model))

@@ -7,8 +7,8 @@ from scipy import stats
 
 import bayesgp as bg
 from bayesgp import kernels as k
-from bayesgp.inference.objective import Objective
 from bayesgp.model.reading import read_model
+from bayesgp.optimize.objective import Objective
 from tests.helpers import ARD, base_data, finite_difference, quick_fit
 
 X, y = base_data(25)

@@ -22,7 +22,7 @@ from bayesgp.model.adoption.graphs import GraphReader
 from bayesgp.model.adoption.objects import ObjectReader
 from bayesgp.model.adoption.parts import Adopted, Constant, UnknownInputs
 from bayesgp.model.adoption.signs import operation
-from bayesgp.model.adoption.terms import Summands, collapsed, root, settled, uniform
+from bayesgp.model.adoption.summands import Summands, collapsed, root, settled, uniform
 from bayesgp.model.assembly import assemble
 from bayesgp.model.marginal import fixed_value, shape_of
 

@@ -13,7 +13,7 @@ from pytensor.graph.basic import Constant, Variable
 from bayesgp._types import Array
 from bayesgp.model.adoption.parts import Tabulated
 from bayesgp.model.adoption.signs import operation
-from bayesgp.model.adoption.terms import KNOWN, Reader, Summands, collapsed, known_kernel, uniform
+from bayesgp.model.adoption.summands import KNOWN, Reader, Summands, collapsed, known_kernel, uniform
 from bayesgp.model.marginal import fixed_value
 
 

@@ -11,10 +11,10 @@ from pytensor.graph.basic import Variable
 from bayesgp._types import Array
 from bayesgp.model.adoption.parts import Compiled, Listed
 from bayesgp.model.adoption.signs import operation
-from bayesgp.model.adoption.terms import KNOWN, Reader, Summands, collapsed, known_kernel, uniform
-from bayesgp.model.compiler import read_prior
-from bayesgp.model.hyperprior import split
-from bayesgp.model.linker import freeze, unlabelled
+from bayesgp.model.adoption.summands import KNOWN, Reader, Summands, collapsed, known_kernel, uniform
+from bayesgp.model.numeric.hyperprior import split
+from bayesgp.model.tracing.compiler import read_prior
+from bayesgp.model.tracing.linker import freeze, unlabelled
 
 
 class ObjectReader(Reader):

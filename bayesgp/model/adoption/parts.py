@@ -12,9 +12,9 @@ from bayesgp.data.encoding import Encoder
 from bayesgp.kernels.base import Kernel, Leaf, Pullback
 from bayesgp.kernels.combine import Sum
 from bayesgp.likelihoods.base import Likelihood
-from bayesgp.model.hyperprior import join
-from bayesgp.model.process import Process
-from bayesgp.model.program import Frozen
+from bayesgp.model.numeric.hyperprior import join
+from bayesgp.model.numeric.process import Process
+from bayesgp.model.numeric.program import Frozen
 
 _DIAGONAL_BLOCK = 128
 

@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from bayesgp.model.linker import evaluate
+from bayesgp.model.tracing.linker import evaluate
 
 _NEVER_NEGATIVE = ("Sqr", "Sqrt", "Exp", "Abs", "Softplus", "Sigmoid", "Softmax")
 _IF_NO_INPUT_IS = ("Add", "Mul", "TrueDiv", "Reciprocal", "Sum", "Prod", "MakeVector", "Maximum", "Minimum")

@@ -1,1 +1,0 @@
-"""The treatments of the hyperparameters, and the `Fit` that they return."""

@@ -1,0 +1,1 @@
+"""The treatments of the hyperparameters, one file each."""

@@ -1,0 +1,146 @@
+"""Importance sampling from an approximation at the mode, adapted to its own weights."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import logsumexp, softmax
+
+from bayesgp._checks import check_count
+from bayesgp._findings import Finding
+from bayesgp._parallel.run import Report, Run
+from bayesgp._types import Array
+from bayesgp.methods.base import DrawTerms, Estimate, Method, terms_along
+from bayesgp.methods.importance import good_k, smooth
+from bayesgp.methods.rivals import distinct_optima
+from bayesgp.model.numeric.problem import Problem
+from bayesgp.optimize.mode import Mode, find_mode
+
+# A weak input's lengthscale keeps the heavy tail of its prior, which the proposal must cover.
+_DEGREES = 4
+_ROUNDS = 3
+_MIN_ESS = 200
+_CHUNK = 250
+
+
+class _Proposal(NamedTuple):
+    """A multivariate t over whitened coordinates."""
+
+    center: Array
+    shape: Array
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        return stats.multivariate_t(*self, df=_DEGREES).rvs(count, rng).reshape(count, -1)
+
+    def log_density(self, z: Array) -> Array:
+        return stats.multivariate_t(*self, df=_DEGREES).logpdf(z)
+
+
+def fit_laplace(problem: Problem, run: Run, *, starts: int | None = None, draws: int = 1000) -> Estimate:
+    """Draw from the posterior by Pareto-smoothed importance resampling."""
+    check_count("draws", draws, least=100)
+    mode = find_mode(problem, starts, run)
+    problem, best, rng = mode.objective.problem, mode.optima[0], run.rng("draws")
+    size = len(best.u)
+
+    def to_u(z: Array) -> Array:
+        return best.u + z @ mode.root.T
+
+    def log_posterior(z: Array, stage: str) -> Array:
+        chunks = np.array_split(to_u(z), -(-len(z) // _CHUNK))
+        return np.concatenate(
+            run.labelled(stage).map(partial(_values, mode), chunks, _CHUNK * problem.seconds / 3)
+        )
+
+    proposal = _Proposal(np.zeros(size), np.eye(size))
+    proposals, points, values = [], np.empty((0, size)), np.empty(0)
+    for _ in range(_ROUNDS):
+        z = proposal.draw(max(draws // 2, 250), rng)
+        proposals.append(proposal)
+        points, values = np.vstack([points, z]), np.r_[values, log_posterior(z, "adapting")]
+        # Weighing against the mixture of all rounds lets every evaluation count.
+        proposal = _adapt(
+            proposal, points, values - logsumexp([q.log_density(points) for q in proposals], axis=0)
+        )
+
+    # A fresh sample, because Pareto k on draws that the proposal was tuned to would flatter it.
+    z = proposal.draw(3 * draws, rng)
+    log_weights, pareto_k = smooth(log_posterior(z, "weighing") - proposal.log_density(z))
+    weights = np.exp(log_weights)
+    picks = np.searchsorted(np.cumsum(weights), (np.arange(draws) + rng.uniform()) / draws).clip(
+        max=len(z) - 1
+    )
+    unique, inverse = np.unique(rng.permutation(picks), return_inverse=True)
+    u = to_u(z[unique])
+    chunks = np.array_split([problem.prior.theta(point) for point in u], -(-len(u) // _CHUNK))
+    found = run.labelled("scoring").map(
+        partial(terms_along, problem.process), chunks, _CHUNK * problem.seconds / 2
+    )
+    terms = DrawTerms(*(np.concatenate(part)[inverse][None] for part in zip(*found, strict=True)))
+    estimate = Estimate(problem, u[inverse][None], terms, mode.optima)
+    estimate.diagnostics.update(
+        pareto_k=float(pareto_k),
+        ess=float(min(1 / (weights @ weights), draws)),
+        missed_modes=_missed_modes(estimate, mode, z[picks]),
+    )
+    return estimate
+
+
+def _values(mode: Mode, points: Array, report: Report) -> Array:
+    return -np.fromiter(map(mode.objective.warm().value, points), float)
+
+
+def _adapt(proposal: _Proposal, z: Array, log_ratios: Array) -> _Proposal:
+    """Move the proposal towards the weighted moments, as far as the weights can be trusted."""
+    size = z.shape[1]
+    for power in 0.8 ** np.arange(30):
+        # Tempering keeps a few heavy draws from collapsing the covariance.
+        weights = softmax(power * log_ratios)
+        effective = 1 / (weights @ weights)
+        if effective > min(5 * size, len(z) / 4):
+            break
+    center = weights @ z
+    covariance = (z - center).T * weights @ (z - center)
+    trust = effective / (effective + size)
+    return _Proposal(center, trust * covariance + (1 - trust) * proposal.shape)
+
+
+def _missed_modes(estimate: Estimate, mode: Mode, z: Array) -> int:
+    """Count rival modes of real weight that no draw reaches, and that Pareto k therefore cannot see."""
+    best = mode.optima[0]
+    missed = 0
+    for rival, _ in distinct_optima(estimate, mode.root)[1:]:
+        direction = np.linalg.solve(mode.root, rival.u - best.u)
+        beyond = np.mean(z @ direction > 0.75 * direction @ direction)
+        missed += bool(rival.value - best.value < 3 and beyond < 0.1 * np.exp(best.value - rival.value))
+    return missed
+
+
+def _findings(estimate: Estimate, table: pd.DataFrame) -> Iterator[Finding]:
+    diagnostics, remedy = estimate.diagnostics, "Use fit(model, 'nuts')."
+    k, ess = diagnostics["pareto_k"], diagnostics["ess"]
+    if not k <= good_k(3 * estimate.u.shape[1]) or ess < min(_MIN_ESS, estimate.u.shape[1] / 2):
+        message = f"The Laplace approximation failed: Pareto k is {k:.2f} and the effective size {ess:.0f}."
+        yield Finding("laplace-failed", message, remedy)
+    elif diagnostics["missed_modes"]:
+        message = (
+            "The Laplace approximation failed: the posterior has another mode, which its draws do not reach."
+        )
+        yield Finding("laplace-failed", message, remedy)
+
+
+def _notes(estimate: Estimate, table: pd.DataFrame) -> Iterator[str]:
+    k, ess = estimate.diagnostics["pareto_k"], estimate.diagnostics["ess"]
+    yield f"{estimate.u.shape[1]:,} importance-resampled draws: Pareto k {k:.2f}, effective size {ess:,.0f}"
+
+
+LAPLACE = Method(
+    fit_laplace,
+    "Laplace approximation with importance sampling",
+    "sampling",
+    findings=_findings,
+    notes=_notes,
+)

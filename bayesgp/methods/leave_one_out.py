@@ -1,0 +1,82 @@
+"""Point fits on the leave-one-out criteria."""
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from bayesgp._parallel.run import Run
+from bayesgp._types import Array
+from bayesgp.methods.base import Estimate, Method, point_estimate
+from bayesgp.model.numeric.problem import Problem
+from bayesgp.optimize.geometry import Geometry
+from bayesgp.optimize.objective import Objective
+from bayesgp.optimize.staging import optimize
+from bayesgp.solvers.base import NEEDS
+
+
+def fit_loo_nlp(
+    problem: Problem, run: Run, *, starts: int | None = None, regularize: bool = False
+) -> Estimate:
+    """Maximize the leave-one-out log predictive density."""
+    problem, optima = optimize(Objective(problem, "nlp_loo", penalized=regularize), starts, run)
+    return point_estimate(problem, optima[0].u, optima, uses_prior=regularize)
+
+
+def fit_loo_mse(
+    problem: Problem, run: Run, *, starts: int | None = None, regularize: bool = False
+) -> Estimate:
+    """Minimize the leave-one-out squared error, then set the overall scale, which it cannot see."""
+    problem, optima = optimize(Objective(problem, "mse_loo", penalized=regularize), starts, run)
+    u = optima[0].u
+    residual, variance = problem.process.condition(problem.prior.theta(u)).function.leave_one_out()
+    # This factor on the covariance minimizes nlp_loo.
+    u = rescale(problem, u, float(np.mean(residual**2 / variance)))
+    return point_estimate(problem, u, optima, uses_prior=regularize)
+
+
+def rescale(problem: Problem, u: Array, factor: float) -> Array:
+    """Find the u at which the covariance is `factor` times what it is, or keep u if the model has none."""
+    geometry, process = Geometry(problem), problem.process
+    # Which parameters carry the scale is up to the model, so it is matched on a few rows.
+    probe = process.select(np.unique(np.linspace(0, len(process.data.y) - 1, 24).astype(int)))
+    moving = np.flatnonzero(
+        geometry.drives[:, np.isin(geometry.roles, ("amplitude", "factor", "noise", "other"))].any(axis=1)
+    )
+
+    def describe(u: Array) -> tuple[Array, Array, Array]:
+        kernel, X, residual, variance = probe.arguments(problem.prior.theta(u))
+        return kernel.block(X, X)[0], variance, residual
+
+    K, variance, residual = describe(u)
+    noisy = variance > 0
+
+    def moved(step: Array) -> Array:
+        return u + np.bincount(moving, step * geometry.unit[moving], len(u))
+
+    def misfit(step: Array, log_factor: float) -> Array:
+        new_K, new_variance, new_residual = describe(moved(step))
+        parts = [
+            (new_K * np.exp(-log_factor) - K) / K.diagonal().mean(),
+            np.log(new_variance[noisy] / variance[noisy]) - log_factor,
+            (new_residual - residual) / problem.scales.y_scale,
+        ]
+        return np.nan_to_num(np.concatenate(parts, axis=None))
+
+    if not len(moving) or not 0 < factor < np.inf:
+        return u
+    step = np.zeros(len(moving))
+    # The factor can be huge, and each stage must start near its solution.
+    for log_factor in np.linspace(0, np.log(factor), 2 + int(abs(np.log(factor)) / 2))[1:]:
+        step = least_squares(misfit, step, args=(log_factor,), gtol=1e-14, xtol=1e-14, max_nfev=30).x
+    if np.abs(misfit(step, np.log(factor))).max() >= 1e-6:
+        return u
+    # The scale is set as nearly as the bounds allow.
+    move, bounds = moved(step) - u, geometry.bounds()
+    room = (np.where(move < 0, *bounds) - u)[move != 0] / move[move != 0]
+    share = room[room > -1e-9].min(initial=1.0)
+    return u + max(share, 0.0) * move
+
+
+LOO_NLP = Method(
+    fit_loo_nlp, "leave-one-out log predictive density", needs=NEEDS["nlp_loo"], criterion="nlp_loo"
+)
+LOO_MSE = Method(fit_loo_mse, "leave-one-out squared error", needs=NEEDS["mse_loo"], criterion="mse_loo")

@@ -1,0 +1,1 @@
+"""Drawing the hyperparameters by NUTS."""

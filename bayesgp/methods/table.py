@@ -1,0 +1,47 @@
+"""The table of methods."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from bayesgp._checks import check_choice
+from bayesgp._parallel.run import Run, blas_threads
+from bayesgp.methods.base import Estimate, Method
+from bayesgp.methods.copies import counting_copies_once
+from bayesgp.methods.evidence import MAP, ML
+from bayesgp.methods.laplace import LAPLACE
+from bayesgp.methods.leave_one_out import LOO_MSE, LOO_NLP
+from bayesgp.methods.mixed import MIXED
+from bayesgp.methods.nuts.method import NUTS
+from bayesgp.methods.training_error import TRAIN_MSE
+from bayesgp.methods.validation import VALIDATION
+from bayesgp.model.numeric.problem import Problem
+
+METHODS: dict[str, Method] = {
+    "ml": ML,
+    "map": MAP,
+    "loo-nlp": LOO_NLP,
+    "loo-mse": LOO_MSE,
+    "mixed": MIXED,
+    "validation": VALIDATION,
+    "train-mse": TRAIN_MSE,
+    "laplace": LAPLACE,
+    "nuts": NUTS,
+}
+
+
+def check_method(method: str, options: dict[str, Any]) -> None:
+    """Refuse an unknown method, or an option that it does not have."""
+    check_choice("method", method, METHODS)
+    for option in options:
+        check_choice(
+            f"{method!r} option", option, list(inspect.signature(METHODS[method].function).parameters)[2:]
+        )
+
+
+def estimate(problem: Problem, method: str, options: dict[str, Any], run: Run) -> Estimate:
+    """Run a method."""
+    problem.process.require(METHODS[method].needs, repr(method), "Use 'ml', 'map' or 'validation'")
+    with blas_threads(problem.seconds, run.cores), np.errstate(all="ignore"):
+        return counting_copies_once(lambda rows: METHODS[method].function(rows, run, **options), problem)

@@ -1,0 +1,1 @@
+"""A model as numbers and plain functions. Nothing here needs PyMC."""

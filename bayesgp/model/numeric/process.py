@@ -1,0 +1,236 @@
+"""A GP on its data, as a function of one flat vector θ of hyperparameters. Needs no PyMC."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayesgp._slots import Slot
+from bayesgp._types import Array, Index
+from bayesgp.data.training import Scales, Training, is_constant
+from bayesgp.kernels.base import Kernel
+from bayesgp.kernels.combine import named_terms
+from bayesgp.latent import choose
+from bayesgp.latent.base import Posterior, Setting, Slopes
+from bayesgp.likelihoods.base import Conjugate, Likelihood
+from bayesgp.model.numeric.means import UNKNOWN, Affine
+from bayesgp.solvers import cholesky
+from bayesgp.solvers.base import Solver
+from bayesgp.solvers.exact import MAX_ROWS
+
+
+class Values(NamedTuple):
+    """The GP's parts at one θ."""
+
+    kernel: Kernel
+    likelihood: Likelihood
+    #: One or per row.
+    mean: Any
+    #: Empty, or one per matrix column.
+    slope: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """f = mean + (X − origin) @ slope + g(X − origin) with g a zero-mean GP, and y given f by a likelihood.
+
+    Attributes
+    ----------
+    slots : tuple of Slot
+        The kernel's, the likelihood's, and the mean's "mean" and "slope". Each value is numeric: the fixed
+        value or, for a slot in θ, a stand-in of its shape.
+    learned : tuple of int
+        Which slots θ holds, in order.
+    rows : ndarray or None
+        Which rows of the original data `data` holds, if not all; per-row slots keep their full length.
+    functions : mapping
+        By the name of a slot that θ holds per row, its value at new inputs, given the free parameters.
+    coords : mapping
+        The labels of the model's dimensions when it was read; ``pm.set_data`` may change them later.
+    nugget : float
+        A variance that the training rows have, and new rows do not.
+    """
+
+    data: Training
+    kernel: Kernel
+    likelihood: Likelihood
+    slots: tuple[Slot, ...]
+    learned: tuple[int, ...]
+    solver: Solver
+    origin: Array
+    rows: Index | None = None
+    functions: Mapping[str, Callable[[Array, Array], Array]] = field(default_factory=dict)
+    coords: Mapping[str, Any] = field(default_factory=dict)
+    nugget: float = 0.0
+
+    @cached_property
+    def X(self) -> Array:
+        """The inputs as the kernel sees them."""
+        return self.data.X - self.origin
+
+    @cached_property
+    def gives(self) -> frozenset[str]:
+        """What the solver and the likelihood can give together; see `Solver.gives`."""
+        return (self.solver.gives | {"squared-error"}) - self.likelihood.lacks
+
+    def require(self, needs: Collection[str], purpose: str, instead: str) -> None:
+        """Refuse a purpose that needs more than `gives`, and say what to do `instead`."""
+        if "loo" in needs and "loo" not in self.gives:
+            raise ValueError(
+                f"{purpose} needs leave-one-out terms, which the solver ({self.solver.describe()}) does not "
+                f"have. {instead}, or fit with solver='sparse'."
+            )
+        if self.likelihood.lacks.intersection(needs):
+            raise ValueError(
+                f"{purpose} needs normal residuals on a fixed scale, which the likelihood "
+                f"({self.likelihood.describe()}) does not have. Use 'map', 'ml', 'loo-nlp' or 'nuts'."
+            )
+
+    @property
+    def seconds(self) -> float:
+        """A guess at the time of one gradient."""
+        return choose.seconds(self.likelihood, self.solver, *self.data.X.shape)
+
+    @cached_property
+    def spans(self) -> dict[int, slice]:
+        """Where each learned slot lies in θ."""
+        edges = np.cumsum([0, *(np.size(self.slots[i].value) for i in self.learned)]).tolist()
+        return {i: slice(edges[k], edges[k + 1]) for k, i in enumerate(self.learned)}
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The positions of the likelihood's and the mean's slots, by name."""
+        return {slot.name: i for i, slot in enumerate(self.slots) if slot.owner != "kernel"}
+
+    @cached_property
+    def _owned(self) -> tuple[slice, slice]:
+        """Where the kernel's slots lie, and the likelihood's."""
+        first = min(self.places.values())
+        return slice(first), slice(first, self.places["mean"])
+
+    @cached_property
+    def _lookup(self) -> list[tuple[int, Any]]:
+        return [(i, span if np.ndim(self.slots[i].value) else span.start) for i, span in self.spans.items()]
+
+    @cached_property
+    def _gather(self) -> Index:
+        """Where θ's kernel entries lie in a kernel gradient."""
+        sizes = [np.size(slot.value) for slot in self.slots[self._owned[0]]]
+        return np.flatnonzero(np.isin(np.repeat(np.arange(len(sizes)), sizes), self.learned))
+
+    def is_per_row(self, name: str) -> bool:
+        """Whether the likelihood or the mean has this slot, with a value for each training row."""
+        slot = self.slots[self.places[name]] if name in self.places else None
+        return slot is not None and slot.per_row and np.ndim(slot.value) > 0
+
+    def select(self, rows: Index) -> Self:
+        """Keep some rows."""
+        return replace(self, data=self.data.select(rows), rows=rows if self.rows is None else self.rows[rows])
+
+    def like(self, other: Self) -> Self:
+        """Keep these rows, with what `other` learned from its own: the origin and the prepared solver."""
+        return replace(self, origin=other.origin, solver=other.solver)
+
+    def values(self, theta: Array) -> list[Any]:
+        """Return each slot's value at θ."""
+        values = [slot.value for slot in self.slots]
+        for position, where in self._lookup:
+            values[position] = theta[where]
+        for name, position in self.places.items() if self.rows is not None else ():
+            if self.is_per_row(name):
+                values[position] = values[position][self.rows]
+        return values
+
+    def unpack(self, theta: Array) -> Values:
+        """Split θ into the GP's parts."""
+        values, (kernel, likelihood) = self.values(theta), self._owned
+        mean, slope = values[self.places["mean"]], values[self.places["slope"]]
+        return Values(self.kernel.bind(values[kernel]), self.likelihood.bind(values[likelihood]), mean, slope)
+
+    def setting(self, theta: Array) -> Setting:
+        """Return the GP on its rows."""
+        kernel, likelihood, mean, slope = self.unpack(theta)
+        mean = mean + self.X @ slope if slope.size else mean
+        data = self.data
+        return Setting(self.solver, kernel, likelihood.given(data.known), self.X, data.y, mean, self.nugget)
+
+    def arguments(self, theta: Array) -> tuple[Kernel, Array, Array, Array]:
+        """Return what a solver takes: the kernel, inputs, and the residuals and variances of the sites."""
+        return self.setting(theta).as_normal()
+
+    def condition(self, theta: Array, near: Posterior | None = None) -> Posterior:
+        """Condition the GP on its data. The posterior at a nearby θ may save work."""
+        return choose.condition(self.setting(theta), near)
+
+    def pull_back(self, slopes: Slopes) -> Array:
+        """Turn a criterion's derivatives into its gradient for θ."""
+        parts, by_slot = [slopes.kernel[self._gather]], [*slopes.likelihood, slopes.mean]
+        for position, span in self.spans.items():
+            slot, size = self.slots[position], span.stop - span.start
+            if slot.role == "slope":
+                parts.append(slopes.mean @ self.X)
+            elif slot.owner != "kernel":
+                part = by_slot[position - self._owned[1].start]
+                scattered = slot.per_row and self.rows is not None and size > 1
+                parts.append(
+                    np.bincount(self.rows, part, size) if scattered else part if size > 1 else part.sum()
+                )
+        return np.concatenate(parts, axis=None)
+
+    def simulate(self, theta: Array, z: Array) -> Array:
+        """Turn standard normal numbers, with the rows on the last axis, into draws of y given θ."""
+        setting = self.setting(theta)
+        kernel, X, _, variance = setting.as_normal()
+        if len(X) > MAX_ROWS:
+            raise ValueError(f"Simulating all rows jointly is limited to {MAX_ROWS:,} rows, not {len(X):,}.")
+        # Normal noise is drawn together with the function, whose covariance alone is often singular.
+        normal = isinstance(self.likelihood, Conjugate)
+        factor = cholesky.factorize(lambda: np.array(kernel.block(X, X)[0], order="C").T, normal * variance)[
+            0
+        ]
+        rest = setting.placed.noiseless() if normal else setting.placed
+        return rest.draw(
+            setting.mean + z @ np.tril(factor).T, np.random.default_rng(z.ravel()[:8].view("u8"))
+        )
+
+    def terms(self, theta: Array) -> dict[str, Kernel]:
+        """Return the terms of the function's kernel, by name."""
+        return named_terms(self.function_kernel(theta) or self.unpack(theta).kernel)
+
+    def function_kernel(self, theta: Array) -> Kernel | None:
+        """Return the part of the kernel that is predicted; None if that is all of it."""
+        return None
+
+    def mean_at(self, X: Array, theta: Array, u: Array) -> Array:
+        """Return the prior mean at encoded inputs, for one draw θ with free parameters u."""
+        if "mean" in self.functions:
+            return self.functions["mean"](self.data.encoder.indicators(X), u)
+        if self.is_per_row("mean"):
+            if self.places["mean"] in self.spans:
+                raise ValueError(UNKNOWN)
+            return self._fixed_mean(self.data.encoder.indicators(X))
+        _, _, mean, slope = self.unpack(theta)
+        return np.full(len(X), mean) + ((X - self.origin) @ slope if slope.size else 0.0)
+
+    @cached_property
+    def _fixed_mean(self) -> Affine:
+        """A mean given as numbers per row, which have no graph, if they are linear in X."""
+        mean = self.slots[self.places["mean"]].value
+        return Affine.through(self.data.X, mean if self.rows is None else mean[self.rows])
+
+    def new_likelihood(self, X: Array, theta: Array, u: Array) -> Likelihood | None:
+        """Return the likelihood of new rows at encoded inputs; None if their noise is unknown."""
+        likelihood = self.unpack(theta).likelihood
+        if "noise" in self.functions:
+            return likelihood.with_noise(np.abs(self.functions["noise"](self.data.encoder.indicators(X), u)))
+        return None if self.is_per_row("noise") else likelihood.at(X - self.origin)
+
+
+def measure(data: Training, likelihood: Likelihood, fallback: Scales | None = None) -> Scales:
+    """Return the scales of the data, with those of y as the function sees it."""
+    center, spread = likelihood.given(data.known).scales(data.y)
+    if is_constant(data.y) and not likelihood.discrete:
+        spread = fallback.y_scale if fallback else 1.0
+    return data.scales(fallback)._replace(y_center=center, y_scale=spread)

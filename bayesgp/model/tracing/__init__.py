@@ -1,0 +1,1 @@
+"""From PyTensor graphs to NumPy programs."""

@@ -1,0 +1,204 @@
+"""Turning a small PyTensor graph into a `Program`.
+
+A prior's graph has a few dozen nodes. Numba takes 2 to 8 s to compile it, and PyTensor's interpreter
+300 µs to run it, more than a whole GP evaluation on 50 rows. One line of NumPy per node has neither cost.
+A graph that is no straight line, such as one with a branch or a loop, is left to PyTensor.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import scipy.sparse
+import scipy.special
+from pytensor.compile import SharedVariable
+from pytensor.compile.inner_function import HasInnerFunction
+from pytensor.graph import FunctionGraph, Op, ancestors, graph_replace, rewrite_graph
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.link.c.op import COp
+from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Sum
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.rewriting.shape import ShapeFeature
+from pytensor.tensor.shape import SpecifyShape
+from pytensor.xtensor.type import XTensorType, as_xtensor
+
+from bayesgp.model.numeric.program import Frozen, Program
+
+_OPERATORS = {"Add": " + ", "Mul": " * ", "Sub": " - ", "TrueDiv": " / "}
+
+
+def shared_inputs(outputs: Sequence[Variable]) -> list[Variable]:
+    """List the data variables that the outputs depend on."""
+    return [v for v in ancestors(outputs) if isinstance(v, SharedVariable)]
+
+
+def unlabelled(variable: Variable) -> Variable:
+    """Return a variable of `pymc.dims` as a plain tensor, and any other as it is."""
+    return variable.values if isinstance(variable.type, XTensorType) else variable
+
+
+def gradient(cost: Variable, inputs: Sequence[Variable]) -> list[Variable]:
+    """Differentiate a scalar. Ops on labelled tensors have no gradients, so they are made plain first."""
+    if not inputs:
+        return []
+    if not any(isinstance(v.type, XTensorType) for v in ancestors([cost])):
+        return pt.grad(cost, list(inputs), disconnected_inputs="ignore")
+    plain = {v: unlabelled(v).type() for v in inputs}
+    relabelled = {v: x if v.type == x.type else as_xtensor(x, v.type.dims) for v, x in plain.items()}
+    cost = graph_replace(cost, relabelled, strict=False)
+    graph = FunctionGraph(outputs=[cost], clone=True, copy_inputs=False)
+    rewrite_graph(graph, include=("lower_xtensor",))
+    parts = pt.grad(graph.outputs[0], list(plain.values()), disconnected_inputs="ignore")
+    return graph_replace(parts, {x: unlabelled(v) for v, x in plain.items()}, strict=False)
+
+
+def evaluate(output: Variable) -> Any:
+    """Evaluate a graph of constants and data once."""
+    if isinstance(output, SharedVariable | Constant):
+        return output.get_value() if isinstance(output, SharedVariable) else output.data
+    data = shared_inputs([output])
+    return link(data, [], [output]).bind([v.get_value() for v in data])()[0]
+
+
+def freeze(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Frozen:
+    """Make a function of `inputs`, which may be random variables, at the data's present values."""
+    data = [v for v in ancestors(outputs, blockers=inputs) if isinstance(v, SharedVariable)]
+    return Frozen(link(data, inputs, outputs), [v.get_value() for v in data])
+
+
+def link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Program:
+    """Write the program for `outputs`; `data` are given once, `inputs` at every call."""
+    # A random variable may be there for its shape alone, which a fixed generator does not change.
+    roots = ancestors(outputs, blockers=inputs)
+    generators = [v for v in roots if isinstance(v.type, RandomType) and not v.owner]
+    generators = [v for v in generators if v not in data]
+    graph = FunctionGraph([*data, *inputs, *generators], list(outputs), clone=True, features=[ShapeFeature()])
+    with pytensor.config.change_flags(cxx=""):
+        include = (
+            "lower_xtensor",
+            "inline_ofg_expansion",
+            "canonicalize",
+            "stabilize",
+            "local_check_parameter_to_ninf_switch",
+        )
+        rewrite_graph(graph, include=include)
+    if not all(_runs_alone(node.op) for node in graph.apply_nodes):
+        fresh = {variable: variable.type() for variable in graph.inputs}
+        function = _Function(list(fresh.values()), graph_replace(graph.outputs, fresh, strict=False))
+        source = "def bind(*data):\n    return lambda *inputs: function(*data, *inputs, *generators)"
+        return Program(
+            source, {"function": function, "generators": [np.random.default_rng(0)] * len(generators)}
+        )
+    names: dict[str, Any] = {}
+    known = {variable: f"v{i}" for i, variable in enumerate(graph.inputs)}
+    arguments = [known[variable] for variable in graph.inputs[: len(data) + len(inputs)]]
+    varying = set(graph.inputs[len(data) : len(arguments)])
+
+    def name(thing: Any) -> str:
+        if isinstance(thing, Variable) and not isinstance(thing, Constant):
+            return known[thing]
+        if isinstance(thing, Constant):
+            thing = thing.data[()] if isinstance(thing.data, np.ndarray) else thing.data
+        names[f"c{len(names)}"] = thing
+        return f"c{len(names) - 1}"
+
+    setup = [
+        f"    {known[variable]} = np.random.default_rng(0)" for variable in graph.inputs[len(arguments) :]
+    ]
+    body = []
+    for node in graph.toposort():
+        expression = _expression(node, [name(x) for x in node.inputs], name)
+        known |= {output: f"v{len(known) + i}" for i, output in enumerate(node.outputs)}
+        line = f"{', '.join(known[output] for output in node.outputs)} = {expression}"
+        if varying.intersection(node.inputs):
+            varying.update(node.outputs)
+            body.append(f"        {line}")
+        else:
+            setup.append(f"    {line}")
+    lines = [
+        f"def bind({', '.join(arguments[: len(data)])}):",
+        *setup,
+        f"    def run({', '.join(arguments[len(data) :])}):",
+        *body,
+        f"        return ({''.join(name(output) + ', ' for output in graph.outputs)})",
+        "    return run",
+    ]
+    return Program("\n".join(lines), names)
+
+
+def _runs_alone(op: Op) -> bool:
+    """Whether calling `perform` is all that PyTensor itself would do to run the Op in Python."""
+    return type(op).make_thunk in (Op.make_thunk, COp.make_thunk, HasInnerFunction.make_thunk)
+
+
+@dataclass(frozen=True, eq=False)
+class _Function:
+    """A graph that PyTensor compiles, at the first call in each process."""
+
+    inputs: list[Variable]
+    outputs: list[Variable]
+
+    @cached_property
+    def _compiled(self) -> Callable[..., list[Any]]:
+        return pytensor.function(
+            self.inputs,
+            self.outputs,
+            mode="FAST_COMPILE",
+            on_unused_input="ignore",
+            allow_input_downcast=True,
+        )
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        return tuple(self._compiled(*inputs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.inputs, self.outputs)
+
+
+def _expression(node: Apply, arguments: list[str], name: Callable[[Any], str]) -> str:
+    """Write one node; an Op with no short form here runs its own Python implementation."""
+    op, joined = node.op, ", ".join(arguments)
+    doubles = all(getattr(v.type, "dtype", None) == "float64" for v in node.outputs)
+    if isinstance(op, Elemwise):
+        kind = type(op.scalar_op).__name__
+        exact = doubles and any(v.type.dtype == "float64" for v in node.inputs)
+        if kind == "Switch":
+            return f"np.where({joined}).astype({node.outputs[0].type.dtype!r})"
+        # Python works from the left, so one of the first two operands must already be a double.
+        if kind in _OPERATORS and any(v.type.dtype == "float64" for v in node.inputs[:2]):
+            return _OPERATORS[kind].join(arguments)
+        path, arity, _ = getattr(op.scalar_op, "nfunc_spec", None) or ("", -1, 0)
+        if arity == len(arguments) and (exact or node.outputs[0].type.dtype == "bool"):
+            module = scipy.special if path.startswith("scipy.special.") else np
+            return f"{name(getattr(module, path.rpartition('.')[2]))}({joined})"
+    elif isinstance(op, DimShuffle) and op.is_expand_dims:
+        return f"{arguments[0]}[{name(tuple(None if axis == 'x' else slice(None) for axis in op.new_order))}]"
+    elif isinstance(op, DimShuffle) and not op.new_order:
+        return f"{arguments[0]}[{name((0,) * op.input_ndim)}]"
+    elif isinstance(op, Sum) and doubles:
+        return f"np.add.reduce({joined}, {name(op.axis)})"
+    elif isinstance(op, MakeVector):
+        return f"np.array([{joined}], {op.dtype!r})"
+    elif isinstance(op, SpecifyShape | ScalarFromTensor | TensorFromScalar):
+        return arguments[0]
+    elif isinstance(op, Join) and node.outputs[0].ndim == 1:
+        return f"np.concatenate([{joined}])"
+    # A node on fresh inputs, so that the program does not keep the whole graph alive.
+    alone = Apply(op, [x.type() for x in node.inputs], [x.type() for x in node.outputs])
+    return f"{name(partial(_perform, alone))}({joined})"
+
+
+def _perform(node: Apply, *inputs: Any) -> Any:
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    arrays = [
+        np.asarray(x) if hasattr(v.type, "shape") and not scipy.sparse.issparse(x) else x
+        for x, v in zip(inputs, node.inputs, strict=True)
+    ]
+    node.op.perform(node, arrays, storage)
+    return storage[0][0] if len(storage) == 1 else [cell[0] for cell in storage]

@@ -1,0 +1,1 @@
+"""Finding a criterion's optimum: the objective, starts, the search and stages for large data."""

@@ -1,0 +1,168 @@
+"""One descent by L-BFGS-B, and the curvature where it ends."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import Bounds, OptimizeResult, minimize
+
+from bayesgp._parallel.run import Report
+from bayesgp._types import Array
+from bayesgp.model.numeric.problem import Problem
+from bayesgp.optimize.objective import Objective
+
+TYPICAL_EVALUATIONS = 60
+# A challenger gives up when it is this many times its latest gain behind, or that gain is under these nats.
+_HOPELESS, _SETTLED, _CHALLENGE_STEPS = 6.0, 0.1, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """Where one start ended."""
+
+    u: Array
+    value: float
+    #: u at the start and after each step.
+    steps: Array
+    converged: bool = True
+    evaluations: int = 0
+    #: A point that could not be evaluated, if such points stopped the descent.
+    wall: Array | None = None
+
+
+class Chart(NamedTuple):
+    """The region to search: u = start + directions @ v, within bounds on u."""
+
+    #: A dense or sparse matrix.
+    directions: Any
+    bounds: Array
+    #: Whether the objective has unit curvature in v. The bounds are then no box, and are kept by clipping.
+    whitened: bool = False
+
+
+class Patience(NamedTuple):
+    """When a descent stops. Slopes and gains are in nats."""
+
+    slope: float
+    #: The least gain over `window` steps.
+    gain: float
+    window: int = 1
+    evaluations: int = 600
+    line_steps: int = 20
+    #: The steepest slope that passes for an optimum when the line search fails, as rounding can make it.
+    rough_slope: float = 1.0
+    #: Give up on falling below this value, once that is out of reach.
+    to_beat: float = np.inf
+
+    @classmethod
+    def thorough(cls, problem: Problem) -> "Patience":
+        """Go on to the optimum itself."""
+        # More rows sharpen the optimum, so a larger gradient still means a small error in u.
+        slack = min(max(len(problem.process.X) / 100, 1.0), 10.0)
+        return cls(1e-4 * slack**2, 2e-7 * slack**2, rough_slope=slack)
+
+    def spent(self, values: list[float]) -> bool:
+        """Whether to stop, given the value after each step."""
+
+        def gain(steps: int) -> float:
+            return values[-1 - steps] - values[-1] if len(values) > steps else np.inf
+
+        behind, lately = values[-1] - self.to_beat, gain(_CHALLENGE_STEPS)
+        return gain(self.window) < self.gain or (behind > 0 and lately < max(behind / _HOPELESS, _SETTLED))
+
+
+def descend(
+    objective: Objective,
+    chart: Chart,
+    start: Array,
+    report: Report = lambda _: None,
+    patience: Patience | None = None,
+    first: tuple[float, Array] | None = None,
+) -> Optimum:
+    """Run L-BFGS-B from one start; `first` is the value and gradient there, if they are at hand."""
+    objective = objective.warm()
+    T, start = chart.directions, np.clip(start, *chart.bounds)
+    limits, origin = patience or Patience.thorough(objective.problem), first or objective(start)[:2]
+    if not np.isfinite(origin[0]) or not T.shape[1]:
+        return Optimum(start, origin[0], start[None], evaluations=1)
+    # The first step gets length 1, or in a whitened chart is Newton's unless that would go far.
+    slope = origin[1] @ T
+    steepness = float(np.linalg.norm(slope))
+    stride = max(steepness / max(np.abs(T @ slope).max(), 1.0), 1.0) if chart.whitened else 1.0
+    scale = max(stride * steepness, 1.0)
+    best, (least, gradient_at_best) = start, origin
+    steps, values = [start], [least]
+    # Of the latest evaluations, the u of those that failed.
+    failures: deque[Array | None] = deque(maxlen=limits.line_steps)
+
+    def scaled(v: Array) -> tuple[float, Array]:
+        nonlocal best, least, gradient_at_best
+        wanted = start + T @ (stride * v)
+        u = np.clip(wanted, *chart.bounds) if chart.whitened else wanted
+        value, gradient = objective(u)[:2] if v.any() else origin
+        if value < least:
+            best, least, gradient_at_best = u, value, gradient
+        failures.append(None if np.isfinite(value) else u)
+        # An infinite value would end the line search; a high one shortens the step.
+        height = (value - origin[0]) / scale if np.isfinite(value) else 10.0
+        return height, (gradient * (u == wanted)) @ T * (stride / scale)
+
+    def record(intermediate_result: OptimizeResult) -> None:
+        steps.append(best)
+        values.append(least)
+        report(len(steps) / (len(steps) + min(limits.evaluations / 8, TYPICAL_EVALUATIONS / 2)))
+        if limits.spent(values):
+            raise StopIteration
+
+    options = {"maxfun": limits.evaluations, "maxls": limits.line_steps, "maxcor": 30, "ftol": 0.0}
+    result = minimize(
+        scaled,
+        np.zeros(T.shape[1]),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=None if chart.whitened else _box(chart, start),
+        callback=record,
+        options=options | {"gtol": limits.slope * stride / scale},
+    )
+    held = np.abs(np.where(gradient_at_best > 0, *chart.bounds) - best) < 1e-9
+    steep = np.linalg.norm((gradient_at_best * ~held) @ T) > limits.rough_slope
+    wall = next((u for u in reversed(failures) if u is not None), None) if steep else None
+    # Status 2 is a failed line search, or the callback's stop: only the slope tells if that is an optimum.
+    stuck = steep and result.status == 2 and not limits.spent(values)
+    converged = result.status != 1 and wall is None and not stuck
+    return Optimum(best, float(least), np.array(steps), converged, result.nfev, wall)
+
+
+def _box(chart: Chart, start: Array) -> Bounds:
+    T = chart.directions
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ends = np.sort((chart.bounds - start)[:, :, None] / np.where(T == 0, np.nan, T), axis=0)
+    return Bounds(np.nanmax(ends[0], axis=0), np.nanmin(ends[1], axis=0))
+
+
+def curvature(objective: Objective, u: Array, directions: Array) -> tuple[Array, Array, Array]:
+    """Return the slope along the directions, and the eigenvalues and eigenvectors of the Hessian in them."""
+    objective = objective.warm()
+    here, step = objective(u).gradient, 1e-3
+    hessian = np.array([objective(u + step * move).gradient - here for move in directions.T]) @ directions
+    curvatures, axes = np.linalg.eigh((hessian + hessian.T) / (2 * step))
+    return here @ directions, curvatures, axes
+
+
+def solver_failure(problem: Problem, u: Array) -> np.linalg.LinAlgError | None:
+    """Return the solver's own account of why it fails at u, if it does."""
+    try:
+        problem.process.condition(problem.prior.theta(u))
+    except np.linalg.LinAlgError as error:
+        return error
+    return None
+
+
+def require_finite(problem: Problem, optimum: Optimum) -> None:
+    """Refuse a search that found no finite value."""
+    if not np.isfinite(optimum.value):
+        raise solver_failure(problem, optimum.u) or ValueError(
+            "The objective is not finite at any start. Check that the priors allow positive lengthscales, "
+            "amplitude and noise on the scale of the data, or add some noise."
+        )

@@ -1,0 +1,86 @@
+"""Candidate periods, from periodograms.
+
+Every multiple of a period fits nearly as well as the period, and so does its alias across a gap. Each is a
+narrow optimum of its own, which no descent leaves.
+"""
+
+import numpy as np
+from scipy import fft
+from scipy.signal import find_peaks
+
+from bayesgp._types import Array
+from bayesgp.data.training import is_remote, spacing
+from bayesgp.optimize.geometry import Geometry
+
+_MOST_CYCLES, _OVERSAMPLING = 2**15, 8
+_STRONGEST, _FITTED_ROWS, _HARMONICS = 4, 5000, 3
+
+
+def candidate_periods(geometry: Geometry, theta: Array | None = None) -> dict[int, Array]:
+    """Return candidates in ψ for each learned period, by its start in θ: best first, a column per input.
+
+    Each term is given what the others leave: those that are fixed, and those at `theta` or else the best
+    candidates of earlier terms.
+    """
+    process, found = geometry.problem.process, {}
+    known = {
+        i: slot.value if i not in process.spans or theta is None else theta[process.spans[i]]
+        for i, slot in enumerate(process.slots)
+        if slot.role == "period" and (i not in process.spans or theta is not None)
+    }
+    for i, span in process.spans.items():
+        if process.slots[i].role != "period":
+            continue
+        others = [(geometry.inputs_of(process.slots[j]) / period) for j, period in known.items() if j != i]
+        columns = geometry.inputs_of(process.slots[i]).T[: span.stop - span.start]
+        lists = [_periods(x, geometry.signal, others) for x in columns]
+        periods = np.transpose([np.resize(each, max(map(len, lists))) for each in lists])
+        known.setdefault(i, periods[0])
+        found[span.start] = np.log(periods / geometry.typical[span])
+    return found
+
+
+def _waves(cycles: Array, harmonics: int) -> Array:
+    phases = 2 * np.pi * np.multiply.outer(cycles, np.arange(1, harmonics + 1)).reshape(len(cycles), -1)
+    return np.c_[np.cos(phases), np.sin(phases)]
+
+
+def _residual(basis: Array, y: Array) -> Array:
+    return y - basis @ np.linalg.lstsq(basis, y, rcond=1e-8)[0]
+
+
+def _periods(x: Array, y: Array, others: list[Array]) -> Array:
+    """Return the periods of y along x, apart from a trend and from the cycles that `others` count."""
+    near = ~is_remote(x)
+    x, y, span = x[near], y[near], np.ptp(x[near])
+    if len(np.unique(x)) < 6:
+        return np.array([2 * span or 1.0])
+    x = (x - x.min()) / span
+    harmonics = _HARMONICS if len(x) > 20 * len(others) else 1
+    y = _residual(np.hstack([np.vander(x, 3), *(_waves(c[near], harmonics) for c in others)]), y)
+    cycles = _peaks(x, y)
+    # A least-squares fit ranks close aliases better than the periodogram's height does.
+    rows = np.random.default_rng(0).permutation(np.argsort(x))[:_FITTED_ROWS]
+    misfit = [np.var(_residual(np.c_[_waves(c * x[rows], 1), np.ones(len(rows))], y[rows])) for c in cycles]
+    ranked = np.resize(cycles[np.argsort(misfit, kind="stable")], max(len(cycles), 3))
+    # The strongest line may be an overtone.
+    return span / np.r_[ranked[:2], ranked[0] / 2, ranked[2:], ranked[0] / np.arange(3, 5)]
+
+
+def _peaks(x: Array, y: Array) -> Array:
+    """Return the strongest frequencies on the unit interval, and the strongest of each octave."""
+    # With gaps, it is the spacing within a cluster that limits the frequency, not the number of rows.
+    top = min(max(0.5 / spacing(x, 0.5), len(np.unique(x)) / 2), _MOST_CYCLES)
+    cells = 2 ** int(np.ceil(np.log2(max(8 * top, 2048))))
+    binned = np.bincount(np.rint(x * cells).astype(int), y)
+    power = np.abs(fft.rfft(binned, _OVERSAMPLING * cells))[: int(_OVERSAMPLING * top) + 3]
+    peaks = find_peaks(power)[0]
+    peaks = peaks[peaks >= 0.7 * _OVERSAMPLING]
+    if not len(peaks):
+        return np.ones(1)
+    peaks = peaks[np.argsort(-power[peaks], kind="stable")]
+    # A slow trend can outweigh every line, but only in its own octaves.
+    leaders = np.unique(np.log2(peaks).astype(int), return_index=True)[1]
+    peaks = np.union1d(peaks[: 2 * _STRONGEST], peaks[leaders])
+    left, middle, right = power[peaks - 1], power[peaks], power[peaks + 1]
+    return (peaks + 0.5 * (left - right) / np.minimum(left - 2 * middle + right, -1e-300)) / _OVERSAMPLING

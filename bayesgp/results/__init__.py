@@ -1,0 +1,1 @@
+"""A fit: its record, its predictions, its summary and its ArviZ groups."""

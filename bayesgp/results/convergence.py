@@ -1,0 +1,87 @@
+"""Whether the optimizer or sampler did its job, and what in the data may have misled it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesgp._findings import Finding
+from bayesgp._text import listing
+from bayesgp.data.training import is_remote
+from bayesgp.methods.copies import copied_rows
+from bayesgp.methods.table import METHODS
+from bayesgp.optimize.challengers import sparser_gain
+from bayesgp.optimize.geometry import Geometry
+from bayesgp.optimize.search import chart_for
+from bayesgp.results.naming import theta_names
+from bayesgp.results.record import Record
+
+
+def convergence_findings(record: Record) -> Iterator[Finding]:
+    """Report what makes the fit's numbers unreliable."""
+    yield from _remote_values(record)
+    yield from _copies(record)
+    if record.is_point and record.estimate.optima:
+        yield from _optimizer(record)
+    yield from METHODS[record.method].findings(record.estimate, record.table)
+
+
+def _remote_values(record: Record) -> Iterator[Finding]:
+    data = record.process.data
+    remote = is_remote(data.X)
+    for column in np.flatnonzero(remote.any(axis=0)):
+        rows, name = np.flatnonzero(remote[:, column]), data.encoder.names[data.encoder.owner[column]]
+        dated = data.encoder.inputs[data.encoder.owner[column]].kind != "number"
+        cells = data.encoder.decode(data.X[rows])[name] if dated else data.X[rows, column]
+        values = list(dict.fromkeys(str(cell) if dated else f"{cell:.12g}" for cell in cells))
+        yield Finding(
+            "remote-value",
+            f"Column {name!r} has {', '.join(values[:3])} in {'row' if len(rows) == 1 else 'rows'} "
+            f"{listing(data.labels[rows])}, far from all its other values, which alone set its scale.",
+            "If that is a typing error or a code for a missing value, correct it or drop the row.",
+            tuple(data.labels[rows]),
+        )
+
+
+def _copies(record: Record) -> Iterator[Finding]:
+    copies, designed = copied_rows(record.estimate.problem)
+    if designed:
+        yield Finding(
+            "copied-rows",
+            "Nearly every row has an exact copy, which the fit takes as proof that y has no noise.",
+            "If the copies are not repeated measurements, drop them. If they are, use gp_model(..., noise=0).",
+            tuple(record.process.data.labels[copies]),
+        )
+
+
+def _optimizer(record: Record) -> Iterator[Finding]:
+    estimate = record.estimate
+    best = estimate.optima[0]
+    if not best.converged:
+        yield Finding(
+            "not-converged",
+            "The optimizer stopped where the objective still falls, at its limit of steps or because no step "
+            "could follow the slope.",
+            "The objective is unbounded or rough; allow more noise, or use a stronger prior with 'map' or "
+            "'nuts'.",
+        )
+    geometry = Geometry(estimate.problem)
+    near = np.abs(chart_for(geometry, estimate.uses_prior, best.u).bounds - best.u) < 1e-6 * geometry.unit
+    entries = geometry.drives[near.any(axis=0)].any(axis=0)
+    # An endless lengthscale only switches its input off, which `diagnose` explains.
+    entries &= ~((geometry.roles == "lengthscale") & (geometry.psi(best.u) > 0))
+    if entries.any():
+        names = tuple(dict.fromkeys(np.array(theta_names(record))[entries].tolist()))
+        yield Finding(
+            "on-bound",
+            f"The optimum lies on the bound of {listing(names)}, so that value is a limit and not an "
+            "estimate.",
+            "Use the prior, with fit(model, 'map') or 'nuts', or fix the value.",
+            names,
+        )
+    if estimate.uses_prior and (gain := sparser_gain(geometry, best.u)):
+        yield Finding(
+            "isotropic-mode",
+            "The prior holds all lengthscales nearly equal at its mode, but a few of the inputs alone "
+            f"explain y better, by {gain:.0f} nats.",
+            "Use gp_model(..., prior='sparse'), or select the inputs.",
+        )
