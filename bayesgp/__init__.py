@@ -27,7 +27,7 @@ if _TYPE_CHECKING:
     from bayesgp.model.marginal import Marginal as Marginal
     from bayesgp.results.fit import Fit as Fit
     from bayesgp.results.fitting import fit as fit
-    from bayesgp.results.storage.loading import load as load
+    from bayesgp.results.fitting import load as load
     from bayesgp.results.traces import add_loo as add_loo
 
 # Names load on first use: PyMC takes seconds to import, which `bayesgp --help` and workers should not pay.
@@ -42,7 +42,7 @@ _OBJECTS = {
     "diagnose": "assessment.diagnosis",
     "fit": "results.fitting",
     "gp_model": "model.gp_model",
-    "load": "results.storage.loading",
+    "load": "results.fitting",
     "loo": "assessment.cross_validation",
     "regularization_path": "assessment.path",
     "replicate": "assessment.replication",

@@ -17,8 +17,8 @@ class Slot:
     role : str
         Its units: "lengthscale" and "period" those of the inputs, "amplitude" those of y, "factor" (the
         amplitude of another factor in a product), "offset" and "shape" none; "other" if they are unknown.
-        Likelihoods add "noise", "degrees", "dispersion", "power" and "weights", and "units" and "center", which
-        are measured on the data. The mean has "mean" and "slope".
+        Likelihoods add "noise", "degrees", "dispersion", "power" and "weights", and "units" and "center",
+        which are measured on the data. The mean has "mean" and "slope".
     value : object
         A number, an array, a PyMC variable, or None if unset.
     columns : tuple or None

@@ -98,13 +98,15 @@ def check_fits(fits: Mapping[str, Fit]) -> dict[str, Record]:
         if not np.array_equal(process.data.y, reference.data.y):
             raise ValueError(
                 f"{first!r} and {name!r} were fitted to different data, so their elpds cannot be compared. "
-                "Fit both to the same y, in the same units and row order; for a logarithm, use transform='log'."
+                "Fit both to the same y, in the same units and row order; for a logarithm, use "
+                "transform='log'."
             )
         if process.likelihood.discrete != reference.likelihood.discrete:
             discrete, dense = (name, first) if process.likelihood.discrete else (first, name)
             raise ValueError(
-                f"{discrete!r} gives probabilities of whole numbers and {dense!r} gives densities, which cannot "
-                "be compared or mixed. Keep to one kind of likelihood, or compare the mse of Fit.score."
+                f"{discrete!r} gives probabilities of whole numbers and {dense!r} gives densities, which "
+                "cannot be compared or mixed. Keep to one kind of likelihood, or compare the mse of "
+                "Fit.score."
             )
     return records
 

@@ -41,7 +41,8 @@ def dispersion_findings(record: Record) -> Iterator[Finding]:
     if gain > _DECISIVE_NATS:
         yield Finding(
             "over-dispersion",
-            f"The counts are over-dispersed: they vary more than the {likelihood.describe()} likelihood allows, "
-            f"by {gain:,.0f} nats of evidence. The function then follows noise, or the intervals are too narrow.",
+            f"The counts are over-dispersed: they vary more than the {likelihood.describe()} likelihood "
+            f"allows, by {gain:,.0f} nats of evidence. The function then follows noise, or the intervals are "
+            "too narrow.",
             f"To repair it, {for_tails(record.process)}.",
         )

@@ -28,8 +28,8 @@ def hyperparameter_findings(record: Record) -> Iterator[Finding]:
             "collapsed-noise",
             f"The noise has collapsed to {noise.max():.0e} of y's standard deviation: the fit passes through "
             "every row.",
-            "If y is noisy, use fit(model, 'map') or 'nuts', whose prior keeps the noise off zero. If it is not, "
-            "fix it with gp_model(..., noise=0).",
+            "If y is noisy, use fit(model, 'map') or 'nuts', whose prior keeps the noise off zero. If it is "
+            "not, fix it with gp_model(..., noise=0).",
             ("noise",),
         )
     if jitter := record.terms.jitter.max():

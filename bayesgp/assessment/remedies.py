@@ -1,6 +1,6 @@
 """The call that repairs a fault, given the likelihood that the model already has."""
 
-from bayesgp.likelihoods import Poisson, StudentT
+from bayesgp.likelihoods import NegativeBinomial, Poisson, StudentT
 from bayesgp.likelihoods.base import Conjugate
 from bayesgp.likelihoods.gaussian import Varying
 from bayesgp.likelihoods.transformed import Transformed
@@ -19,7 +19,8 @@ def for_tails(process: Process) -> str:
     likelihood = process.likelihood
     if isinstance(likelihood, Poisson):
         if likelihood.column:
-            return f"fit gp_model(..., likelihood=bg.likelihoods.NegativeBinomial(exposure={likelihood.column!r}))"
+            wider = NegativeBinomial(exposure=likelihood.column)
+            return f"fit gp_model(..., likelihood=bg.likelihoods.{wider!r})"
         return "fit gp_model(..., likelihood='negative-binomial')"
     if isinstance(likelihood, Transformed):
         return "fit gp_model(..., likelihood='student-t') in place of the transform"

@@ -104,8 +104,9 @@ def _calibration(record: Record, pit: Array) -> Iterator[Finding]:
                 "miscalibrated",
                 f"The {prob:.0%} leave-one-out intervals hold {inside.mean():.0%} of the rows, so they are "
                 f"too {'narrow' if inside.mean() < prob else 'wide'}.",
-                "Look at plots.calibration(fit). If the hyperparameters are over-fitted, use fit(model, 'nuts'), "
-                f"and check any noise that you have fixed. Otherwise {for_tails(record.process)}.",
+                "Look at plots.calibration(fit). If the hyperparameters are over-fitted, use "
+                "fit(model, 'nuts'), and check any noise that you have fixed. Otherwise "
+                f"{for_tails(record.process)}.",
             )
             return
 

@@ -27,8 +27,9 @@ def learn_classes(column: pd.Series) -> tuple[Any, ...]:
         raise ValueError(f"y has only one class ({listing(labels)}), and a classifier needs rows of both.")
     if len(labels) > 2:
         raise ValueError(
-            f"The Bernoulli likelihood needs two classes, but y has {len(labels):,} values ({listing(labels)}). "
-            "Use bg.GPClassifier for more classes, or bg.likelihoods.Binomial for counts of successes."
+            f"The Bernoulli likelihood needs two classes, but y has {len(labels):,} values "
+            f"({listing(labels)}). Use bg.GPClassifier for more classes, or bg.likelihoods.Binomial for "
+            "counts of successes."
         )
     return tuple(labels)
 

@@ -80,7 +80,8 @@ class Encoder:
         _check_width(frame.shape[1])
         if known is not None and known not in frame.columns:
             raise ValueError(
-                f"The likelihood reads the column {known!r}, which X lacks. It has {listing(frame.columns, 10)}."
+                f"The likelihood reads the column {known!r}, which X lacks. It has "
+                f"{listing(frame.columns, 10)}."
             )
         columns = (Column(n, "known") if n == known else learn_column(str(n), c) for n, c in frame.items())
         encoder = cls(tuple(columns), named)

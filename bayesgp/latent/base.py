@@ -32,7 +32,7 @@ class Setting(NamedTuple):
         return self.likelihood.at(self.X)
 
     def as_normal(self) -> tuple[Kernel, Array, Array, Array]:
-        """Return what a solver takes, from the likelihood's sites: kernel, inputs, residuals and variances."""
+        """Return what a solver takes: the kernel, the inputs, and the sites' residuals and variances."""
         sites = self.placed.sites(self.y)
         return (
             self.kernel,

@@ -25,7 +25,8 @@ def check_rows(likelihood: Likelihood, rows: int) -> None:
     if rows > MAX_ROWS and not isinstance(likelihood, Conjugate):
         raise ValueError(
             f"The {likelihood.describe()} likelihood takes up to {MAX_ROWS:,} rows, not {rows:,}. Fit a "
-            "sample of the rows, add up counts over rows that are alike, or use Gaussian noise with transform=."
+            "sample of the rows, add up counts over rows that are alike, or use Gaussian noise with "
+            "transform=."
         )
 
 

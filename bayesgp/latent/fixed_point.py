@@ -14,7 +14,7 @@ _MEMORY = 6
 
 
 class NotConverged(np.linalg.LinAlgError):
-    """Expectation propagation found no fixed point. Optimizers and samplers treat it as a failed evaluation."""
+    """No fixed point was found. Optimizers and samplers treat that as a failed evaluation."""
 
 
 def settle(
@@ -50,6 +50,6 @@ def settle(
             gram.flat[:: len(gram) + 1] *= 1 + 1e-8
             x -= np.linalg.solve(gram, basis @ error) @ (moves + damping * changes)
     raise NotConverged(
-        f"Expectation propagation did not converge in {MAX_SWEEPS} sweeps. Use priors that keep the amplitude "
-        "moderate and, with Student-t noise, the scale and nu off zero."
+        f"Expectation propagation did not converge in {MAX_SWEEPS} sweeps. Use priors that keep the "
+        "amplitude moderate and, with Student-t noise, the scale and nu off zero."
     )

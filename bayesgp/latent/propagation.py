@@ -1,8 +1,8 @@
 """Expectation propagation, updating all sites at once (Rasmussen & Williams, section 3.6).
 
-Below, a site is a normal observation of f less its prior mean, with precision τ and mean ν/τ. P is the inverse
-of K + diag(1/τ), and α = P ν/τ. An outlier under Student-t noise asks for a negative τ. It gets a τ near zero
-instead, with the ν that matches the mean, which keeps every cavity proper.
+Below, a site is a normal observation of f less its prior mean, with precision τ and mean ν/τ. P is the
+inverse of K + diag(1/τ), and α = P ν/τ. An outlier under Student-t noise asks for a negative τ. It gets a τ
+near zero instead, with the ν that matches the mean, which keeps every cavity proper.
 """
 
 from collections.abc import Callable
@@ -108,7 +108,7 @@ class Propagated(Posterior):
         if stationary:
             return Slopes(self._pullback(Q), [-slot[0] for slot in tilted.by_slot], -first)
 
-        # How each site's α and weight follow its cavity's mean and variance; a clipped weight follows no mean.
+        # How each site's α and weight follow its cavity's mean and variance; a clipped weight ignores y.
         third, fourth = tilted.slopes[2:]
         free = mismatch == 0
         alpha_by_variance = third / 2 + first * second

@@ -162,7 +162,7 @@ class Conjugate(Likelihood):
 
     @abstractmethod
     def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
-        """Turn a criterion's derivatives for the sites into one gradient per slot, by row if it is one value."""
+        """Turn derivatives for the sites into a gradient for each slot; for a single value, by row."""
 
 
 class Tilted(NamedTuple):

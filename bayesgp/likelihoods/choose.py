@@ -36,8 +36,8 @@ def choose_likelihood(
                     "; StudentT takes scale=" if name == "noise" and isinstance(likelihood, StudentT) else ""
                 )
                 raise ValueError(
-                    f"{name}= needs the Gaussian likelihood, not the {likelihood.describe()}, so leave one of "
-                    f"the two out{own}."
+                    f"{name}= needs the Gaussian likelihood, not the {likelihood.describe()}, so leave one "
+                    f"of the two out{own}."
                 )
         return likelihood
     if isinstance(noise, str):

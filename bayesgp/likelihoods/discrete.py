@@ -17,7 +17,7 @@ _AT_MODE, _FAR = (-8.0, -4.5, -2.0, 0.0, 2.0, 4.5, 8.0), (-8.0, -4.0, -1.5, 1.5,
 
 
 class Discrete(Approximated):
-    """A likelihood of counts. A subclass writes it given f; `sites` says where in f it bends, and how fast."""
+    """A likelihood of counts. A subclass writes it given f; `sites` says where it bends, and how fast."""
 
     discrete, nodes = True, 120
 

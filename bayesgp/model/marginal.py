@@ -120,9 +120,10 @@ def _filled(likelihood: Likelihood, noise: Any) -> Likelihood:
             "Marginal needs noise= for the Gaussian likelihood: a number, a variable, or a function of X."
         )
     if unset := [slot for slot in likelihood.slots() if slot.value is None]:
+        fixed = " and ".join(f"{slot.name} is fixed at {slot.default:g}" for slot in unset)
         warnings.warn(
-            f"The likelihood's {' and '.join(f'{s.name} is fixed at {s.default:g}' for s in unset)}. To learn "
-            f"a parameter, pass a variable: bg.likelihoods.{type(likelihood).__name__}({unset[-1].name}=...).",
+            f"The likelihood's {fixed}. To learn a parameter, pass a variable: "
+            f"bg.likelihoods.{type(likelihood).__name__}({unset[-1].name}=...).",
             stacklevel=3,
         )
     return likelihood.bind(

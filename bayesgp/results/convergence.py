@@ -48,7 +48,8 @@ def _copies(record: Record) -> Iterator[Finding]:
         yield Finding(
             "copied-rows",
             "Nearly every row has an exact copy, which the fit takes as proof that y has no noise.",
-            "If the copies are not repeated measurements, drop them. If they are, use gp_model(..., noise=0).",
+            "If the copies are not repeated measurements, drop them. If they are, use "
+            "gp_model(..., noise=0).",
             tuple(record.process.data.labels[copies]),
         )
 

@@ -190,7 +190,7 @@ class Ensemble:
         return values
 
     def held_out(self, X: Any, y: Any, noise: Any = True) -> Array:
-        """Return, by row, the error, the log density, and the probabilities of less than y and of y or less."""
+        """Return each row's error, log density and two `Predictive.levels`."""
         y = self.read_target(X, y)
         return np.hstack(
             [

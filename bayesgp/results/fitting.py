@@ -1,5 +1,6 @@
-"""`fit`: one way to fit a model by any method."""
+"""`fit` and `load`: the two ways to a `Fit`."""
 
+import os
 import warnings
 from typing import Any
 
@@ -11,6 +12,7 @@ from bayesgp.model.reading import read_model
 from bayesgp.results.convergence import convergence_findings
 from bayesgp.results.fit import Fit
 from bayesgp.results.record import Record
+from bayesgp.results.storage.loading import read_record
 from bayesgp.results.suitability import suitability_findings
 
 
@@ -79,3 +81,30 @@ def fit(
     for finding in (*convergence_findings(record), *suitability_findings(record)):
         warnings.warn(str(finding), stacklevel=2)
     return Fit(record)
+
+
+def load(
+    path: str | os.PathLike[str], model: pm.Model | None = None, *, gp: "pm.gp.Marginal | None" = None
+) -> Fit:
+    """Read a fit that `Fit.save` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+    model : pymc.Model, optional
+        The model that was fitted, built again on the same data. A file holds no code, so this is needed for
+        a model of your own, and for a `gp_model` that has PyMC distributions or classes of your own in it,
+        or that you have changed, as with ``pm.do`` or a ``pm.Potential``.
+    gp : pm.gp.Marginal, optional
+        If `fit` was given it.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, foreign or from a newer bayesgp, or if the model is missing or differs.
+    """
+    return Fit(read_record(path, model, gp))

@@ -34,8 +34,9 @@ class Part(NamedTuple):
 
     def map(self, function: Callable[..., Array], *others: Self) -> Self:
         """Apply `function` to each array, together with the same array of the `others`."""
-        arrays = (function(*alike) for alike in zip(self[:3], *(other[:3] for other in others), strict=True))
-        return self._make([*arrays, self.likelihood.map(function, *(other.likelihood for other in others))])
+        weights, mean, variance, likelihoods = zip(self, *others, strict=True)
+        likelihood = likelihoods[0].map(function, *likelihoods[1:])
+        return type(self)(function(*weights), function(*mean), function(*variance), likelihood)
 
     def at(self, rows: Any) -> Self:
         """Keep some rows."""

@@ -22,7 +22,8 @@ def suitability_findings(record: Record) -> Iterator[Finding]:
         yield Finding(
             "discrete-target",
             f"{data.target} is binary (only {values[0]:g} and {values[1]:g}), but the likelihood is "
-            f"{record.process.likelihood.describe()}: predictions are not probabilities, and intervals and densities are wrong.",
+            f"{record.process.likelihood.describe()}: predictions are not probabilities, and "
+            "intervals and densities are wrong.",
             "Fit gp_model(..., likelihood='bernoulli').",
             (data.target,),
         )

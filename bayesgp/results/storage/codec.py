@@ -1,4 +1,4 @@
-"""Kernels, likelihoods, priors, solvers and their settings as JSON and arrays. Reading runs nothing that a file names."""
+"""A model's parts and their settings as JSON and arrays. Reading runs nothing that a file names."""
 
 from collections.abc import Mapping
 from dataclasses import fields

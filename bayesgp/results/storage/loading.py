@@ -1,4 +1,4 @@
-"""`load`: from a saved file back to a `Fit`, checked against its model."""
+"""From a saved file back to a fit's record, checked against its model."""
 
 import os
 import warnings
@@ -21,7 +21,6 @@ from bayesgp.model.numeric.problem import Problem
 from bayesgp.model.reading import read_model
 from bayesgp.optimize.descent import Optimum
 from bayesgp.optimize.geometry import Geometry
-from bayesgp.results.fit import Fit
 from bayesgp.results.inference_data import as_tree, with_free_variables, without_free_variables
 from bayesgp.results.record import Record
 from bayesgp.results.storage.codec import decode
@@ -36,36 +35,14 @@ from bayesgp.results.storage.saving import (
 )
 
 
-def load(
-    path: str | os.PathLike[str], model: pm.Model | None = None, *, gp: "pm.gp.Marginal | None" = None
-) -> Fit:
-    """Read a fit that `Fit.save` wrote.
-
-    Parameters
-    ----------
-    path : str or path
-    model : pymc.Model, optional
-        The model that was fitted, built again on the same data. A file holds no code, so this is needed for
-        a model of your own, and for a `gp_model` that has PyMC distributions or classes of your own in it,
-        or that you have changed, as with ``pm.do`` or a ``pm.Potential``.
-    gp : pm.gp.Marginal, optional
-        If `fit` was given it.
-
-    Returns
-    -------
-    Fit
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, foreign or from a newer bayesgp, or if the model is missing or differs.
-    """
+def read_record(path: str | os.PathLike[str], model: pm.Model | None, gp: Any) -> Record:
+    """Do the work of `load`."""
     contents = read(path)
     try:
         stored = {name: decode(value, contents.arrays) for name, value in contents.description.items()}
         if stored["method"] not in METHODS:
             raise ValueError(f"it uses the method {stored['method']!r}, which this version does not have")
-        return Fit(_restore(upgraded(contents._replace(description=stored)), model, gp))
+        return _restore(upgraded(contents._replace(description=stored)), model, gp)
     except KeyError as error:
         raise damaged(path, error) from error
     except ValueError as error:
@@ -98,7 +75,7 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Record:
         warnings.warn(
             "The fit was saved under other priors than its model has now. Its draws and predictions "
             "are as saved, but refits (as in loo of a point fit) and prior checks use the present priors.",
-            stacklevel=3,
+            stacklevel=4,
         )
     if version == 1:
         add_latent_terms(arrays, problem.process)

@@ -8,7 +8,7 @@ from pymc.gp import cov
 
 from bayesgp.optimize.objective import Objective
 from tests.helpers import base_data, finite_difference, quick_fit
-from tests.model.test_adoption import NEW, at, positive, pymc_evidence
+from tests.model.adoption.test_adoption import NEW, at, positive, pymc_evidence
 
 
 class Nugget(cov.WhiteNoise):
