@@ -51,9 +51,9 @@ def diagnose(fit: Fit, *, progressbar: bool = True, cores: int | None = None) ->
     tuple of findings
         Empty for a healthy fit. Each finding has a ``message``, a ``remedy``, the ``subjects`` (rows, inputs
         or hyperparameters) that it concerns, and a ``code``: "overfitted", "unidentified", "collapsed-noise",
-        "on-bound", "not-converged", "rival-optima", "jitter", "outliers", "duplicate-rows", "miscalibrated",
-        "varying-noise", "over-dispersion", "discrete-target", "too-smooth", "divergences", "r-hat", "ess",
-        "pareto-k" or "laplace-failed".
+        "on-bound", "not-converged", "rival-optima", "isotropic-mode", "jitter", "outliers", "remote-value",
+        "duplicate-rows", "copied-rows", "miscalibrated", "varying-noise", "over-dispersion",
+        "discrete-target", "too-smooth", "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
     """
     record = record_of(fit)
     run = Run.checked(record.seed, cores, "diagnose" if progressbar else None)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -22,9 +22,6 @@ from bayesgp.solvers.iterative.products import LowRank, Multiplier
 from bayesgp.solvers.sparse.nystrom import column_dots, inverse_root, lower_times, row_blocks
 from bayesgp.solvers.sparse.projected import NOISE_FLOOR
 
-if TYPE_CHECKING:
-    from bayesgp.solvers.iterative.solver import CG
-
 #: The most that an approximate product may move the fitted values, as a share of the size of y.
 _MAX_DRIFT = 0.01
 _NEIGHBORS = 256
@@ -36,7 +33,7 @@ class Iterated(Conditioned):
 
     def __init__(
         self,
-        settings: CG,
+        settings: Any,
         product: Multiplier,
         points: Array,
         kernel: Kernel,
