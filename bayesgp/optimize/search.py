@@ -100,15 +100,13 @@ class _Search:
     def _screen(self, families: Iterable[Family], u: Array) -> list[Array]:
         """Return each family's best member, by value alone, unless it is a known one."""
         bounds, guided = chart_for(self.geometry, self.objective.penalized, u).bounds, self.geometry.positive
-        objective = self.objective.warm()
-        return [
-            min(
-                (np.clip(self.geometry.locate(np.where(guided, psi, np.nan), u), *bounds) for psi in family),
-                key=objective.value,
-            )
-            for family in families
-            if family
-        ]
+        chosen, objective = [], self.objective.warm()
+        for members, known in families:
+            targets = (np.where(guided, psi, np.nan) for psi in members)
+            points = [np.clip(self.geometry.locate(target, u), *bounds) for target in targets]
+            if len(points) > known and (best := np.argmin([*map(objective.value, points)])) >= known:
+                chosen.append(points[best])
+        return chosen
 
     def _descend(self, task: tuple[Array, float], report: Report) -> Optimum:
         start, to_beat = task
