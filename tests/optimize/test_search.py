@@ -93,6 +93,12 @@ def test_copies_count_once_in_choosing_the_noise(method):
         assert len(bg.loo(fit).elpd_i) == len(rows)
 
 
+def test_copies_with_fewer_digits_are_copies():
+    X, y = base_data(30)
+    fit = quick_fit(bg.gp_model(np.r_[X, X[:12].astype("float32")], np.r_[y, y[:12].round(7)]))
+    assert value(fit, "noise") == pytest.approx(value(quick_fit(bg.gp_model(X, y)), "noise"), rel=0.1)
+
+
 def test_a_table_that_is_all_copies_is_questioned():
     X, y = base_data(20)
     warned(bg.gp_model(np.tile(X, (2, 1)), np.tile(y, 2)), "exact copy")
