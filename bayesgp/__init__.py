@@ -14,9 +14,9 @@ if _TYPE_CHECKING:
     from bayesgp import priors as priors
     from bayesgp import solvers as solvers
     from bayesgp import study as study
+    from bayesgp.assessment.checks.diagnosis import diagnose as diagnose
     from bayesgp.assessment.comparison import compare as compare
     from bayesgp.assessment.cross_validation import loo as loo
-    from bayesgp.assessment.diagnosis import diagnose as diagnose
     from bayesgp.assessment.path import regularization_path as regularization_path
     from bayesgp.assessment.replication import replicate as replicate
     from bayesgp.assessment.sensitivity import sensitivity as sensitivity
@@ -39,7 +39,7 @@ _OBJECTS = {
     "add_loo": "results.traces",
     "compare": "assessment.comparison",
     "criteria": "model.assembly",
-    "diagnose": "assessment.diagnosis",
+    "diagnose": "assessment.checks.diagnosis",
     "fit": "results.fitting",
     "gp_model": "model.gp_model",
     "load": "results.fitting",

@@ -5,9 +5,9 @@ import textwrap
 
 from bayesgp._findings import Finding
 from bayesgp._parallel.run import Run, blas_threads
-from bayesgp.assessment.hyperparameter_checks import hyperparameter_findings
-from bayesgp.assessment.row_checks import row_findings
-from bayesgp.assessment.smoothness import smoothness_findings
+from bayesgp.assessment.checks.hyperparameter_checks import hyperparameter_findings
+from bayesgp.assessment.checks.row_checks import row_findings
+from bayesgp.assessment.checks.smoothness import smoothness_findings
 from bayesgp.results.convergence import convergence_findings
 from bayesgp.results.fit import Fit, record_of
 from bayesgp.results.suitability import suitability_findings

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesgp._findings import Finding
 from bayesgp._parallel.run import Run
-from bayesgp.assessment.remedies import for_tails
+from bayesgp.assessment.checks.remedies import for_tails
 from bayesgp.likelihoods import Binomial, Poisson
 from bayesgp.methods.table import estimate
 from bayesgp.results.record import Record

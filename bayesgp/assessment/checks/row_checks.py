@@ -10,11 +10,11 @@ from bayesgp._findings import Finding
 from bayesgp._parallel.run import Run
 from bayesgp._text import counted, listing
 from bayesgp._types import Array
+from bayesgp.assessment.checks.dispersion import dispersion_findings
+from bayesgp.assessment.checks.outliers import outlier_findings
+from bayesgp.assessment.checks.remedies import for_spread, for_tails
 from bayesgp.assessment.cross_validation import assess, find_units, left_out, unreliable
-from bayesgp.assessment.dispersion import dispersion_findings
-from bayesgp.assessment.outliers import outlier_findings
 from bayesgp.assessment.private_variables import PrivateVariableError
-from bayesgp.assessment.remedies import for_spread, for_tails
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.results.predictive import Predictive
 from bayesgp.results.record import Record

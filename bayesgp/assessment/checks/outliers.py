@@ -9,9 +9,9 @@ from bayesgp._findings import Finding
 from bayesgp._parallel.run import Run
 from bayesgp._text import listing
 from bayesgp._types import Array
+from bayesgp.assessment.checks.remedies import for_tails
 from bayesgp.assessment.held_out import predict_rows
 from bayesgp.assessment.private_variables import PrivateVariableError, private_effects
-from bayesgp.assessment.remedies import for_tails
 from bayesgp.likelihoods.base import Conjugate
 from bayesgp.methods.table import estimate
 from bayesgp.results.record import Record
