@@ -6,10 +6,12 @@ For traces, predictive checks and Pareto k, use ArviZ's plots on `Fit.idata`, `r
 from bayesgp.plots.criteria import optimization, profile, surface
 from bayesgp.plots.hyperparameters import prior_posterior, relevance
 from bayesgp.plots.predictions import prediction
+from bayesgp.plots.reliability import calibration
 from bayesgp.plots.scores import comparison, path
 from bayesgp.plots.study import critical_difference
 
 __all__ = [
+    "calibration",
     "comparison",
     "critical_difference",
     "optimization",

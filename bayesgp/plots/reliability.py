@@ -1,0 +1,83 @@
+"""Whether predicted probabilities come true."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import stats
+
+from bayesgp._checks import check_fraction
+from bayesgp._parallel.run import Run
+from bayesgp._text import plot_label
+from bayesgp._types import Array
+from bayesgp.assessment.cross_validation import assess, find_units, left_out, warn_pareto
+from bayesgp.data.training import Training
+from bayesgp.plots.canvas import axes
+from bayesgp.results.fit import Fit, record_of
+
+_MOST_BINS = 10
+
+
+def calibration(
+    fit: Fit,
+    *,
+    prob: float = 0.9,
+    progressbar: bool = True,
+    cores: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot how often predictions come true, for rows left out as fairly as `loo` does.
+
+    For two classes it is a reliability diagram: rows of like predicted probability, against the share that
+    are of the later class. Otherwise it is the share of rows below each predicted quantile, which is the
+    ECDF of the PIT; for counts the PIT is randomized. Intervals that are too narrow make that curve flatter
+    than the diagonal, and too wide ones steeper.
+
+    Parameters
+    ----------
+    fit : Fit
+    prob : float, default 0.9
+        The probability that a calibrated model stays within the band: as a whole, or for classes in each bin.
+    progressbar, cores
+        As for `loo`.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    check_fraction("prob", prob)
+    record = record_of(fit)
+    run, data = Run.checked(record.seed, cores, "loo" if progressbar else None), record.process.data
+    units, labels = find_units(record, None)
+    warn_pareto(record, assess(record, units, None, False, run), labels, "")
+    predictive = left_out(record, run)
+    pit = predictive.pit(data.y, run.rng("pit"))
+    return draw_calibration(axes(ax), data, predictive.moments()[0], pit, prob)
+
+
+def draw_calibration(ax: Axes, data: Training, mean: Array, pit: Array, prob: float = 0.9) -> Axes:
+    """Draw `calibration` from each row's fair mean and PIT."""
+    ax.plot([0, 1], [0, 1], color="0.4", linewidth=0.8)
+    chance = {"color": "0.85", "label": f"if calibrated, {prob:.0%}", "zorder": 0}
+    if data.classes:
+        predicted, observed, rows = _binned(mean, data.y)
+        ax.vlines(predicted, *(stats.binom.interval(prob, rows, predicted) / rows), linewidth=7, **chance)
+        ax.plot(predicted, observed, "o-", color="C0", markersize=4, label=f"{len(rows)} bins of rows")
+        ax.plot(mean, np.full(len(mean), -0.035), "|", color="0.3", alpha=0.4, markersize=5)
+        event = plot_label(f"{data.target} = {data.classes[1]}")
+        ax.set(xlabel=f"predicted probability of {event}", ylabel="observed share")
+    else:
+        levels, reach = np.linspace(0, 1, 201), stats.kstwo.ppf(prob, len(pit))
+        ax.fill_between(levels, *np.clip([levels - reach, levels + reach], 0, 1), linewidth=0, **chance)
+        ax.step([0, *np.sort(pit), 1], [*np.linspace(0, 1, len(pit) + 1), 1], where="post", label="rows")
+        ax.set(xlabel="predicted quantile", ylabel="share of rows below it")
+    # The curve rises, so this corner is free.
+    ax.legend(fontsize="small", loc="upper left")
+    return ax
+
+
+def _binned(predicted: Array, y: Array) -> tuple[Array, Array, Array]:
+    """Return each bin's mean probability, share and size. Edges are values, so that ties share a bin."""
+    count = int(np.clip(np.sqrt(len(y)) / 2, 2, _MOST_BINS))
+    edges = np.quantile(predicted, np.arange(1, count) / count)
+    _, bins, rows = np.unique(np.digitize(predicted, edges), return_inverse=True, return_counts=True)
+    return np.bincount(bins, predicted) / rows, np.bincount(bins, y) / rows, rows
