@@ -37,6 +37,8 @@ class Slot:
         "kernel", "likelihood" or "mean".
     per_row : bool
         Whether it may hold one value per training row.
+    alone : bool
+        Whether each input has a term to itself, so that distances do not grow with their number.
     """
 
     name: str
@@ -50,6 +52,7 @@ class Slot:
     weighs: bool = False
     owner: str = "kernel"
     per_row: bool = False
+    alone: bool = False
 
 
 def is_symbolic(value: Any) -> bool:

@@ -52,6 +52,8 @@ KERNELS = {
     "wendland1": k.Wendland(2 * ARD, 1.1, order=1),
     "wendland2": k.Wendland(0.9, 1.1),
     "wendland3": k.Wendland(2 * ARD, 1.1, order=3),
+    "additive": k.Additive(k.Matern(ARD, 0.8)),
+    "additive-rq": k.Additive(k.RationalQuadratic(0.9, 1.2, alpha=0.7, columns=[2, 0])),
     "sum": k.SE(ARD[:2], 1.0, columns=[2, 0]) + k.Matern(0.6, 0.5, nu=1.5, columns=1),
     "nested": (k.SE(2.0, 1.2) + k.Polynomial(ARD, 0.3, offset=1.0))
     * k.Periodic(1.0, 0.9, period=0.8, columns=0),

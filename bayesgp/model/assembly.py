@@ -13,6 +13,7 @@ from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Encoder
 from bayesgp.data.tables import per_row
 from bayesgp.data.training import Training, read_training, require_varying
+from bayesgp.data.warps import Warp
 from bayesgp.kernels.base import Kernel, check_size
 from bayesgp.kernels.combine import Sum
 from bayesgp.kernels.polynomial import Polynomial
@@ -124,11 +125,19 @@ def _without_unreachable_categories(data: Training, kernel: Kernel, centered: bo
     if not any(column.unseen for column in encoder.inputs):
         return data
     for leaf, _ in Sum(kernel).leaves():
-        if not (isinstance(leaf, Stationary) or (centered and isinstance(leaf, Polynomial))):
+        formula = getattr(leaf, "formula", leaf)
+        if not (isinstance(formula, Stationary) or (centered and isinstance(formula, Polynomial))):
             owners = encoder.owner[list(getattr(leaf, "columns", None) or range(len(encoder.owner)))]
             refused |= {encoder.names[owner] for owner in owners}
     columns = tuple(replace(c, unseen=()) if c.name in refused else c for c in encoder.columns)
     return replace(data, encoder=replace(encoder, columns=columns))
+
+
+def _warpable(encoder: Encoder, kernel: Kernel) -> list[int]:
+    """List the matrix columns of plain numbers. A warp would destroy a period."""
+    every = range(len(encoder.owner))
+    periodic = {j for slot in kernel.slots() if slot.role == "period" for j in slot.columns or every}
+    return [j for j in every if encoder.inputs[encoder.owner[j]].kind == "number" and j not in periodic]
 
 
 def assemble(
@@ -140,6 +149,7 @@ def assemble(
     solver: str | Solver,
     slope: Any = None,
     origin: Array | None = None,
+    warp_inputs: bool = False,
     shape_of: Callable[[Any], tuple[int, ...]] = np.shape,
 ) -> tuple[Process, list[Any]]:
     """Return the process, and the symbolic values that make up its θ.
@@ -189,6 +199,7 @@ def assemble(
         learned,
         choose_solver(solver, kernel, rows, width),
         np.zeros(width) if origin is None else origin,
+        warp=Warp.learn(data.X, _warpable(data.encoder, kernel) if warp_inputs else ()),
     )
     check_solver(likelihood, process.solver)
     return process, [values[i] for i in learned]

@@ -63,6 +63,7 @@ def build(data: Training, **recipe: Any) -> pm.Model:
             mean=level,
             slope=values.get("slope"),
             origin=builder.scales.x_center,
+            warp_inputs=recipe.get("warp_inputs", False),
             solver=recipe["solver"],
             inputs=pt.constant(data.X),
             observed=data.y,
@@ -136,7 +137,9 @@ class _Builder:
         if role == "period":
             unit = add_log_normal(name, -0.5, 1.5, (len(names),))
         else:
-            unit = self.prior._lengthscale(name, len(names) if self.ard else 1, len(names))
+            unit = self.prior._lengthscale(
+                name, len(names) if self.ard else 1, 1 if slot.alone else len(names)
+            )
         return pm.Deterministic(name, x_scale * unit, dims=dim)
 
     def _scalar(self, slot: Slot) -> Any:

@@ -36,6 +36,7 @@ def gp_model(
     dropna: bool = False,
     likelihood: str | Likelihood = "gaussian",
     transform: str | None = None,
+    warp_inputs: bool = False,
 ) -> pm.Model:
     """Build a GP model with hyperpriors relative to the data.
 
@@ -76,6 +77,10 @@ def gp_model(
     transform : {"log", "logit", "box-cox"}, optional
         Fit Gaussian noise to this transform of y; "box-cox" learns a power between 0 and 2. The amplitude,
         noise and mean are on the transformed scale. Predictions and densities are in y's own units.
+    warp_inputs : bool, default False
+        Whether the model sees each numeric column through the Yeo-Johnson power that makes it most nearly
+        normal, which helps with skewed inputs. A column keeps its mean and standard deviation; lengthscales
+        and slopes refer to the warped column. Dates, and columns that have a period, are left as they are.
 
     Returns
     -------
@@ -87,8 +92,9 @@ def gp_model(
         kernel = kernels._NAMED[kernel]
     require_kernel(kernel)
     prior = as_prior(prior)
-    if not isinstance(ard, bool | np.bool_):
-        raise TypeError(f"ard must be True or False, not {ard!r}.")
+    for name, flag in (("ard", ard), ("warp_inputs", warp_inputs)):
+        if not isinstance(flag, bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, not {flag!r}.")
     if isinstance(mean, str):
         check_choice("mean", mean, ("constant", "linear"))
     elif is_symbolic(mean) or np.ndim(mean) or callable(mean) or not np.isfinite(mean):
@@ -120,6 +126,7 @@ def gp_model(
         "solver": solver,
         "likelihood": likelihood,
         "transform": transform,
+        "warp_inputs": bool(warp_inputs),
     }
     return build(data, kernel=kernel, prior=prior, **options)
 

@@ -99,7 +99,7 @@ class Geometry:
         scales, size = self.problem.scales, np.size(slot.value)
         if slot.role in ("lengthscale", "period"):
             spread = self.scales_of(slot)
-            inputs = len(set(self.owners_of(slot)))
+            inputs = 1 if slot.alone else len(set(self.owners_of(slot)))
             spread = spread if size > 1 else np.sqrt(np.mean(spread**2, keepdims=True))
             return spread * (np.sqrt(inputs) if slot.role == "lengthscale" else 1.0)
         if slot.role == "slope":

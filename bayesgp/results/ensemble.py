@@ -54,9 +54,7 @@ class Component:
         if term == "mean":
             return level, np.zeros(len(X))
         kernel, blocks = self._kernel(term), spans(len(X), max(_CELLS // 4 // len(process.X), 256))
-        mean, variance = np.hstack(
-            [posterior.function.predict(X[b] - process.origin, kernel) for b in blocks]
-        )
+        mean, variance = np.hstack([posterior.function.predict(process.inputs(X[b]), kernel) for b in blocks])
         return level + mean, variance
 
     def draw(self, X: Array, z: Array, term: str | None = None) -> Array:
@@ -67,8 +65,7 @@ class Component:
             return mean + 0 * z
         return (
             mean
-            + z
-            @ covariance_root(posterior.function.covariance(X - self.process.origin, self._kernel(term))).T
+            + z @ covariance_root(posterior.function.covariance(self.process.inputs(X), self._kernel(term))).T
         )
 
     def likelihood(self, X: Array, known: Array | None, noise: Any) -> Likelihood:

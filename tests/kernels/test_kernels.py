@@ -88,3 +88,17 @@ def test_far_from_the_origin_and_widely_spread(name):
 def test_bad_arguments_are_named(make, message):
     with pytest.raises((ValueError, TypeError, AttributeError), match=message):
         make()
+
+
+def test_additive_is_the_average_of_one_term_per_input():
+    terms = [4 * sk.Matern(ARD[j], nu=2.5)(A[:, [j]], B[:, [j]]) for j in range(3)]
+    assert_allclose(k.Additive(k.Matern(ARD, 2.0))(A, B), np.mean(terms, axis=0), rtol=1e-11)
+    with pytest.raises(TypeError, match="one kernel"):
+        k.Additive(k.SE() + k.SE())
+
+
+def test_additive_gives_one_gradient_whether_or_not_it_keeps_its_terms(monkeypatch):
+    kernel, Q = KERNELS["additive"], np.random.default_rng(0).normal(size=(len(A), len(B)))
+    kept = kernel.block(A, B)[1](Q)
+    monkeypatch.setattr("bayesgp.kernels.additive._MOST_KEPT", 0)
+    assert_allclose(kernel.block(A, B)[1](Q), kept)

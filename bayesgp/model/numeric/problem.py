@@ -27,6 +27,7 @@ class Problem:
     def refit_on(self, rows: Index) -> Self:
         """Pose the problem as if only these rows existed: the others no longer inform any scale."""
         process = self.process.select(rows)
+        process = replace(process, warp=process.warp.learn(process.data.X, process.warp.columns))
         scales = measure(process.data, process.likelihood, fallback=self.scales)
         if not self.relative:
             return replace(self, process=process, scales=scales)

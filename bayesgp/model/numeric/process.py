@@ -10,6 +10,7 @@ import numpy as np
 from bayesgp._slots import Slot
 from bayesgp._types import Array, Index
 from bayesgp.data.training import Scales, Training, is_constant
+from bayesgp.data.warps import Warp
 from bayesgp.kernels.base import Kernel
 from bayesgp.kernels.combine import named_terms
 from bayesgp.latent import choose
@@ -34,7 +35,7 @@ class Values(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    """f = mean + (X − origin) @ slope + g(X − origin) with g a zero-mean GP, and y given f by a likelihood.
+    """f = mean + Z @ slope + g(Z), with Z = warp(X) − origin and g a zero-mean GP; y follows a likelihood.
 
     Attributes
     ----------
@@ -64,11 +65,16 @@ class Process:
     functions: Mapping[str, Callable[[Array, Array], Array]] = field(default_factory=dict)
     coords: Mapping[str, Any] = field(default_factory=dict)
     nugget: float = 0.0
+    warp: Warp = field(default_factory=lambda: Warp({}))
 
     @cached_property
     def X(self) -> Array:
-        """The inputs as the kernel sees them."""
-        return self.data.X - self.origin
+        """The training rows' `inputs`."""
+        return self.inputs(self.data.X)
+
+    def inputs(self, X: Array) -> Array:
+        """Return encoded inputs as the kernel sees them."""
+        return self.warp(X) - self.origin
 
     @cached_property
     def gives(self) -> frozenset[str]:
@@ -130,8 +136,8 @@ class Process:
         return replace(self, data=self.data.select(rows), rows=rows if self.rows is None else self.rows[rows])
 
     def like(self, other: Self) -> Self:
-        """Keep these rows, with what `other` learned from its own: the origin and the prepared solver."""
-        return replace(self, origin=other.origin, solver=other.solver)
+        """Keep these rows, with what `other` learned from its own: the origin, warp and prepared solver."""
+        return replace(self, origin=other.origin, warp=other.warp, solver=other.solver)
 
     def values(self, theta: Array) -> list[Any]:
         """Return each slot's value at θ."""
@@ -212,7 +218,7 @@ class Process:
                 raise ValueError(UNKNOWN)
             return self._fixed_mean(self.data.encoder.indicators(X))
         _, _, mean, slope = self.unpack(theta)
-        return np.full(len(X), mean) + ((X - self.origin) @ slope if slope.size else 0.0)
+        return np.full(len(X), mean) + (self.inputs(X) @ slope if slope.size else 0.0)
 
     @cached_property
     def _fixed_mean(self) -> Affine:
@@ -225,7 +231,7 @@ class Process:
         likelihood = self.unpack(theta).likelihood
         if "noise" in self.functions:
             return likelihood.with_noise(np.abs(self.functions["noise"](self.data.encoder.indicators(X), u)))
-        return None if self.is_per_row("noise") else likelihood.at(X - self.origin)
+        return None if self.is_per_row("noise") else likelihood.at(self.inputs(X))
 
 
 def measure(data: Training, likelihood: Likelihood, fallback: Scales | None = None) -> Scales:
