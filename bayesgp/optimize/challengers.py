@@ -45,7 +45,7 @@ def ladders(geometry: Geometry, psi: Array, isotropic: bool) -> Iterator[Family]
         if not isotropic and len(inputs := _ranked_inputs(geometry, slot, span)) > 1:
             for member in inputs[:_LADDERED_INPUTS]:
                 rungs = _rungs(-1.0, geometry.finest[span][member].max())
-                alone += [np.where(member, rung, _LONG) for rung in rungs]
+                alone += [np.where(member, rung, _LONG) for rung in rungs[1:]]
             several = _few_inputs(geometry, slot, span)
         for noise in _NOISES if "noise" in geometry.roles else _NOISES[:1]:
             base = _afresh(geometry, psi, noise)

@@ -14,7 +14,7 @@ from bayesgp.optimize.objective import Objective
 
 TYPICAL_EVALUATIONS = 60
 # A challenger gives up when it is this many times its latest gain behind, or that gain is under these nats.
-_HOPELESS, _SETTLED, _CHALLENGE_STEPS = 6.0, 0.1, 4
+_HOPELESS, _SETTLED, _CHALLENGE_STEPS = 6.0, 0.1, 3
 
 
 @dataclass(frozen=True, eq=False)
