@@ -7,9 +7,10 @@ import pytest
 import bayesgp as bg
 from bayesgp.data.training import is_remote
 from bayesgp.kernels import Periodic
+from bayesgp.methods.leave_one_out import rescale
 from bayesgp.model.reading import read_model
 from bayesgp.optimize.descent import Chart, descend
-from bayesgp.optimize.geometry import BOUNDS
+from bayesgp.optimize.geometry import BOUNDS, Geometry
 from bayesgp.optimize.objective import Evaluation, Objective
 from tests.benchmarks.hard_optima import seasons, wave
 from tests.helpers import base_data, quick_fit
@@ -123,10 +124,10 @@ def test_a_failed_line_search_on_a_slope_is_not_convergence():
     assert not descend(objective, chart, np.zeros(2)).converged
 
 
-@pytest.mark.parametrize("criterion", ["loo-mse", "validation"])
-def test_rescaling_after_a_squared_error_keeps_the_bounds(criterion):
-    x = np.linspace(0, 1, 25)
-    y = x**2 + 1e-3 * np.random.default_rng(0).normal(size=25)
-    options = {"criterion": "mse"} if criterion == "validation" else {}
-    fit = quick_fit(bg.gp_model(x, y, kernel="se"), criterion, **options)
-    assert value(fit, "amplitude") <= BOUNDS["amplitude"][1] * y.std() * (1 + 1e-6)
+@pytest.mark.parametrize(("factor", "gained"), [(4.0, 2.0), (1e6, 10.0)])
+def test_rescaling_after_a_squared_error_stops_at_the_amplitude_bound(factor, gained):
+    problem = read_model(bg.gp_model(*base_data()))
+    geometry = Geometry(problem)
+    amplitude, start = geometry.roles == "amplitude", BOUNDS["amplitude"][1] / 10
+    u = rescale(problem, geometry.locate(np.where(amplitude, np.log(start), -1.0)), factor)
+    assert np.exp(geometry.psi(u)[amplitude]) == pytest.approx(start * gained)
