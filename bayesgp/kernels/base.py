@@ -29,6 +29,8 @@ class Kernel(ABC):
 
     # Keeps NumPy from broadcasting over a kernel in ``np.float64(2) * kernel``.
     __array_ufunc__ = None
+    #: What names its term and its slots in a combination, if not its class.
+    label: str = ""
 
     @abstractmethod
     def slots(self) -> list[Slot]:

@@ -56,7 +56,7 @@ class Combination(Kernel):
         """Name each of the `leaves`."""
         seen: Counter[str] = Counter()
         for leaf, _ in self.leaves():
-            kind = type(leaf).__name__.lower()
+            kind = (leaf.label or type(leaf).__name__).lower()
             seen[kind] += 1
             yield kind if seen[kind] == 1 else f"{kind}{seen[kind]}"
 
@@ -106,8 +106,16 @@ def regrouped(kernel: Kernel) -> Kernel:
 def named_terms(kernel: Kernel) -> dict[str, Kernel]:
     """Split a sum into its terms, named as their slots are; a product is like "se*periodic"."""
     total = Sum(kernel)
-    names = total.prefixes()
-    return {"*".join(islice(names, len(Sum(part).leaves()))): part for part in total.parts}
+    prefixes = total.prefixes()
+
+    def name(part: Kernel) -> str:
+        if isinstance(part, Sum):
+            return f"({'+'.join(map(name, part.parts))})"
+        if isinstance(part, Product):
+            return "*".join(map(name, part.parts))
+        return "*".join(islice(prefixes, len(Sum(part).leaves())))
+
+    return {name(part): part for part in total.parts}
 
 
 class Sum(Combination):

@@ -8,6 +8,7 @@ from bayesgp.plots.hyperparameters import prior_posterior, relevance
 from bayesgp.plots.predictions import prediction
 from bayesgp.plots.reliability import calibration
 from bayesgp.plots.scores import comparison, path
+from bayesgp.plots.series import terms
 from bayesgp.plots.study import critical_difference
 
 __all__ = [
@@ -21,4 +22,5 @@ __all__ = [
     "profile",
     "relevance",
     "surface",
+    "terms",
 ]

@@ -129,6 +129,17 @@ class Ensemble:
         names = (name for process, (first, *_) in self.members.items() for name in process.terms(first.theta))
         return ["mean", *dict.fromkeys(names)]
 
+    def check_term(self, term: str) -> None:
+        """Refuse an unknown term, and terms of members whose f is on different scales."""
+        check_choice("term", term, self.terms)
+        # Transforms and links each have their own inverse.
+        likelihoods = (p.unpack(c.theta).likelihood.given(np.ones(2)) for p, (c, *_) in self.members.items())
+        if len({likelihood.response(np.array([0.3, 0.7])).tobytes() for likelihood in likelihoods}) > 1:
+            raise ValueError(
+                "The stacked fits differ in transform or link, so their terms are on different scales and "
+                "cannot be averaged. Take the terms of one fit."
+            )
+
     def rows(self, X: Any) -> NewRows:
         """Check new inputs."""
         return NewRows(X, list(self.members))
@@ -140,7 +151,7 @@ class Ensemble:
         new = self.rows(X)
         noise = bool(noise) if isinstance(noise, bool | np.bool_) else known_noise(noise, X, new.labels)
         if term is not None:
-            check_choice("term", term, self.terms)
+            self.check_term(term)
         width = max(len(self.components), 16, *(process.X.shape[1] for process in self.members))
         for rows in spans(len(new.labels), max(_CELLS // width, 256)):
             given = noise[rows] if np.ndim(noise) else noise
@@ -204,7 +215,7 @@ class Ensemble:
                 f"Joint draws are limited to {MAX_JOINT_ROWS:,} rows, not {len(new.labels):,}. Use predict."
             )
         if term is not None:
-            check_choice("term", term, self.terms)
+            self.check_term(term)
         for process in self.members:
             process.data.encoder.require_one_unseen(X)
         encoded = {process: new.encode(process) for process in self.members}

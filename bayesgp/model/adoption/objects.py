@@ -81,7 +81,7 @@ class ObjectReader(Reader):
         kernel = (
             self.compile(Compiled, K, [A, B]) if by_rows else self._listed(cross, cross_values, tolerance)
         )
-        return Summands([kernel], noises)
+        return Summands([kernel._with(label=type(node).__name__)], noises)
 
     def _trial_point(self, free: list[Variable]) -> dict[Variable, Array]:
         prior = read_prior(self.model, [unlabelled(rv) for rv in free])

@@ -10,7 +10,7 @@ from bayesgp._slots import Slot
 from bayesgp._types import Array
 from bayesgp.data.encoding import Encoder
 from bayesgp.kernels.base import Kernel, Leaf, Pullback
-from bayesgp.kernels.combine import Sum
+from bayesgp.kernels.combine import Product, Sum, named_terms
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.model.numeric.hyperprior import join
 from bayesgp.model.numeric.process import Process
@@ -145,6 +145,18 @@ def _pullback(gradient: Callable[[Array], Sequence[Any]]) -> Pullback:
     return pullback
 
 
+def _unscaled(kernel: Kernel) -> list[tuple[Kernel, Kernel]]:
+    """Return each term with and without its scalar factors, multiplying out a scalar times a sum."""
+    if isinstance(kernel, Sum):
+        return [term for part in kernel.parts for term in _unscaled(part)]
+    factors = Product(kernel).parts
+    scalars = [factor for factor in factors if isinstance(factor, Constant | Coefficient)]
+    others = [factor for factor in factors if factor not in scalars]
+    if len(others) == 1 and isinstance(others[0], Sum):
+        return [(Product(*scalars, whole), shape) for whole, shape in _unscaled(others[0])]
+    return [(kernel, Product(*others or scalars[:1]))]
+
+
 class UnknownInputs(Encoder):
     """Stands for inputs that were recovered from the model's graph, where their order is lost."""
 
@@ -167,6 +179,11 @@ class Adopted(Process):
         """Leave out the terms that are noise."""
         total: Any = self.unpack(theta).kernel
         return Sum(*total.parts[: -self.noise_terms]) if self.noise_terms else None
+
+    def terms(self, theta: Array) -> dict[str, Kernel]:
+        """Return the terms of the function's kernel, named without the numbers that scale them."""
+        wholes, shapes = zip(*_unscaled(Sum(*super().terms(theta).values())), strict=True)
+        return dict(zip(named_terms(Sum(*shapes)), wholes, strict=True))
 
     def new_likelihood(self, X: Array, theta: Array, u: Array) -> Likelihood | None:
         """Give new rows noise of their own, as `pm.gp` does."""

@@ -105,7 +105,8 @@ class Projected(Conditioned):
             K = self._cross(X[rows], term)
             U = lower_times(T, K)
             out[:2, rows] = self._b @ U, column_dots(U, U)
-            if gap is None and self._kind != "sor":
+            # How f splits into terms is uncertain even where the basis fixes f.
+            if gap is None and (self._kind != "sor" or term):
                 V = lower_times(self._basis.whitener, K)
                 out[2, rows] = np.maximum(kernel.diagonal(X[rows])[0] - column_dots(V, V), 0.0)
 
@@ -181,7 +182,7 @@ class Projected(Conditioned):
         return mean, spread + gap
 
     def _missed(self, X: Array, term: Kernel | None = None) -> Array | float:
-        if self._kind == "sor":
+        if self._kind == "sor" and not term:
             return 0.0
         V = lower_times(self._basis.whitener, self._cross(X, term))
         return (term or self._kernel).block(X, X)[0] - V.T @ V
