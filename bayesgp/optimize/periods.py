@@ -40,12 +40,14 @@ def candidate_periods(geometry: Geometry, theta: Array | None = None) -> dict[in
     return found
 
 
-def _waves(cycles: Array, harmonics: int) -> Array:
+def waves(cycles: Array, harmonics: int) -> Array:
+    """Return the cosines and sines of a cycle and its overtones, given each row's count of cycles."""
     phases = 2 * np.pi * np.multiply.outer(cycles, np.arange(1, harmonics + 1)).reshape(len(cycles), -1)
     return np.c_[np.cos(phases), np.sin(phases)]
 
 
-def _residual(basis: Array, y: Array) -> Array:
+def residual(basis: Array, y: Array) -> Array:
+    """Return what least squares leaves of y."""
     return y - basis @ np.linalg.lstsq(basis, y, rcond=1e-8)[0]
 
 
@@ -57,17 +59,17 @@ def _periods(x: Array, y: Array, others: list[Array]) -> Array:
         return np.array([2 * span or 1.0])
     x = (x - x.min()) / span
     harmonics = _HARMONICS if len(x) > 20 * len(others) else 1
-    y = _residual(np.hstack([np.vander(x, 3), *(_waves(c[near], harmonics) for c in others)]), y)
-    cycles = _peaks(x, y)
+    y = residual(np.hstack([np.vander(x, 3), *(waves(c[near], harmonics) for c in others)]), y)
+    cycles = spectral_peaks(x, y)
     # A least-squares fit ranks close aliases better than the periodogram's height does.
     rows = np.random.default_rng(0).permutation(np.argsort(x))[:_FITTED_ROWS]
-    misfit = [np.var(_residual(np.c_[_waves(c * x[rows], 1), np.ones(len(rows))], y[rows])) for c in cycles]
+    misfit = [np.var(residual(np.c_[waves(c * x[rows], 1), np.ones(len(rows))], y[rows])) for c in cycles]
     ranked = np.resize(cycles[np.argsort(misfit, kind="stable")], max(len(cycles), 3))
     # The strongest line may be an overtone.
     return span / np.r_[ranked[:2], ranked[0] / 2, ranked[2:], ranked[0] / np.arange(3, 5)]
 
 
-def _peaks(x: Array, y: Array) -> Array:
+def spectral_peaks(x: Array, y: Array) -> Array:
     """Return the strongest frequencies on the unit interval, and the strongest of each octave."""
     # With gaps, it is the spacing within a cluster that limits the frequency, not the number of rows.
     top = min(max(0.5 / spacing(x, 0.5), len(np.unique(x)) / 2), _MOST_CYCLES)

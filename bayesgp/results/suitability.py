@@ -1,10 +1,11 @@
-"""Whether the likelihood suits the target."""
+"""Whether the likelihood suits the target, and a period the spacing of the rows."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from bayesgp._findings import Finding
+from bayesgp.data.training import spacing
 from bayesgp.results.record import Record
 
 # Above this, a count is close enough to normal.
@@ -12,6 +13,38 @@ _SMALL_COUNT = 5
 
 
 def suitability_findings(record: Record) -> Iterator[Finding]:
+    """Report what is wrong with the model for this data, whatever the fit."""
+    yield from _discrete_target(record)
+    yield from _short_periods(record)
+
+
+def _short_periods(record: Record) -> Iterator[Finding]:
+    """Report a period that falls between one row and the next."""
+    process, encoder = record.process, record.process.data.encoder
+    for position, slot in enumerate(process.slots):
+        if slot.role != "period":
+            continue
+        learned, columns = position in process.spans, slot.columns or range(len(encoder.owner))
+        value = np.median(record.theta[..., process.spans[position]], axis=(0, 1)) if learned else slot.value
+        for j, period in zip(columns, np.resize(value, len(columns)), strict=True):
+            column, gap = encoder.inputs[encoder.owner[j]], spacing(process.data.X[:, j], 0.05)
+            dated = column.kind in ("date", "duration")
+            if not (dated or len(columns) == 1) or not period <= 1.001 * gap < np.inf:
+                continue
+            message = (
+                f"The kernel's {slot.name} is {period:.4g}, but rows are {gap:.4g} {'days ' * dated}or more "
+                f"apart in {column.name!r}, so they cannot show such a cycle."
+            )
+            remedy = "Give a period longer than that, in the units of the column, or remove the term."
+            if dated and not learned and not any(slot.timed):
+                message += (
+                    f" On dates, a bare number means days: period={period:.4g} is no count of years or rows."
+                )
+                remedy = "Give a duration, such as period=pd.Timedelta(days=365.2425) for a year."
+            yield Finding("short-period", message, remedy, (slot.name,))
+
+
+def _discrete_target(record: Record) -> Iterator[Finding]:
     """Report a y of two values, or of small counts, under a continuous likelihood."""
     data = record.process.data
     values = np.unique(data.y)

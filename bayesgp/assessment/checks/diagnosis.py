@@ -8,6 +8,7 @@ from bayesgp._parallel.run import Run, blas_threads
 from bayesgp.assessment.checks.hyperparameter_checks import hyperparameter_findings
 from bayesgp.assessment.checks.row_checks import row_findings
 from bayesgp.assessment.checks.smoothness import smoothness_findings
+from bayesgp.assessment.checks.time_checks import time_findings
 from bayesgp.results.convergence import convergence_findings
 from bayesgp.results.fit import Fit, record_of
 from bayesgp.results.suitability import suitability_findings
@@ -53,12 +54,12 @@ def diagnose(fit: Fit, *, progressbar: bool = True, cores: int | None = None) ->
         or hyperparameters) that it concerns, and a ``code``: "overfitted", "unidentified", "collapsed-noise",
         "on-bound", "not-converged", "rival-optima", "isotropic-mode", "jitter", "outliers", "remote-value",
         "duplicate-rows", "copied-rows", "miscalibrated", "varying-noise", "over-dispersion",
-        "discrete-target", "too-smooth", "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
+        "discrete-target", "too-smooth", "autocorrelated", "cycle", "short-period",
+        "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
     """
     record = record_of(fit)
     run = Run.checked(record.seed, cores, "diagnose" if progressbar else None)
     with blas_threads(record.process.seconds, run.cores):
         checks = convergence_findings, suitability_findings, hyperparameter_findings, smoothness_findings
-        return Diagnosis(
-            [*(finding for check in checks for finding in check(record)), *row_findings(record, run)]
-        )
+        found = [finding for check in checks for finding in check(record)]
+        return Diagnosis([*found, *row_findings(record, run), *time_findings(record)])

@@ -1,0 +1,97 @@
+"""Findings about rows in time: what is left in the errors of predicting each from the earlier ones.
+
+Leave-one-out residuals would not do, since even the right model makes neighbors' correlate. These errors are
+independent if the model is right.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg, stats
+
+from bayesgp._findings import Finding
+from bayesgp._types import Array
+from bayesgp.assessment.series.clock import evident_time, span_text, times_of
+from bayesgp.assessment.series.cycles import Spectrum
+from bayesgp.data.encoding import Column
+from bayesgp.results.record import Record
+from bayesgp.solvers.exact import Exact
+
+# The chance that each test cries wolf on clean data.
+_LEVEL = 0.002
+_LATEST_ROWS, _LEAST_TIMES, _LEAST_CYCLES = 2000, 20, 4
+# With many rows any model fails a test; less than these is not worth a finding.
+_CORRELATION, _CYCLE_SHARE = 0.15, 0.02
+# Errors below this share of y's steps are those of interpolating a formula, and are smooth under any model.
+_EXACT = 0.02
+
+
+def time_findings(record: Record) -> Iterator[Finding]:
+    """Look for autocorrelation and for a cycle, if one input is evidently the time."""
+    column = evident_time(record.process.data)
+    if column is None or (found := _innovations(record, column)) is None:
+        return
+    times, z = found
+    caveat = (
+        f"Leave-one-out measures interpolation between neighbors in {column.name!r}: to judge forecasts, "
+        "pass forecast= to loo or compare."
+    )
+    if correlated := _autocorrelation(z):
+        yield Finding(
+            "autocorrelated",
+            f"The errors of predicting each row from the earlier ones along {column.name!r} are "
+            f"autocorrelated ({correlated[1]:.2f} at lag {correlated[0]}), so the kernel misses some "
+            "structure and forecast intervals are probably wrong.",
+            f"Add a rough term, such as kernels.Matern(nu=0.5), or one for a cycle. {caveat}",
+            (column.name,),
+        )
+    spectrum = Spectrum((times - times[0]) / np.ptp(times), z)
+    frequency = spectrum.strongest(_LEVEL, _LEAST_CYCLES)
+    if frequency and (share := 1 - spectrum.without(frequency, 3).y.var() / z.var()) > _CYCLE_SHARE:
+        period = np.ptp(times) / frequency
+        given = f"{period:.4g}" if column.kind == "number" else f"pd.Timedelta(days={period:.4g})"
+        yield Finding(
+            "cycle",
+            f"A cycle with a period of {span_text(period, column)} in {column.name!r} is left in the "
+            f"errors of predicting each row from the earlier ones, and is {share:.0%} of their variance.",
+            f"Add kernels.Periodic(period={given}) to the kernel. {caveat}",
+            (column.name,),
+        )
+
+
+def _innovations(record: Record, column: Column) -> tuple[Array, Array] | None:
+    """Return the latest distinct times, and for each its rows' standardized error given the earlier rows."""
+    process = record.process
+    rows = np.argsort(times_of(process.data, column), kind="stable")[-_LATEST_ROWS:]
+    times, tick = np.unique(times_of(process.data, column)[rows], return_inverse=True)
+    if len(times) < _LEAST_TIMES:
+        return None
+    theta = np.concatenate(record.theta)[0 if record.is_point else record.terms.nle.argmin()]
+    if "loo" not in process.gives:
+        process, rows = record.posed.select(rows).with_solver(Exact()).process, np.arange(len(rows))
+    function, backwards = process.condition(theta).function, rows[::-1]
+    steps = np.diff(process.arguments(theta)[2][rows])
+    if np.median(np.abs(function.leave_one_out()[0][rows])) < _EXACT * steps.std():
+        return None
+    try:
+        root = np.linalg.cholesky(function.precision_blocks([backwards])[0])
+    except np.linalg.LinAlgError:
+        return None
+    # The precision's factor, latest row first, whitens as the covariance's does earliest first.
+    z = linalg.solve_triangular(root, function.weights[backwards], lower=True)[::-1]
+    z = np.bincount(tick, z) / np.sqrt(np.bincount(tick))
+    # Clipped, so that an outlier does not hide the rest.
+    z = np.clip(z - z.mean(), -3 * z.std(), 3 * z.std())
+    return (times, z - z.mean()) if np.ptp(z) else None
+
+
+def _autocorrelation(z: Array) -> tuple[int, float] | None:
+    """Return the lag and size of the largest autocorrelation, if a portmanteau test rejects."""
+    products = [z[lag:] * z[:-lag] for lag in range(1, min(len(z) // 5, 30) + 1)]
+    # Each lag has its own variance, which holds under varying noise too (Lobato, Nankervis & Savin, 2001).
+    squares = np.array([p.sum() ** 2 / max(p @ p, 1e-300) for p in products])
+    chance = min(stats.chi2.sf(squares[:lags].sum(), lags) for lags in (2, len(squares)))
+    correlations = np.array([p.sum() for p in products]) / (z @ z)
+    worst = int(np.abs(correlations).argmax())
+    found = chance < _LEVEL / 2 and abs(correlations[worst]) > _CORRELATION
+    return (worst + 1, float(correlations[worst])) if found else None

@@ -1,0 +1,1 @@
+"""Rows in time: forecast scores, and what the residuals say in time order."""

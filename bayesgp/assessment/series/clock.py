@@ -1,0 +1,65 @@
+"""Which input is the time, and how to speak of a span of it."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from bayesgp._checks import check_choice
+from bayesgp._text import listing
+from bayesgp._types import Array
+from bayesgp.data.encoding import Column
+from bayesgp.data.training import Training
+from bayesgp.model.adoption.parts import UnknownInputs
+
+#: In days.
+CALENDAR = {"year": 365.2425, "week": 7.0, "day": 1.0, "hour": 1 / 24, "minute": 1 / 1440}
+
+
+def times_of(data: Training, column: Column) -> Array:
+    """Return a column as numbers; dates and durations are in days."""
+    return data.X[:, np.flatnonzero(data.encoder.owner == data.encoder.inputs.index(column))[0]]
+
+
+def evident_time(data: Training) -> Column | None:
+    """Return the only column of dates or else the only one of numbers that ticks like a clock, if any."""
+    if isinstance(data.encoder, UnknownInputs):
+        return None
+    inputs = data.encoder.inputs
+    found = [column for column in inputs if column.kind == "date"] or [
+        column
+        for column in inputs
+        if column.kind in ("number", "duration") and _ticks(times_of(data, column))
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _ticks(values: Array) -> bool:
+    """Whether the rows are in order and mostly evenly spaced, unlike a table that is merely sorted."""
+    steps = np.diff(values) * np.sign(values[-1] - values[0])
+    return bool(steps.min() > 0 and np.mean(np.abs(steps / np.median(steps) - 1) < 0.15) > 0.6)
+
+
+def time_column(data: Training, along: Hashable | None) -> Column:
+    """Return the column that the user means by the time."""
+    encoder = data.encoder
+    if isinstance(encoder, UnknownInputs):
+        raise ValueError("forecast needs the inputs of a pm.gp model. Fit with bg.fit(model, ..., gp=gp).")
+    ordered = {
+        column.name: column for column in encoder.inputs if column.kind in ("number", "date", "duration")
+    }
+    if along is not None:
+        check_choice("time column", encoder.name_of(along), ordered)
+        return ordered[encoder.name_of(along)]
+    dates = [column for column in ordered.values() if column.kind == "date"]
+    if len(found := dates or list(ordered.values())) == 1:
+        return found[0]
+    if not found:
+        raise ValueError("forecast needs a time, but no input holds dates or numbers. Add one to X.")
+    raise ValueError(f"Say with along= which column is the time: {listing(c.name for c in found)}.")
+
+
+def span_text(span: float, column: Column) -> str:
+    """Write a span of a column's values."""
+    if column.kind == "number":
+        return f"{span:.4g}"
+    return f"{24 * span:.3g} hours" if span < 0.99 else f"{span:.4g} day{'' if f'{span:.4g}' == '1' else 's'}"

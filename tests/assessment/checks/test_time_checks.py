@@ -1,0 +1,78 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import linalg, signal, stats
+
+import bayesgp as bg
+from bayesgp import kernels as k
+from bayesgp.assessment.checks.time_checks import _innovations, time_findings
+from bayesgp.assessment.series.clock import evident_time
+from bayesgp.results.fit import record_of
+from tests.helpers import base_data, quick_fit
+
+T = np.arange(200.0)
+DAYS = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=200)})
+NOISE = np.random.default_rng(0).normal(size=200)
+TREND, WEEK = 3 * np.sin(T / 25), np.array([1.0, -1, 0, 0.5, -1, 1, -0.5])[T.astype(int) % 7]
+
+
+def findings(X, y, **options):
+    fit = quick_fit(bg.gp_model(X, y, **options), starts=1)
+    return {finding.code: finding for finding in time_findings(record_of(fit))}
+
+
+@pytest.mark.parametrize("solver", ["exact", "cg", bg.solvers.Sparse(60)], ids=str)
+def test_innovations_are_the_errors_of_predicting_from_earlier_rows(solver):
+    kernel, order, y = k.SE(25.0, 3.0), np.random.default_rng(0).permutation(200), TREND + NOISE
+    model = bg.gp_model(DAYS.iloc[order], y[order], kernel=kernel, noise=1.0, mean=0.0, solver=solver)
+    record = record_of(quick_fit(model))
+    expected = linalg.solve_triangular(np.linalg.cholesky(kernel(T) + np.eye(200)), y, lower=True)
+    found = _innovations(record, evident_time(record.process.data))[1]
+    assert stats.spearmanr(found, expected).statistic > 0.9999
+
+
+def test_a_cycle_is_reported_with_its_period_and_not_an_overtone():
+    y = TREND + WEEK + 0.5 * NOISE
+    (cycle,) = (f for f in bg.diagnose(quick_fit(bg.gp_model(DAYS, y)), cores=1) if f.code == "cycle")
+    assert float(re.search(r"period of ([\d.]+) days", cycle.message)[1]) == pytest.approx(7, abs=0.03)
+    assert "interpolation" in cycle.remedy and "forecast=" in cycle.remedy
+    assert not findings(DAYS, y, kernel=k.Matern() + k.Periodic(period=pd.Timedelta(days=7)))
+
+
+def test_autocorrelated_noise_is_no_cycle():
+    y = TREND + signal.lfilter([0.3], [1, -0.6], NOISE)
+    assert list(findings(T, y, kernel=k.SE(25.0))) == ["autocorrelated"]
+    assert not findings(T, y, kernel=k.SE(25.0) + k.Matern(nu=0.5))
+
+
+def test_a_cycle_in_counts():
+    counts = np.random.default_rng(0).poisson(np.exp(2 + TREND / 5 + [0 * WEEK, 0.4 * WEEK]))
+    assert not findings(DAYS, counts[0], likelihood="poisson")
+    assert "cycle" in findings(DAYS, counts[1], likelihood="poisson")
+
+
+def test_clean_series_and_ordinary_tables_pass():
+    assert not findings(DAYS, TREND + NOISE * np.linspace(0.1, 2, 200))
+    assert not findings(DAYS, TREND + NOISE + 10 * (T == 50))
+    assert not findings(T, TREND)
+    X, y = base_data(100)
+    order = np.argsort(X[:, 0])
+    assert not findings(X[order], y[order], kernel=k.SE(columns=1))
+
+
+def test_a_bare_period_on_dates_says_that_it_means_days():
+    months, y = pd.date_range("2000-01-01", periods=40, freq="MS"), NOISE[:40]
+
+    def fitted(X, period):
+        model = bg.gp_model(X, y, kernel=k.Periodic(1.0, 1.0, period=period), noise=1.0)
+        return bg.fit(model, "map", cores=1, progressbar=False)
+
+    for period in (1, 12):
+        with pytest.warns(UserWarning, match="a bare number means days"):
+            fit = fitted(months, period)
+    assert "short-period" in [finding.code for finding in bg.diagnose(fit, cores=1)]
+    with pytest.warns(UserWarning, match="cannot show such a cycle. Give a period longer"):
+        fitted(T[:40], 1)
+    assert "short-period" not in [finding.code for finding in bg.diagnose(fitted(months, 365.25), cores=1)]
