@@ -22,6 +22,7 @@ if _TYPE_CHECKING:
     from bayesgp.assessment.sensitivity import sensitivity as sensitivity
     from bayesgp.assessment.stacking import stack as stack
     from bayesgp.estimator import GPRegressor as GPRegressor
+    from bayesgp.explain.shares import importance as importance
     from bayesgp.model.assembly import criteria as criteria
     from bayesgp.model.gp_model import gp_model as gp_model
     from bayesgp.model.marginal import Marginal as Marginal
@@ -42,6 +43,7 @@ _OBJECTS = {
     "diagnose": "assessment.checks.diagnosis",
     "fit": "results.fitting",
     "gp_model": "model.gp_model",
+    "importance": "explain.shares",
     "load": "results.fitting",
     "loo": "assessment.cross_validation",
     "regularization_path": "assessment.path",

@@ -81,6 +81,10 @@ class Conditioned(ABC):
     def covariance(self, X: Array, term: Kernel | None = None) -> Array:
         """Return the covariance between the rows of `X` of what `predict` predicts."""
 
+    def mean(self, X: Array, term: Kernel | None = None) -> Array:
+        """Return the mean of `predict`, without the cost of its variance."""
+        return (term or self._kernel).block(X, self._X)[0] @ self.weights
+
     def leave_one_out(self) -> tuple[Array, Array]:
         """Return each row's residual and variance given all other rows (Rasmussen & Williams, eq. 5.12)."""
         variance = 1 / self.precision_diagonal()

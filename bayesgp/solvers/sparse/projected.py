@@ -181,6 +181,10 @@ class Projected(Conditioned):
         mean, spread, gap = self._moments(X, term=term)
         return mean, spread + gap
 
+    def mean(self, X: Array, term: Kernel | None = None) -> Array:
+        """Return the function's mean."""
+        return self._beta @ self._cross(X, term)
+
     def _missed(self, X: Array, term: Kernel | None = None) -> Array | float:
         if self._kind == "sor" and not term:
             return 0.0

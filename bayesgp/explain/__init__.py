@@ -1,0 +1,1 @@
+"""What each input does to y, and how much it matters."""
