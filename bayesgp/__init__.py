@@ -16,7 +16,8 @@ if _TYPE_CHECKING:
     from bayesgp import study as study
     from bayesgp.assessment.checks.diagnosis import diagnose as diagnose
     from bayesgp.assessment.comparison import compare as compare
-    from bayesgp.assessment.cross_validation import loo as loo
+    from bayesgp.assessment.leave_out import loo as loo
+    from bayesgp.assessment.leave_out import loo_predict as loo_predict
     from bayesgp.assessment.path import regularization_path as regularization_path
     from bayesgp.assessment.replication import replicate as replicate
     from bayesgp.assessment.sensitivity import sensitivity as sensitivity
@@ -45,7 +46,8 @@ _OBJECTS = {
     "gp_model": "model.gp_model",
     "importance": "explain.shares",
     "load": "results.fitting",
-    "loo": "assessment.cross_validation",
+    "loo": "assessment.leave_out",
+    "loo_predict": "assessment.leave_out",
     "regularization_path": "assessment.path",
     "replicate": "assessment.replication",
     "sensitivity": "assessment.sensitivity",

@@ -1,36 +1,30 @@
 """`compare`: one fair table of fits."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from arviz_stats import compare as arviz_compare
-from arviz_stats.utils import ELPDDataLOO
 
 from bayesgp._parallel.run import Run
-from bayesgp._types import Array
-from bayesgp.assessment.cross_validation import (
-    Assessment,
-    assess,
-    find_units,
-    standard_error,
-    unreliable,
-    warn_pareto,
-)
-from bayesgp.results.fit import Fit, record_of
+from bayesgp._text import listing
+from bayesgp.assessment.baselines import NAMES
+from bayesgp.assessment.cross_validation import Assessment
+from bayesgp.assessment.schemes import LeaveOut, Scheme, Validation
+from bayesgp.assessment.weights import stacking_weights
+from bayesgp.results.predictor import Predictor
 from bayesgp.results.record import Record
+from bayesgp.results.stacks.stack import Subject, subject_of
 
 
 def compare(
-    fits: Mapping[str, Fit],
+    fits: Mapping[str, Predictor],
     groups: Any = None,
     *,
     folds: int | None = None,
     refit: bool = False,
     validation: tuple[Any, ...] | None = None,
+    baselines: bool = False,
     progressbar: bool = True,
     cores: int | None = None,
 ) -> pd.DataFrame:
@@ -38,13 +32,17 @@ def compare(
 
     Parameters
     ----------
-    fits : mapping from name to Fit
+    fits : mapping from name to Fit or Stack
         They may differ in kernel, likelihood, transform, prior, method, solver and inputs, but not in y.
     groups, folds, refit, progressbar, cores
         As for `loo`.
     validation : tuple, optional
         ``(X, y)``, or ``(X, y, noise)`` for models with a noise per row: held-out rows to score on, instead
-        of leaving training rows out. It needs no refits and suits every solver.
+        of leaving training rows out. It needs no refits and suits every solver. `groups` then labels these
+        rows, and each group is scored jointly.
+    baselines : bool, default False
+        Whether to add the rows "mean", which uses no input, and "linear", a ridge regression on every input
+        that any fit has. It is logistic for classes and trials, and negative binomial for counts.
 
     Returns
     -------
@@ -53,46 +51,63 @@ def compare(
 
         - ``elpd``, ``se``: the expected log predictive density, summed over rows, and its standard error.
         - ``elpd_diff``, ``dse``: the difference from the best (zero or negative) and its standard error.
-        - ``weight``: the stacking weight; see `stack`.
+        - ``weight``: the stacking weight; see `stack`. NaN for a baseline, which takes no part.
         - ``estimator``: how elpd was estimated.
         - ``elpd_plugin``: leave-one-out with hyperparameters that have seen every row.
         - ``optimism``: ``elpd_plugin − elpd``. NaN, like ``elpd_plugin``, with `validation`.
         - ``nle``, ``nlp_loo``, ``mse_loo``: `Fit.criteria`.
+        - ``rmse``, ``r2``: the root mean squared error of the same fair predictions, in y's units, and the
+          share of the scored rows' variance that they explain. Classes count as 0 and 1.
     """
-    records = check_fits(fits)
-    run = Run.checked(0, cores, "compare" if progressbar else None)
+    subjects = check_fits(fits)
+    if not isinstance(baselines, bool | np.bool_):
+        raise TypeError(f"baselines must be True or False, not {baselines!r}.")
+    if baselines and (taken := [name for name in NAMES if name in fits]):
+        raise ValueError(f"baselines=True adds the rows {listing(NAMES)}. Rename your {listing(taken)}.")
+    run, first = Run.checked(0, cores, "compare" if progressbar else None), next(iter(subjects.values()))
+    scheme: Scheme
+    if validation is None:
+        scheme = LeaveOut(first, groups, folds, refit)
+    elif folds is not None or refit:
+        raise ValueError("folds and refit apply to leaving training rows out. Omit them, or validation.")
+    else:
+        scheme = Validation(first, groups, validation)
     results = {}
-    for name, record in records.items():
-        if validation is None:
-            units, labels = find_units(record, groups)
-            results[name] = assess(record, units, folds, refit, run.labelled(str(name)))
-            warn_pareto(record, results[name], labels, f"For {name!r}, ")
-        else:
-            results[name] = _validate(record, validation, groups is not None or folds is not None or refit)
+    for name, subject in subjects.items():
+        results[name] = scheme.score(subject, run.labelled(str(name)), f"For {name!r}, ")
+    if baselines:
+        results |= scheme.baselines(list(subjects.values()))
+    return _tabulate(subjects, results, scheme).sort_values("elpd", ascending=False, kind="stable")
+
+
+def _tabulate(subjects: dict[str, Subject], results: dict[str, Assessment], scheme: Scheme) -> pd.DataFrame:
     pointwise = np.array([result.elpd for result in results.values()])
     elpd, plugin = pointwise.sum(axis=1), np.array([result.plugin.sum() for result in results.values()])
-    gaps = pointwise - pointwise[elpd.argmax()]
+    gaps, weights = pointwise - pointwise[elpd.argmax()], np.full(len(results), np.nan)
+    weights[: len(subjects)] = stacking_weights(pointwise[: len(subjects)])
+    mse = np.array([np.mean((scheme.y - result.expected) ** 2) for result in results.values()])
+    criteria = [s.criteria if isinstance(s := subjects.get(name), Record) else {} for name in results]
     columns = {
         "elpd": elpd,
-        "se": [standard_error(row) for row in pointwise],
+        "se": [scheme.standard_error(row) for row in pointwise],
         "elpd_diff": gaps.sum(axis=1),
-        "dse": [standard_error(row) for row in gaps],
-        "weight": _stacking_weights(pointwise),
-        "estimator": [_describe(records[name], result) for name, result in results.items()],
+        "dse": [scheme.standard_error(row) for row in gaps],
+        "weight": weights,
+        "estimator": [_describe(result) for result in results.values()],
         "elpd_plugin": plugin,
         "optimism": plugin - elpd,
+        **{name: [each.get(name, np.nan) for each in criteria] for name in ("nle", "nlp_loo", "mse_loo")},
+        "rmse": np.sqrt(mse),
+        "r2": 1 - mse / (scheme.y.var() or np.nan),
     }
-    table = pd.DataFrame(columns, index=list(fits)).join(
-        pd.DataFrame([f.criteria for f in fits.values()], list(fits))
-    )
-    return table.sort_values("elpd", ascending=False, kind="stable")
+    return pd.DataFrame(columns, index=list(results))
 
 
-def check_fits(fits: Mapping[str, Fit]) -> dict[str, Record]:
-    """Return the records of named fits of one data set, and refuse anything else."""
+def check_fits(fits: Mapping[str, Predictor]) -> dict[str, Subject]:
+    """Return what is behind named fits or stacks of one data set, and refuse anything else."""
     if not isinstance(fits, Mapping) or not fits:
         raise TypeError("Give the fits as a dict by name, such as {'ml': ml_fit, 'nuts': nuts_fit}.")
-    records = {name: record_of(fit) for name, fit in fits.items()}
+    records = {name: subject_of(fit) for name, fit in fits.items()}
     (first, reference), *others = ((name, record.process) for name, record in records.items())
     for name, process in others:
         if not np.array_equal(process.data.y, reference.data.y):
@@ -111,43 +126,6 @@ def check_fits(fits: Mapping[str, Fit]) -> dict[str, Record]:
     return records
 
 
-def _validate(record: Record, validation: tuple[Any, ...], conflict: bool) -> Assessment:
-    if conflict:
-        raise ValueError(
-            "groups, folds and refit apply to leaving training rows out. Omit them, or validation."
-        )
-    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
-        raise TypeError("validation must be the pair (X, y) of held-out rows.")
-    log_density = record.ensemble.held_out(*validation)[1]
-    return Assessment(log_density, np.full(len(log_density), np.nan), "validation")
-
-
-def _describe(record: Record, result: Assessment) -> str:
-    bad = int(unreliable(record, result).sum())
+def _describe(result: Assessment) -> str:
+    bad = int(result.unreliable.sum())
     return f"{result.how}, {bad} high k" if bad else result.how
-
-
-def _stacking_weights(pointwise: Array) -> Array:
-    if len(pointwise) == 1:
-        return np.ones(1)
-    # A constant per row leaves the weights as they are, and keeps ArviZ's exponentials in range.
-    shifted = np.maximum(pointwise - pointwise.max(axis=0), -100.0)
-    common: dict[str, Any] = {
-        "se": 0,
-        "p": 0,
-        "n_samples": 1,
-        "scale": "log",
-        "warning": False,
-        "good_k": 0.7,
-    }
-    inputs = {
-        str(i): ELPDDataLOO(
-            elpd=row.sum(), n_data_points=len(row), elpd_i=xr.DataArray(row, dims="row"), **common
-        )
-        for i, row in enumerate(shifted)
-    }
-    # Its warnings are about columns that are not used here.
-    with warnings.catch_warnings(action="ignore"):
-        table = arviz_compare(inputs, method="stacking", round_to="none")
-    weights = table["weight"][list(inputs)].to_numpy(dtype=float).clip(min=0.0)
-    return weights / weights.sum()

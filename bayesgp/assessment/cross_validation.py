@@ -1,187 +1,152 @@
-"""`loo`: leave-one-out estimates that account for the fitting of the hyperparameters."""
+"""Leave-out estimates that account for the fitting of hyperparameters and weights."""
 
-import warnings
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 from arviz_stats.base import array_stats
-from arviz_stats.utils import ELPDData, ELPDDataLOO
 from scipy.special import logsumexp
 
-from bayesgp._checks import check_count
-from bayesgp._parallel.run import Run, blas_threads
-from bayesgp._text import counted, listing
+from bayesgp._parallel.run import Run
+from bayesgp._text import counted
 from bayesgp._types import Array, Index
-from bayesgp.assessment.held_out import Refit, score_units
-from bayesgp.data.tables import as_column
+from bayesgp.assessment.held_out import Scores, score_draws, score_without
+from bayesgp.assessment.units import DEFAULT_FOLDS, find_units, owners, split
+from bayesgp.assessment.weights import stacking_weights
 from bayesgp.methods.importance import good_k, smooth
-from bayesgp.results.fit import Fit, record_of
-from bayesgp.results.inference_data import by_row
+from bayesgp.methods.procedure import Procedure, Refit
+from bayesgp.results.inference_data import cavity_part
 from bayesgp.results.predictive import Predictive
 from bayesgp.results.record import Record
+from bayesgp.results.stacks.stack import Blend, Subject
 
 ONE_FOLD_PER_ROW = 150
-DEFAULT_FOLDS = 10
 
 
 class Assessment(NamedTuple):
-    """Pointwise results, one per row or group."""
+    """How well some rows were predicted."""
 
+    #: By unit.
     elpd: Array
+    #: The same with hyperparameters that have seen the unit; NaN if there is no such thing.
     plugin: Array
     how: str
-    #: For draws: NaN where a refit has replaced the importance-sampling estimate.
-    pareto_k: Array | None = None
-    #: For a cross-fit by rows.
+    #: The predictive mean, by row.
+    expected: Array
+    #: For training rows.
     predictive: Predictive | None = None
+    #: For draws, by unit: NaN where a refit has replaced the importance-sampling estimate.
+    pareto_k: Array | None = None
+    draws: int = 1
+
+    @classmethod
+    def of(cls, elpd: Array, plugin: Array, how: str, predictive: Predictive) -> "Assessment":
+        """Take the mean from a distribution."""
+        return cls(elpd, plugin, how, predictive.moments()[0], predictive)
+
+    @property
+    def unreliable(self) -> np.ndarray:
+        """Mark the units whose Pareto k is too high."""
+        if self.pareto_k is None:
+            return np.zeros(len(self.elpd), dtype=bool)
+        return self.pareto_k > good_k(self.draws)
 
 
-def loo(
-    fit: Fit,
-    groups: Any = None,
-    *,
-    folds: int | None = None,
-    refit: bool = False,
-    progressbar: bool = True,
-    cores: int | None = None,
-) -> ELPDData:
-    """Estimate the expected log predictive density of new data by leaving rows out.
-
-    A held-out row informs neither the function nor the hyperparameters. Draws are reweighted by
-    Pareto-smoothed importance sampling (PSIS). A point fit is cross-fitted: the whole procedure is repeated
-    from cold starts without each fold, and the fold's rows are then scored given all other rows. A
-    variable that only the fold's rows inform, such as a group's own offset, is integrated over its prior if
-    it is normal and enters the mean linearly; otherwise a point fit is refused.
-
-    Parameters
-    ----------
-    fit : Fit
-    groups : array_like of shape (rows,), optional
-        A label for each row. Rows with one label are left out together and scored jointly.
-    folds : int, optional
-        For a point fit. Default: one per row (or group) up to 150 rows, else 10.
-    refit : bool, default False
-        For draws: fit again without each row whose Pareto k is too high.
-    progressbar, cores
-        As for `fit`.
-
-    Returns
-    -------
-    arviz ELPDData
-        ``elpd_i`` holds the pointwise values. ``p`` is the optimism: how much higher the plug-in value is,
-        whose hyperparameters have seen every row.
-    """
-    record = record_of(fit)
-    units, labels = find_units(record, groups)
-    result = assess(
-        record, units, folds, refit, Run.checked(record.seed, cores, "loo" if progressbar else None)
-    )
-    warn_pareto(record, result, labels, "")
-    draws = int(np.prod(record.estimate.u.shape[:2]))
-
-    def labelled(values: Array, name: str) -> xr.DataArray:
-        if groups is None:
-            return by_row(name, values.copy(), record.process.data)[name]
-        return xr.DataArray(values.copy(), dims="group", coords={"group": np.asarray(labels)}, name=name)
-
-    pareto: dict[str, Any] = {"good_k": None, "pareto_k": None}
-    if result.pareto_k is not None:
-        # As in ArviZ's own refits, a row that no longer rests on importance sampling has k = 0.
-        k = np.where(np.isnan(result.pareto_k), 0.0, result.pareto_k)
-        pareto = {"good_k": good_k(draws), "pareto_k": labelled(k, "pareto_k")}
-    return ELPDDataLOO(
-        elpd=float(result.elpd.sum()),
-        se=standard_error(result.elpd),
-        p=float((result.plugin - result.elpd).sum()),
-        n_samples=draws,
-        n_data_points=len(units),
-        scale="log",
-        warning=bool(unreliable(record, result).any()),
-        elpd_i=labelled(result.elpd, "elpd_i"),
-        **pareto,
-    )
-
-
-def standard_error(pointwise: Array) -> float:
-    """Return the standard error of a sum, as ArviZ does."""
-    return float(np.sqrt(len(pointwise) * pointwise.var(ddof=1))) if len(pointwise) > 1 else np.nan
-
-
-def find_units(record: Record, groups: Any) -> tuple[list[Index], pd.Index]:
-    """Return the rows of each unit that is left out, and the units' labels."""
-    rows = record.process.data.labels
-    if groups is None:
-        return list(np.arange(len(rows))[:, None]), rows
-    # Rows without labels of their own can only be paired by position.
-    table = (
-        None if rows.equals(pd.RangeIndex(len(rows))) and not _is_shuffled(groups, rows) else rows.to_series()
-    )
-    codes, labels = pd.factorize(as_column(groups, "groups", table, rows))
-    if (codes < 0).any():
-        raise ValueError(f"groups is missing in rows {listing(rows[codes < 0])}. Give every row a group.")
-    if len(rows) - np.bincount(codes).max() < 2:
-        raise ValueError("Leaving out the largest group leaves fewer than 2 rows to fit. Use more groups.")
-    order = np.argsort(codes, kind="stable")
-    return np.split(order, np.cumsum(np.bincount(codes))[:-1]), pd.Index(labels)
-
-
-def _is_shuffled(groups: Any, rows: pd.Index) -> bool:
-    return isinstance(groups, pd.Series) and groups.index.sort_values().equals(rows)
-
-
-def assess(record: Record, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
+def assess(subject: Subject, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
     """Do the work of `loo`, or recall it."""
-    solver = record.process.solver
-    if "loo" not in record.process.gives:
-        raise ValueError(
-            f"The solver ({solver.describe()}) has no leave-one-out terms. Score on held-out rows with "
-            "bg.compare(fits, validation=(X, y)), or fit with solver='sparse'."
+    for process in subject.ensemble.members:
+        if "loo" not in process.gives:
+            raise ValueError(
+                f"The solver ({process.solver.describe()}) has no leave-one-out terms. Score on held-out "
+                "rows with bg.compare(fits, validation=(X, y)), or fit with solver='sparse'."
+            )
+    rows = len(subject.process.data.y)
+    if isinstance(subject, Blend):
+        if subject.procedure is None:
+            return _mix(subject, units, folds, refit, run)
+        procedure, folds = subject.procedure, min(folds or DEFAULT_FOLDS, len(units))
+    elif subject.is_point:
+        procedure = refitter(subject)
+        folds = min(folds or (rows if rows <= ONE_FOLD_PER_ROW else DEFAULT_FOLDS), len(units))
+    else:
+        return _reweigh(subject, units, refit, run)
+    if (key := (_grouping(units), folds)) not in subject.cache:
+        parts = split(units, folds)
+        found = _repeat(procedure, units, parts, run)
+        elpd, predictive = gather(found, units, parts)
+        subject.cache[key] = Assessment.of(
+            elpd, _plugin(subject, units), f"cross-fit, {folds} folds", predictive
         )
-    if folds is not None:
-        check_count("folds", folds, least=2)
-    rows = len(record.process.data.y)
-    folds = min(folds or (rows if rows <= ONE_FOLD_PER_ROW else DEFAULT_FOLDS), len(units))
-    grouping = None if len(units) == rows else tuple(tuple(unit.tolist()) for unit in units)
-    key = (grouping, folds if record.is_point else refit)
-    if key not in record.cache:
-        if record.is_point:
-            record.cache[key] = _cross_fit(record, units, folds, run)
-        elif refit:
-            record.cache[key] = _refit_unreliable(record, units, assess(record, units, None, False, run), run)
-        else:
-            record.cache[key] = _importance_sample(record, units)
-    return record.cache[key]
+    return subject.cache[key]
 
 
-def _refitter(record: Record) -> Refit:
-    return Refit(record.posed, record.method, record.options, record.seed)
+def _grouping(units: list[Index]) -> tuple[tuple[int, ...], ...] | None:
+    return None if max(map(len, units)) == 1 else tuple(tuple(unit.tolist()) for unit in units)
 
 
-def _cross_fit(record: Record, units: list[Index], folds: int, run: Run) -> Assessment:
-    # The same folds for every fit, so that the differences between fits are paired.
-    parts = np.array_split(np.random.default_rng(0).permutation(len(units)), folds)
-    evaluations = 1.5 * sum(optimum.evaluations for optimum in record.estimate.optima)
-    seconds = evaluations * record.process.seconds
-    results = run.map(_refitter(record), [[units[i] for i in part] for part in parts], seconds)
-    order = np.argsort(np.concatenate(parts))
-    densities, pieces = zip(*results, strict=True)
-    predictive = Predictive.joined(pieces).at(order) if len(units) == len(record.process.data.y) else None
-    plugin = _log_likelihood(record, units)[0, 0]
-    return Assessment(
-        np.concatenate(densities)[order], plugin, f"cross-fit, {folds} folds", predictive=predictive
+def refitter(record: Record) -> Refit:
+    """Return the procedure that made a fit."""
+    descents = 1.5 * sum(optimum.evaluations for optimum in record.estimate.optima)
+    evaluations = descents if record.is_point else 8 * np.prod(record.estimate.u.shape[:2])
+    seconds = float(evaluations * record.process.seconds)
+    return Refit(record.posed, record.method, record.options, record.seed, seconds)
+
+
+def _repeat(procedure: Procedure, units: list[Index], parts: Sequence[Index], run: Run) -> list[Scores]:
+    held, count = [[units[i] for i in part] for part in parts], sum(map(len, units))
+    return run.map(partial(score_without, procedure, count), held, procedure.seconds)
+
+
+def gather(found: Sequence[Scores], units: list[Index], parts: Sequence[Index]) -> Scores:
+    """Put the scores of folds back in the order of the units, and their predictions in that of the rows."""
+    order, (densities, pieces) = np.concatenate(parts), zip(*found, strict=True)
+    rows = np.concatenate([units[i] for i in order])
+    return Scores(
+        np.concatenate(densities)[np.argsort(order)], Predictive.joined(pieces).at(np.argsort(rows))
     )
 
 
-def _log_likelihood(record: Record, units: list[Index]) -> Array:
-    """Return log p(unit | other rows, θ) by chain, draw and unit."""
-    if len(units) == len(record.process.data.y):
-        return record.terms.log_density
-    with blas_threads(record.process.seconds):
-        return np.array(
-            [[score_units(record.process, t, units).log_density for t in chain] for chain in record.theta]
+def _plugin(subject: Subject, units: list[Index]) -> Array:
+    if isinstance(subject, Blend):
+        each = [_plugin(subject.members[name], units) for name in subject.used.index]
+        return logsumexp(each, axis=0, b=subject.used.to_numpy()[:, None])
+    if _grouping(units) is None:
+        by_draw = np.concatenate(subject.terms.log_density)
+    else:
+        by_draw = score_draws(subject.process, np.concatenate(subject.theta), units)[0]
+    return logsumexp(by_draw, axis=0, b=1 / len(by_draw))
+
+
+def _mix(blend: Blend, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
+    """Mix the members' fair predictions. Weights from `compare` are chosen again without each fold."""
+    names = list(blend.members if blend.compared else blend.used.index)
+    results = [assess(blend.members[name], units, folds, refit, run.labelled(str(name))) for name in names]
+    pointwise, final = np.array([result.elpd for result in results]), blend.weights[names].to_numpy()[:, None]
+    weights = np.tile(final, len(units))
+    for part in split(units, folds or DEFAULT_FOLDS) if blend.compared else ():
+        weights[:, part] = stacking_weights(np.delete(pointwise, part, axis=1))[:, None]
+    mixed = Assessment.of(
+        logsumexp(pointwise, axis=0, b=weights),
+        logsumexp([result.plugin for result in results], axis=0, b=final),
+        f"stack, {'cross-fitted' if blend.compared else 'given'} weights",
+        Predictive.mixed([r.predictive for r in results if r.predictive], weights[:, owners(units)]),
+    )
+    sampled = [result for result in results if result.pareto_k is not None]
+    if not sampled:
+        return mixed
+    pareto_k = np.fmax.reduce(np.array([result.pareto_k for result in sampled]))
+    return mixed._replace(pareto_k=pareto_k, draws=min(result.draws for result in sampled))
+
+
+def _reweigh(record: Record, units: list[Index], refit: bool, run: Run) -> Assessment:
+    if (key := (_grouping(units), refit)) not in record.cache:
+        record.cache[key] = (
+            _refit_unreliable(record, units, _reweigh(record, units, False, run), run)
+            if refit
+            else _importance_sample(record, units)
         )
+    return record.cache[key]
 
 
 def loo_weights(record: Record, log_likelihood: Array) -> tuple[Array, Array]:
@@ -195,48 +160,33 @@ def loo_weights(record: Record, log_likelihood: Array) -> tuple[Array, Array]:
 
 
 def left_out(record: Record, run: Run) -> Predictive:
-    """Predict each row with hyperparameters that have not seen it: by PSIS, or by cross-fitting."""
-    crossed = assess(record, find_units(record, None)[0], None, False, run).predictive
-    return (
-        record.left_out(np.exp(loo_weights(record, record.terms.log_density)[0]).T)
-        if crossed is None
-        else crossed
-    )
+    """Predict each row with hyperparameters that have not seen it: by cross-fitting, or by all draws."""
+    crossed = assess(record, find_units(record.process.data.labels, None)[0], None, False, run).predictive
+    if record.is_point and crossed is not None:
+        return crossed
+    return record.left_out(np.exp(loo_weights(record, record.terms.log_density)[0]).T)
 
 
 def _importance_sample(record: Record, units: list[Index]) -> Assessment:
-    log_likelihood = _log_likelihood(record, units)
-    log_weights, pareto_k = loo_weights(record, log_likelihood)
-    flat = log_likelihood.reshape(-1, len(units)).T
-    plugin = logsumexp(flat, axis=1) - np.log(flat.shape[1])
-    return Assessment(logsumexp(flat + log_weights, axis=1), plugin, "PSIS", pareto_k)
-
-
-def unreliable(record: Record, result: Assessment) -> np.ndarray:
-    """Mark the units whose Pareto k is too high."""
-    if result.pareto_k is None:
-        return np.zeros(len(result.elpd), dtype=bool)
-    return result.pareto_k > good_k(int(np.prod(record.estimate.u.shape[:2])))
+    if _grouping(units) is None:
+        by_draw = np.concatenate(record.terms.log_density)
+        part = cavity_part(record.process, record.theta, record.terms)
+    else:
+        by_draw, part = score_draws(record.process, np.concatenate(record.theta), units)
+        part = part.at(np.argsort(np.concatenate(units)))
+    log_weights, pareto_k = loo_weights(record, by_draw.reshape(*record.theta.shape[:2], -1))
+    predictive = Predictive([part._replace(weights=np.exp(log_weights)[owners(units)].T).thinned()])
+    elpd, plugin = logsumexp(by_draw.T + log_weights, axis=1), logsumexp(by_draw, axis=0, b=1 / len(by_draw))
+    return Assessment.of(elpd, plugin, "PSIS", predictive)._replace(pareto_k=pareto_k, draws=len(by_draw))
 
 
 def _refit_unreliable(record: Record, units: list[Index], result: Assessment, run: Run) -> Assessment:
-    bad = unreliable(record, result)
-    if not bad.any() or result.pareto_k is None:
+    bad = result.unreliable
+    if not bad.any() or result.pareto_k is None or result.predictive is None:
         return result
-    seconds = 8 * np.prod(record.estimate.u.shape[:2]) * record.process.seconds
-    refits = run.map(_refitter(record), [[units[i]] for i in np.flatnonzero(bad)], seconds)
-    elpd = result.elpd.copy()
-    elpd[bad] = [scores.log_density[0] for scores in refits]
-    how = f"PSIS, {counted(int(bad.sum()), 'refit')}"
-    return Assessment(elpd, result.plugin, how, np.where(bad, np.nan, result.pareto_k))
-
-
-def warn_pareto(record: Record, result: Assessment, labels: pd.Index, prefix: str) -> None:
-    """Warn about the units for which importance sampling failed."""
-    if (bad := unreliable(record, result)).any():
-        warnings.warn(
-            f"{prefix}Pareto k is too high for {bad.sum()} of {len(bad)} ({listing(labels[bad])}), so elpd "
-            "is probably too optimistic. Fit with more draws, or pass refit=True to fit again without each "
-            "of them.",
-            stacklevel=3,
-        )
+    parts, kept = list(np.flatnonzero(bad)[:, None]), np.flatnonzero(~bad)
+    found = _repeat(refitter(record), units, parts, run)
+    rest = Scores(result.elpd[kept], result.predictive.at([row for i in kept for row in units[i]]))
+    elpd, predictive = gather([*found, rest], units, [*parts, kept])
+    mended = Assessment.of(elpd, result.plugin, f"PSIS, {counted(len(parts), 'refit')}", predictive)
+    return mended._replace(pareto_k=np.where(bad, np.nan, result.pareto_k), draws=result.draws)

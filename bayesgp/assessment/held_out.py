@@ -1,83 +1,97 @@
 """Scoring rows by hyperparameters that were fitted without them."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesgp._parallel.run import Report, Run, blas_threads
+from bayesgp._parallel.run import Report, blas_threads
 from bayesgp._types import Array, Index
 from bayesgp.assessment.private_variables import private_effects
 from bayesgp.latent.base import Posterior
-from bayesgp.methods.table import estimate
-from bayesgp.model.numeric.problem import Problem
+from bayesgp.methods.procedure import Member, Procedure
 from bayesgp.model.numeric.process import Process
 from bayesgp.results.predictive import Part, Predictive
 from bayesgp.solvers.base import log_conditional
 
 
 class Scores(NamedTuple):
-    """Predictions of rows, or groups of rows, given all the others."""
+    """Predictions of some units, each given all other rows."""
 
-    #: One per unit: a row or a group.
+    #: By unit.
     log_density: Array
-    #: Only when the units are rows and there is one draw.
-    predictive: Predictive | None = None
+    #: By row, with the units end to end.
+    predictive: Predictive
 
 
-def score_units(process: Process, theta: Array, units: list[Index], effects: Array | None = None) -> Scores:
-    """Score each unit at one θ, with ``effects @ effects.T`` added to the covariance of the units' rows."""
-    posterior, rows = process.condition(theta), np.concatenate(units)
-    if effects is None and len(rows) > len(units):
-        return Scores(posterior.leave_groups_out(units))
-    mean, variance, _ = (np.array(part[rows]) for part in posterior.cavities())
-    if effects is not None:
+def score_without(procedure: Procedure, count: int, units: list[Index], report: Report) -> Scores:
+    """Repeat a procedure without some units of its `count` rows, then score each given all other rows."""
+    members = [m for m in procedure(np.setdiff1d(np.arange(count), np.concatenate(units))) if m.weight > 0]
+    densities, parts = zip(*(_score_member(member, units) for member in members), strict=True)
+    return Scores(logsumexp(densities, axis=0, b=[[m.weight] for m in members]), Predictive(parts))
+
+
+def _score_member(member: Member, units: list[Index]) -> tuple[Array, Part]:
+    fitted, u = member.fitted, np.concatenate(member.fitted.u)
+    process, prior, effects = member.whole.like(fitted.problem.process), fitted.problem.prior, None
+    if len(u) == 1:
+        effects = private_effects(process, prior, u[0], np.concatenate(units), fitted.uses_prior)
+    by_draw, part = score_draws(process, np.array([prior.theta(point) for point in u]), units, effects)
+    return logsumexp(by_draw, axis=0, b=1 / len(u)), part.thinned().weighed(member.weight)
+
+
+def score_draws(
+    process: Process, theta: Array, units: list[Index], effects: Array | None = None
+) -> tuple[Array, Part]:
+    """Return log densities by θ and unit, and the rows' predictions with equal weights for each θ.
+
+    ``effects @ effects.T`` is added to the covariance of the units' rows.
+    """
+    rows, found, posterior = np.concatenate(units), [], None
+    with blas_threads(process.seconds):
+        for point in theta:
+            posterior = process.condition(point, posterior)
+            placed = process.setting(point).placed.map(lambda value: value[rows] if np.ndim(value) else value)
+            joint, mean, variance = _leave_out(posterior, units, effects)
+            if joint is None:
+                joint = placed.log_predictive(process.data.y[rows], mean, variance)
+            found.append((joint, mean, variance, placed))
+    densities, means, variances, likelihoods = zip(*found, strict=True)
+    return np.array(densities), Part.of(1 / len(theta), np.array(means), np.array(variances), likelihoods)
+
+
+def _leave_out(
+    posterior: Posterior, units: list[Index], effects: Array | None
+) -> tuple[Array | None, Array, Array]:
+    """Return the units' joint log densities, unless they are rows, and f at each row without its unit."""
+    rows, joint = np.concatenate(units), None
+    mean, variance, _ = (part[rows] for part in posterior.cavities())
+    grouped, private = len(rows) > len(units), effects is not None and effects.size
+    if not grouped and not private:
+        return None, mean, variance
+    function = posterior.function
+    places = np.split(np.arange(len(rows)), np.cumsum([len(unit) for unit in units])[:-1])
+    if effects is not None and private:
         residual, covariance = predict_rows(posterior, rows)
         precision = np.linalg.inv(covariance + effects @ effects.T)
-        weights = precision @ residual
-        if len(rows) > len(units):
-            places = np.split(np.arange(len(rows)), np.cumsum([len(unit) for unit in units])[:-1])
-            offsets = posterior.offsets()
-            joint = (log_conditional(precision[np.ix_(at, at)], weights[at]) for at in places)
-            return Scores(np.fromiter(joint, float) + [offsets[unit].sum() for unit in units])
-        before = [part[rows] for part in posterior.function.leave_one_out()]
-        mean, variance = (
-            mean + before[0] - weights / precision.diagonal(),
-            variance - before[1] + 1 / precision.diagonal(),
-        )
-    placed = process.setting(theta).placed.map(lambda value: value[rows] if np.ndim(value) else value)
-    predictive = Predictive([Part.of(1.0, mean[None], variance[None], [placed])])
-    return Scores(placed.log_predictive(process.data.y[rows], mean, variance), predictive)
+        blocks, weights = [precision[np.ix_(at, at)] for at in places], precision @ residual
+        if grouped:
+            offsets, pairs = posterior.offsets()[rows], zip(blocks, places, strict=True)
+            joint = np.array([log_conditional(block, weights[at]) + offsets[at].sum() for block, at in pairs])
+    else:
+        blocks, weights = function.precision_blocks(units), function.weights[rows]
+        joint = posterior.leave_groups_out(units)
+    # f moves as the prediction of its site does, from leaving out the row to leaving out its unit.
+    alone = 1 / function.precision_diagonal()[rows]
+    mean, variance = mean + function.weights[rows] * alone, variance - alone
+    for block, at in zip(blocks, places, strict=True):
+        covariance = np.linalg.inv(block)
+        mean[at] -= covariance @ weights[at]
+        variance[at] += covariance.diagonal()
+    return joint, mean, variance
 
 
 def predict_rows(posterior: Posterior, rows: Index) -> tuple[Array, Array]:
     """Return the residuals of some rows' sites, and their covariance, given the other rows only."""
     covariance = np.linalg.inv(posterior.function.precision_blocks([rows])[0])
     return covariance @ posterior.function.weights[rows], covariance
-
-
-@dataclass(frozen=True, eq=False)
-class Refit:
-    """A whole fitting procedure, to repeat from cold starts without some rows."""
-
-    problem: Problem
-    method: str
-    options: dict[str, Any]
-    seed: int
-
-    def __call__(self, units: list[Index], report: Report) -> Scores:
-        """Fit without the units, then score each given all other rows."""
-        whole, held = self.problem.process, np.concatenate(units)
-        reduced = self.problem.refit_on(np.setdiff1d(np.arange(len(whole.data.y)), held))
-        fitted = estimate(reduced, self.method, self.options, Run(self.seed))
-        process = whole.like(fitted.problem.process)
-        with blas_threads(self.problem.seconds):
-            first, *others = np.concatenate(fitted.u)
-            if not others:
-                theta = reduced.prior.theta(first)
-                effects = private_effects(process, reduced.prior, first, held, fitted.uses_prior)
-                return score_units(process, theta, units, effects if effects.size else None)
-            scores = [score_units(process, reduced.prior.theta(u), units) for u in (first, *others)]
-        mean = logsumexp([score.log_density for score in scores], axis=0) - np.log(len(scores))
-        return Scores(mean)

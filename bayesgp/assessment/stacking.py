@@ -1,7 +1,6 @@
 """`stack`: predictions from several fits at once."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,40 +8,19 @@ import pandas as pd
 
 from bayesgp._text import listing
 from bayesgp.assessment.comparison import check_fits, compare
-from bayesgp.results.ensemble import Ensemble
-from bayesgp.results.fit import Fit
-from bayesgp.results.predictor import Predictor, ensemble_of
+from bayesgp.results.predictor import Predictor
+from bayesgp.results.stacks.stack import Stack
 
 
-class Stack(Predictor):
-    """A weighted mixture of fits, with their `predict`, `score` and `sample_functions`.
-
-    Attributes
-    ----------
-    weights : pandas.Series
-        By name; they sum to 1.
-    """
-
-    def __init__(self, fits: Mapping[str, Fit], weights: pd.Series) -> None:
-        self._fits, self.weights = dict(fits), weights
-
-    @cached_property
-    def _ensemble(self) -> Ensemble:
-        used = self.weights[self.weights > 1e-9]
-        return Ensemble.mixed([ensemble_of(self._fits[name]) for name in used.index], used / used.sum())
-
-    def __repr__(self) -> str:
-        return f"Stack({', '.join(f'{name}: {weight:.3f}' for name, weight in self.weights.items())})"
-
-
-def stack(fits: Mapping[str, Fit], weights: Any = None) -> Stack:
+def stack(fits: Mapping[str, Predictor], weights: Any = None) -> Stack:
     """Mix the predictive distributions of several fits of the same data.
 
     Parameters
     ----------
-    fits : mapping from name to Fit
+    fits : mapping from name to Fit or Stack
     weights : DataFrame or mapping from name to float, optional
-        A table from `compare`, or your own weights. Default: those of ``compare(fits)``.
+        A table from `compare`, or your own weights. Default: those of ``compare(fits)``. `loo` takes your
+        own weights as fixed before y was seen, and chooses a table's again without each fold.
 
     Returns
     -------
@@ -51,9 +29,13 @@ def stack(fits: Mapping[str, Fit], weights: Any = None) -> Stack:
     """
     check_fits(fits)
     weights = compare(fits) if weights is None else weights
+    validated = isinstance(weights, pd.DataFrame) and set(weights.get("estimator", ())) == {"validation"}
     weights = pd.Series(weights["weight"] if isinstance(weights, pd.DataFrame) else weights, dtype=float)
+    compared = weights.name == "weight" and not validated
+    # A table's baselines have no weight.
+    weights = weights[weights.notna() | weights.index.isin(list(fits))]
     if set(weights.index) != set(fits):
         raise ValueError(f"The weights are for {listing(weights.index)}, but the fits are {listing(fits)}.")
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.sum() > 0):
         raise ValueError("The weights must be finite, not negative, and not all zero.")
-    return Stack(fits, weights / weights.sum())
+    return Stack(fits, weights / weights.sum(), compared=compared)

@@ -28,6 +28,10 @@ class Discrete(Approximated):
     def _slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
         """Return the first derivative of `_log_density` for f, and minus the second."""
 
+    def expansion(self, y: Array, f: Array) -> tuple[Array, Array, Array]:
+        """Return log p(y | f), its first derivative for f, and minus its second."""
+        return self._log_density(y, f), *self._slopes(y, f)
+
     def _scores(self, y: Array, f: Array) -> list[Array]:
         """Return the derivative of `_log_density` for each slot."""
         return []

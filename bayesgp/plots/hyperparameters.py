@@ -40,7 +40,7 @@ def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None
     matplotlib Axes
     """
     fits = {fits.method: fits} if isinstance(fits, Fit) else fits
-    records = check_fits(fits)
+    records = {name: record_of(fits[name]) for name in check_fits(fits)}
     first = next(iter(records.values()))
     problem = first.estimate.problem
     u = draw_prior(first.model, problem.prior, 2000, np.random.default_rng(0))

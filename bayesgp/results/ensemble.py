@@ -94,6 +94,10 @@ class NewRows:
         if not len(self.labels):
             raise ValueError("X has no rows to predict at.")
 
+    def frame(self, process: Process) -> pd.DataFrame:
+        """Return the columns that a model reads."""
+        return self._frames[process]
+
     def known(self, process: Process, rows: slice = slice(None)) -> Array | None:
         """Return the column that the likelihood reads, if it has one."""
         if (known := process.data.encoder.known(self._frames[process].iloc[rows])) is not None:

@@ -1,6 +1,6 @@
 """`Predictive`: for each row, a mixture of normal latent values, each passed through its likelihood."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
@@ -42,6 +42,22 @@ class Part(NamedTuple):
         """Keep some rows."""
         return self.map(lambda array: array[:, rows])
 
+    def weighed(self, factor: Any) -> Self:
+        """Multiply the weights."""
+        return self._replace(weights=self.weights * factor)
+
+    def thinned(self) -> Self:
+        """Stand in for many components by a few of equal weight, at each row's quantiles of the mean."""
+        most = 500 if self.likelihood.nodes == 1 else 100
+        if len(self.mean) <= most:
+            return self
+        levels, picks = (np.arange(most) + 0.5) / most, []
+        for weights, mean in zip(self.weights.T, self.mean.T, strict=True):
+            order = np.argsort(mean)
+            picks.append(order[np.searchsorted(np.cumsum(weights[order]), levels * weights.sum())])
+        few = self.map(itemgetter((np.transpose(picks), np.arange(len(picks)))))
+        return few._replace(weights=np.broadcast_to(self.weights.sum(axis=0) / most, few.mean.shape))
+
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
@@ -51,9 +67,26 @@ class Predictive:
 
     @classmethod
     def joined(cls, pieces: Sequence[Self]) -> Self:
-        """Put the rows of mixtures of the same shape end to end."""
-        alike = zip(*(piece.parts for piece in pieces), strict=True)
-        return cls([first.map(lambda *arrays: np.hstack(arrays), *rest) for first, *rest in alike])
+        """Put the rows of mixtures end to end. A part that a piece lacks has no weight in its rows."""
+        keyed = [piece._by_kind() for piece in pieces]
+        parts = []
+        for key, spare in {key: part for each in keyed for key, part in each.items()}.items():
+            first, *rest = (
+                each.get(key) or spare.at(np.zeros(len(piece), dtype=int)).weighed(0.0)
+                for piece, each in zip(pieces, keyed, strict=True)
+            )
+            parts.append(first.map(lambda *arrays: np.hstack(arrays), *rest))
+        return cls(parts)
+
+    def _by_kind(self) -> dict[tuple[str, int, int], Part]:
+        kinds = [(part.likelihood.describe(), len(part.mean)) for part in self.parts]
+        return {(*kind, kinds[:i].count(kind)): self.parts[i] for i, kind in enumerate(kinds)}
+
+    @classmethod
+    def mixed(cls, pieces: Sequence[Self], weights: Iterable[Any]) -> Self:
+        """Mix distributions of the same rows. Each has one weight, or one per row."""
+        pairs = zip(pieces, weights, strict=True)
+        return cls([part.weighed(weight) for piece, weight in pairs for part in piece.parts])
 
     def __len__(self) -> int:
         return self.parts[0].mean.shape[1]

@@ -13,8 +13,9 @@ from bayesgp._types import Array
 from bayesgp.assessment.checks.dispersion import dispersion_findings
 from bayesgp.assessment.checks.outliers import outlier_findings
 from bayesgp.assessment.checks.remedies import for_spread, for_tails
-from bayesgp.assessment.cross_validation import assess, find_units, left_out, unreliable
+from bayesgp.assessment.cross_validation import assess, left_out
 from bayesgp.assessment.private_variables import PrivateVariableError
+from bayesgp.assessment.units import find_units
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.results.predictive import Predictive
 from bayesgp.results.record import Record
@@ -75,7 +76,7 @@ def _duplicates(record: Record) -> Iterator[Finding]:
 
 
 def _optimism(record: Record, run: Run) -> Iterator[Finding]:
-    units, labels = find_units(record, None)
+    units, labels = find_units(record.process.data.labels, None)
     result = assess(record, units, None, False, run)
     optimism = (result.plugin - result.elpd).mean()
     if record.is_point and optimism > _OVERFIT_NATS_PER_ROW:
@@ -85,7 +86,7 @@ def _optimism(record: Record, run: Run) -> Iterator[Finding]:
             "row worse than the training criteria suggest.",
             "Use fit(model, 'nuts'), a stronger prior, or gp_model(..., ard=False), and choose with compare.",
         )
-    if len(rows := labels[unreliable(record, result)]):
+    if len(rows := labels[result.unreliable]):
         yield Finding(
             "pareto-k",
             f"Pareto k is too high for {counted(len(rows), 'row')} ({listing(rows)}), on which the posterior "

@@ -1,0 +1,93 @@
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+
+import bayesgp as bg
+from bayesgp.assessment.baselines import Baseline
+from bayesgp.results.fit import record_of
+from tests.helpers import base_data, quick_fit
+
+X, y = base_data(260)
+TRAIN, TEST = slice(60), slice(60, None)
+
+
+@cache
+def fitted():
+    return quick_fit(bg.gp_model(X[TRAIN], y[TRAIN]), starts=1)
+
+
+@pytest.mark.parametrize("groups", [np.arange(60), np.arange(60) % 6])
+def test_errors_agree_with_scikit_learn(groups):
+    table = bg.compare({"gp": fitted()}, groups, folds=3, baselines=True, cores=1)
+    assert list(table.index) == ["gp", "linear", "mean"]
+    for name, inputs in {"linear": X[TRAIN], "mean": np.ones((60, 1))}.items():
+        theirs = cross_val_predict(LinearRegression(), inputs, y[TRAIN], groups=groups, cv=LeaveOneGroupOut())
+        assert table["rmse"][name] == pytest.approx(np.sqrt(np.mean((y[TRAIN] - theirs) ** 2)), rel=0.015)
+
+
+@pytest.mark.parametrize("units", [[[3], [9]], [[3, 20, 7], [9]]])
+def test_leaving_out_equals_conditioning_a_normal(units):
+    baseline, units = Baseline([record_of(fitted()).process], True), list(map(np.array, units))
+    prior, Z = baseline._prior(np.delete(np.arange(60), np.concatenate(units))), baseline.rows.Z
+    K = Z @ np.linalg.solve(prior.precision, Z.T) + prior.likelihood.noise**2 * np.eye(60)
+
+    def evidence(rows):
+        return stats.multivariate_normal(cov=K[np.ix_(rows, rows)]).logpdf(y[rows] - prior.center)
+
+    expected = [evidence(np.arange(60)) - evidence(np.delete(np.arange(60), unit)) for unit in units]
+    assert_allclose(baseline.score_without(units).log_density, expected, atol=1e-8)
+
+
+def test_units_do_not_matter_and_inputs_are_pooled():
+    frame = pd.DataFrame(X * 1e4 + 1.7e9, columns=list("abc"))
+    moved = y * 1e-6 + 1e-3
+    fits = {c: quick_fit(bg.gp_model(frame[list(c)][TRAIN], moved[TRAIN]), starts=1) for c in ("ab", "bc")}
+    theirs = bg.compare(fits, validation=(frame[TEST], moved[TEST]), baselines=True).loc[["mean", "linear"]]
+    ours = bg.compare({"gp": fitted()}, validation=(X[TEST], y[TEST]), baselines=True).loc[theirs.index]
+    assert_allclose(theirs["r2"], ours["r2"], atol=1e-4)
+    assert_allclose(theirs["elpd"] + 200 * np.log(1e-6), ours["elpd"], atol=0.01)
+
+
+def test_classes_get_probabilities():
+    labels = np.where(np.random.default_rng(1).uniform(size=260) < special.expit(8 * X[:, 1] - 5), "b", "a")
+    fit = quick_fit(bg.gp_model(X[TRAIN], labels[TRAIN], likelihood="bernoulli"), starts=1)
+    table = bg.compare({"gp": fit}, validation=(X[TEST], labels[TEST]), baselines=True)
+    later, share = labels[TEST] == "b", np.mean(labels[TRAIN] == "b")
+    theirs = LogisticRegression().fit(5 * X[TRAIN], labels[TRAIN]).predict_proba(5 * X[TEST])[:, 1]
+    assert table["elpd"]["mean"] == pytest.approx(stats.bernoulli(share).logpmf(later).sum(), rel=0.01)
+    assert table["elpd"]["linear"] == pytest.approx(stats.bernoulli(theirs).logpmf(later).sum(), rel=0.06)
+    count = np.sum(labels[TRAIN] == "b")
+    by_counting = count * np.log((count - 1) / 59) + (60 - count) * np.log((59 - count) / 59)
+    left_out = bg.compare({"gp": fit}, folds=2, baselines=True, cores=1)
+    assert left_out["elpd"]["mean"] == pytest.approx(by_counting, abs=0.1)
+
+
+@pytest.mark.parametrize("kind", ["exposure", "trials"])
+def test_counts_come_near_the_law_that_made_them(kind):
+    rng = np.random.default_rng(2)
+    frame, f = pd.DataFrame({"x": X[:, 0], "size": rng.integers(5, 50, 260)}), 2 * X[:, 0] - 1
+    size = frame["size"].to_numpy()
+    likelihood, law = {
+        "exposure": (bg.likelihoods.Poisson("size"), stats.nbinom(3, 3 / (3 + size * np.exp(f)))),
+        "trials": (bg.likelihoods.Binomial("size"), stats.binom(size, special.expit(f))),
+    }[kind]
+    counts = law.rvs(random_state=rng)
+    fit = quick_fit(bg.gp_model(frame[TRAIN], counts[TRAIN], likelihood=likelihood), starts=1)
+    for groups in (None, np.arange(200) // 5):
+        table = bg.compare({"gp": fit}, groups, validation=(frame[TEST], counts[TEST]), baselines=True)
+        assert table["elpd"]["linear"] == pytest.approx(law.logpmf(counts)[TEST].sum(), rel=0.015)
+
+
+def test_baselines_take_no_part_in_stacking():
+    fits = {"gp": fitted()}
+    table = bg.compare(fits, folds=3, baselines=True, cores=1)
+    assert bg.stack(fits, table).weights.to_dict() == bg.stack(fits, table["weight"]).weights.to_dict()
+    assert bg.stack(fits, table).weights.to_dict() == {"gp": 1.0}
+    with pytest.raises(ValueError, match="Rename your 'linear'"):
+        bg.compare({"linear": fitted()}, baselines=True)
