@@ -8,16 +8,17 @@ from bayesgp._checks import check_fraction
 from bayesgp._parallel.run import Run
 from bayesgp._text import plot_label
 from bayesgp._types import Array
-from bayesgp.assessment.cross_validation import assess, find_units, left_out, warn_pareto
+from bayesgp.assessment.schemes import LeaveOut
 from bayesgp.data.training import Training
 from bayesgp.plots.canvas import axes
-from bayesgp.results.fit import Fit, record_of
+from bayesgp.results.predictor import Predictor
+from bayesgp.results.stacks.stack import subject_of
 
 _MOST_BINS = 10
 
 
 def calibration(
-    fit: Fit,
+    fit: Predictor,
     *,
     prob: float = 0.9,
     progressbar: bool = True,
@@ -33,7 +34,7 @@ def calibration(
 
     Parameters
     ----------
-    fit : Fit
+    fit : Fit or Stack
     prob : float, default 0.9
         The probability that a calibrated model stays within the band: as a whole, or for classes in each bin.
     progressbar, cores
@@ -45,11 +46,10 @@ def calibration(
     matplotlib Axes
     """
     check_fraction("prob", prob)
-    record = record_of(fit)
-    run, data = Run.checked(record.seed, cores, "loo" if progressbar else None), record.process.data
-    units, labels = find_units(record, None)
-    warn_pareto(record, assess(record, units, None, False, run), labels, "")
-    predictive = left_out(record, run)
+    subject = subject_of(fit)
+    run, data = Run.checked(subject.seed, cores, "loo" if progressbar else None), subject.process.data
+    predictive = LeaveOut(subject, None, None, False).score(subject, run).predictive
+    assert predictive is not None
     pit = predictive.pit(data.y, run.rng("pit"))
     return draw_calibration(axes(ax), data, predictive.moments()[0], pit, prob)
 
