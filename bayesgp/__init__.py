@@ -22,6 +22,7 @@ if _TYPE_CHECKING:
     from bayesgp.assessment.replication import replicate as replicate
     from bayesgp.assessment.sensitivity import sensitivity as sensitivity
     from bayesgp.assessment.stacking import stack as stack
+    from bayesgp.estimator import GPClassifier as GPClassifier
     from bayesgp.estimator import GPRegressor as GPRegressor
     from bayesgp.explain.shares import importance as importance
     from bayesgp.model.assembly import criteria as criteria
@@ -36,6 +37,7 @@ if _TYPE_CHECKING:
 _MODULES = ("datasets", "kernels", "likelihoods", "plots", "priors", "solvers", "study")
 _OBJECTS = {
     "Fit": "results.fit",
+    "GPClassifier": "estimator",
     "GPRegressor": "estimator",
     "Marginal": "model.marginal",
     "add_loo": "results.traces",

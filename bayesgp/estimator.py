@@ -1,33 +1,64 @@
-"""`GPRegressor`: `gp_model` and `fit` behind scikit-learn's interface."""
+"""`GPRegressor` and `GPClassifier`: `gp_model` and `fit` behind scikit-learn's interface."""
 
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from bayesgp._types import Array
-from bayesgp.data.tables import as_frame
+from bayesgp.data.tables import as_column, as_frame, incomplete, require_finite
 from bayesgp.kernels.base import Kernel
+from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.binomial import Bernoulli
+from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.model.gp_model import gp_model
 from bayesgp.model.priors.base import Prior
-from bayesgp.results.fit import record_of
 from bayesgp.results.fitting import fit
-from bayesgp.results.predictor import ensemble_of
+from bayesgp.results.predictor import Predictor, ensemble_of
 from bayesgp.solvers.base import Solver
 
 
-class GPRegressor(RegressorMixin, BaseEstimator):
+class _Estimator(BaseEstimator):
+    fit_: Any
+
+    def _training(self, X: Any, y: Any, numeric: bool) -> tuple[Any, Any]:
+        if not _is_table(X) or y is None:
+            return validate_data(self, X, y, y_numeric=numeric, ensure_min_samples=2)
+        validate_data(self, X, skip_check_array=True)
+        return X, y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
+
+    def _fit(self, X: Any, y: Any, **more: Any) -> Predictor:
+        model = gp_model(X, y, kernel=self.kernel, ard=self.ard, prior=self.prior, mean=self.mean, **more)
+        options = {"seed": _as_seed(self.random_state), "progressbar": False, "cores": self.cores}
+        return fit(model, self.method, **options | (self.options or {}))
+
+    def _fits(self) -> list[Predictor]:
+        return list(self.fit_.values()) if isinstance(self.fit_, dict) else [self.fit_]
+
+    def _checked(self, X: Any) -> Any:
+        check_is_fitted(self, "fit_")
+        checked = validate_data(self, X, reset=False, skip_check_array=_is_table(X))
+        if not _is_table(X) or hasattr(self, "feature_names_in_"):
+            return checked
+        # Fitted without names, so columns go by position, as scikit-learn has just warned.
+        encoder = ensemble_of(self._fits()[0]).components[0].process.data.encoder
+        return as_frame(X)[0].set_axis([column.name for column in encoder.columns], axis=1)
+
+
+class GPRegressor(RegressorMixin, _Estimator):
     """Gaussian-process regression with hyperpriors, as a scikit-learn estimator. It needs no scaler.
 
     Parameters
     ----------
-    kernel, ard, prior, mean, solver
-        As for `gp_model`.
-    noise : float, optional
-        A known standard deviation of the noise. Default: learned.
+    kernel, ard, prior, mean, solver, likelihood, transform
+        As for `gp_model`. For classes, use `GPClassifier`.
+    noise : float or "varying", optional
+        A known standard deviation of the noise, or one learned as a function. Default: one learned value.
     method : str, default "map"
         As for `fit`. "nuts" predicts better on few rows, and takes longer.
     options : dict, optional
@@ -52,9 +83,11 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         *,
         ard: bool = True,
         prior: str | Prior = "shrinkage",
-        noise: float | None = None,
+        noise: float | str | None = None,
         mean: str | float = "constant",
         solver: str | Solver = "auto",
+        likelihood: str | Likelihood = "gaussian",
+        transform: str | None = None,
         method: str = "map",
         options: dict[str, Any] | None = None,
         random_state: Any = 0,
@@ -62,7 +95,15 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     ) -> None:
         self.kernel, self.ard, self.prior = kernel, ard, prior
         self.noise, self.mean, self.solver = noise, mean, solver
+        self.likelihood, self.transform = likelihood, transform
         self.method, self.options, self.random_state, self.cores = method, options, random_state, cores
+
+    # scikit-learn takes whatever has the attribute `transform` for a transformer, so that one is write-only.
+    transform = property(fset=lambda self, value: vars(self).update(transform=value))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters by name. This is the only way to read ``transform``."""
+        return {name: vars(self)[name] for name in self._get_param_names()}
 
     def fit(self, X: Any, y: Any) -> Self:
         """Build the model and fit it.
@@ -77,20 +118,15 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         -------
         GPRegressor
         """
-        if _is_table(X) and y is not None:
-            validate_data(self, X, skip_check_array=True)
-            y = y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
-        else:
-            X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
-        names = ("kernel", "ard", "prior", "noise", "mean", "solver")
-        model = gp_model(X, y, **{name: getattr(self, name) for name in names})
-        seed = _as_seed(self.random_state)
-        options = {"seed": seed, "progressbar": False, "cores": self.cores} | (self.options or {})
-        self.fit_ = fit(model, self.method, **options)
+        X, y = self._training(X, y, numeric=True)
+        if choose_likelihood(self.likelihood).classifies:
+            raise ValueError("GPRegressor predicts numbers, not classes. Use bg.GPClassifier.")
+        names = ("noise", "solver", "likelihood", "transform")
+        self.fit_ = self._fit(X, y, **{name: vars(self)[name] for name in names})
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
-        """Predict at new inputs.
+        """Predict the expected y at new inputs.
 
         Parameters
         ----------
@@ -105,8 +141,9 @@ class GPRegressor(RegressorMixin, BaseEstimator):
             Only with `return_std`.
         """
         X = self._checked(X)
-        chunks = ensemble_of(self.fit_).predictives(X, bool(return_std))
-        mean, sd = np.hstack([mixture.moments() for _, mixture in chunks])
+        # Noise moves the mean only under a transform, so otherwise a noise per row need not be known.
+        noisy = return_std or vars(self)["transform"] is not None or not np.ndim(self.noise)
+        mean, sd = _moments(self.fit_, X, bool(noisy))
         return (mean, sd) if return_std else mean
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> Array:
@@ -125,15 +162,114 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         X = self._checked(X)
         return self.fit_.sample_functions(X, draws=n_samples, seed=_as_seed(random_state)).values.T
 
-    def _checked(self, X: Any) -> Any:
-        check_is_fitted(self, "fit_")
-        checked = validate_data(self, X, reset=False, skip_check_array=_is_table(X))
-        if not _is_table(X) or hasattr(self, "feature_names_in_"):
-            return checked
-        # Fitted without names, so columns go by position, as scikit-learn has just warned.
-        return as_frame(X)[0].set_axis(
-            [c.name for c in record_of(self.fit_).process.data.encoder.columns], axis=1
-        )
+
+class GPClassifier(ClassifierMixin, _Estimator):
+    """Gaussian-process classification with hyperpriors, as a scikit-learn estimator. It needs no scaler.
+
+    More than two classes go one against the rest, and their probabilities are scaled to sum to 1.
+
+    Parameters
+    ----------
+    kernel, ard, prior, mean
+        As for `gp_model`.
+    link : {"probit", "logit"}, default "probit"
+        As for `likelihoods.Bernoulli`.
+    method, options, random_state, cores
+        As for `GPRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels in sorted order, which is that of the probabilities.
+    fit_ : Fit or dict
+        The fit of the later of two classes. With more, a dict from each label to its fit against the rest.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        If `X` had column names.
+    """
+
+    def __init__(
+        self,
+        kernel: str | Kernel = "matern52",
+        *,
+        ard: bool = True,
+        prior: str | Prior = "shrinkage",
+        mean: str | float = "constant",
+        link: str = "probit",
+        method: str = "map",
+        options: dict[str, Any] | None = None,
+        random_state: Any = 0,
+        cores: int | None = 1,
+    ) -> None:
+        self.kernel, self.ard, self.prior, self.mean, self.link = kernel, ard, prior, mean, link
+        self.method, self.options, self.random_state, self.cores = method, options, random_state, cores
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Build the models and fit them.
+
+        Parameters
+        ----------
+        X : array_like or table of shape (rows, inputs)
+            A table may have text, categorical and date columns.
+        y : array_like of shape (rows,)
+            Text, booleans, whole numbers or categories.
+
+        Returns
+        -------
+        GPClassifier
+        """
+        X, y = self._training(X, y, numeric=False)
+        y = as_column(y, "y", X, as_frame(X)[0].index).infer_objects()
+        require_finite(np.where(incomplete(y), np.nan, 0.0), "y", y.index, "Drop those rows.")
+        check_classification_targets(np.asarray(y))
+        classes, codes = np.unique(y, return_inverse=True)
+        likelihood = Bernoulli(self.link)
+        if len(classes) > 2:
+            self.fit_ = {
+                label: self._fit(X, y.eq(label).rename(str(label)), likelihood=likelihood)
+                for label in classes.tolist()
+            }
+        else:
+            # scikit-learn's metrics assume sorted order, even for an ordered categorical.
+            labels = pd.Series(pd.Categorical.from_codes(codes, classes, ordered=True), y.index, name=y.name)
+            self.fit_ = self._fit(X, labels, likelihood=likelihood)
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """Predict the probability of each class, averaged over the uncertain function.
+
+        Parameters
+        ----------
+        X : array_like or table of shape (rows, inputs)
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
+        X = self._checked(X)
+        chances = np.column_stack([_moments(each, X, True)[0] for each in self._fits()])
+        if len(self.classes_) == 2:
+            return np.hstack([1 - chances, chances])
+        return softmax(np.log(np.maximum(chances, np.finfo(float).tiny)), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array_like or table of shape (rows, inputs)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+def _moments(fitted: Predictor, X: Any, noise: bool) -> Array:
+    return np.hstack([mixture.moments() for _, mixture in ensemble_of(fitted).predictives(X, noise)])
 
 
 def _as_seed(random_state: Any) -> Any:

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -16,13 +17,14 @@ QUICK = {"options": {"starts": 1}}
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks([bg.GPRegressor(**QUICK)])
+@parametrize_with_checks([bg.GPRegressor(**QUICK), bg.GPClassifier(ard=False, **QUICK)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-def test_column_names_are_checked_as_scikit_learn_does():
-    check_dataframe_column_names_consistency("GPRegressor", bg.GPRegressor(**QUICK))
+@pytest.mark.parametrize("kind", [bg.GPRegressor, bg.GPClassifier])
+def test_column_names_are_checked_as_scikit_learn_does(kind):
+    check_dataframe_column_names_consistency(kind.__name__, kind(**QUICK))
 
 
 def test_it_predicts_as_the_fit_does_and_pickles():
@@ -52,3 +54,56 @@ def test_flags_and_random_states_in_scikit_learns_forms():
     first, second = (regressor.sample_y(X, random_state=state) for _ in range(2))
     np.testing.assert_array_equal(first, regressor.sample_y(X, random_state=np.random.RandomState(0)))
     assert not np.allclose(first, second)
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        ({"transform": "log", "noise": "varying"}, np.exp(3 * Y)),
+        ({"likelihood": bg.likelihoods.Poisson(exposure="x2")}, np.round(X[:, 2] * np.exp(Y + 2))),
+    ],
+    ids=["log", "counts"],
+)
+def test_the_prediction_is_the_mean_of_y(model, y):
+    pipeline = clone(make_pipeline(bg.GPRegressor(**QUICK).set_params(**model))).fit(X, y)
+    expected = bg.fit(bg.gp_model(X, y, **model), "map", seed=0, cores=1, starts=1).predict(X)
+    np.testing.assert_allclose(pipeline.predict(X), expected["mean"])
+    np.testing.assert_allclose(pipeline.predict(X, return_std=True)[1], expected["sd"])
+    assert not hasattr(pipeline, "transform")
+
+
+def test_a_noise_per_row_still_predicts_a_mean():
+    each, one = (bg.GPRegressor(noise=noise, **QUICK).fit(X, Y) for noise in (np.full(len(Y), 0.2), 0.2))
+    np.testing.assert_allclose(each.predict(X), one.predict(X), atol=1e-3)
+
+
+def test_labels_of_any_type_give_the_same_probabilities():
+    table, high = pd.DataFrame(X, columns=list("abc")), Y > 0.5
+    text = np.where(high, "yes", "no")
+    expected = bg.fit(bg.gp_model(table, high, likelihood="bernoulli"), "map", seed=0, cores=1, starts=1)
+    backwards = pd.Series(pd.Categorical(text, ["yes", "unused", "no"], ordered=True))
+    for labels in (high, text, backwards, pd.Series(high, dtype="boolean"), high * 8 + 2):
+        classifier = bg.GPClassifier(**QUICK).fit(table, labels)
+        np.testing.assert_allclose(classifier.predict_proba(table)[:, 1], expected.predict(table)["mean"])
+        assert classifier.score(table, labels) > 0.9
+
+
+def test_more_classes_go_one_against_the_rest():
+    labels = np.array(["low", "mid", "high"])[np.digitize(Y, [0.0, 1.0])]
+    classifier = bg.GPClassifier(**QUICK).fit(X, labels)
+    alone = [bg.GPClassifier(**QUICK).fit(X, labels == c).predict_proba(X)[:, 1] for c in sorted(set(labels))]
+    np.testing.assert_allclose(classifier.predict_proba(X).T, alone / np.sum(alone, axis=0))
+    assert list(classifier.fit_) == ["high", "low", "mid"]
+
+
+def test_wrong_labels_are_refused():
+    table, labels = pd.DataFrame(X, columns=list("abc")), pd.Series(np.where(Y > 0.5, "a", "b"))
+    for y, message in (
+        (labels.mask(labels.index == 3), "missing .* rows 3"),
+        (labels[::-1], "indexes of X and y disagree"),
+        (["a"] * len(Y), "only one class"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            bg.GPClassifier().fit(table, y)
+    with pytest.raises(ValueError, match="GPClassifier"):
+        bg.GPRegressor(likelihood="bernoulli").fit(X, Y > 0.5)
