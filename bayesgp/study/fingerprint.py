@@ -20,6 +20,9 @@ from bayesgp.kernels.base import Kernel
 from bayesgp.study.splits import Table
 from bayesgp.study.strategy import Strategy
 
+# The first release had none of these, so at their defaults they are left out, and its studies still resume.
+_LATER_FIELDS = ("likelihood", "transform", "noise")
+
 
 def of_table(table: Table) -> str:
     """Digest the column names, and every cell in order."""
@@ -33,6 +36,9 @@ def of_table(table: Table) -> str:
 def of_strategy(strategy: Strategy) -> str:
     """Write the strategy's fields as JSON, with a digest in place of a function."""
     fields = {name: _plain(value, ()) for name, value in vars(strategy).items()}
+    for name in _LATER_FIELDS:
+        if fields[name] == getattr(Strategy, name):
+            del fields[name]
     if strategy.model is not None:
         fields["model"] = hashlib.sha256(json.dumps(fields["model"]).encode()).hexdigest()
     return json.dumps(fields, sort_keys=True)

@@ -18,7 +18,7 @@ from bayesgp.study.progress import study_progress
 from bayesgp.study.results import as_dataset
 from bayesgp.study.splits import Table, check_train_size
 from bayesgp.study.store import Design, open_store
-from bayesgp.study.strategy import Strategy, as_strategies, check_names, seven_kernels
+from bayesgp.study.strategy import Strategy, as_strategies, check_names, likelihood_of, seven_kernels
 from bayesgp.study.trial import Key
 from bayesgp.study.workers import Work
 
@@ -83,7 +83,8 @@ def run(
         raise TypeError(f"client must be a distributed.Client, not {client!r}. Pass Client(address).")
     named = as_strategies(seven_kernels() if strategies is None else strategies)
     keys = _keys(list(datasets), list(named), replications)
-    tables = {name: Table.read(name, data, train_size) for name, data in datasets.items()}
+    likelihoods = [likelihood_of(strategy) for strategy in named.values()]
+    tables = {name: Table.read(name, data, train_size, likelihoods) for name, data in datasets.items()}
     design = _design(tables, named, {"seed": how.seed, "train_size": train_size, "bayesgp": __version__})
 
     with open_store(out, create=True) as store, ExitStack() as stack:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -11,9 +12,12 @@ import pandas as pd
 
 from bayesgp._checks import check_count, check_fraction
 from bayesgp._text import listing
+from bayesgp.data.classes import encode_classes, learn_classes
 from bayesgp.data.encoding import Encoder
-from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, require_finite
+from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, per_row
 from bayesgp.data.training import is_constant, require_varying
+from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.transformed import Transformed
 
 
 class Split(NamedTuple):
@@ -24,13 +28,15 @@ class Split(NamedTuple):
     X_test: pd.DataFrame
     y_test: pd.Series
 
-    def standardized(self) -> tuple["Split", float]:
+    def standardized(self, likelihood: Likelihood) -> tuple["Split", float]:
         """Scale by the training rows, and return y's scale too."""
-        numbers = self.X.select_dtypes("number")
+        numbers = self.X.select_dtypes("number").drop(columns=likelihood.column or [])
         center, scale = numbers.mean(), numbers.std(ddof=0).mask(is_constant(numbers.to_numpy()), 1.0)
         X, X_test = self.X.copy(), self.X_test.copy()
         for part in (X, X_test):
             part[numbers.columns] = (part[numbers.columns] - center) / scale
+        if likelihood.discrete or isinstance(likelihood, Transformed):
+            return self._replace(X=X, X_test=X_test), 1.0
         require_varying(self.y.to_numpy())
         y_center, y_scale = self.y.mean(), float(self.y.std(ddof=0))
         return Split(X, (self.y - y_center) / y_scale, X_test, (self.y_test - y_center) / y_scale), y_scale
@@ -45,15 +51,26 @@ class Table:
     train_rows: int
 
     @classmethod
-    def read(cls, name: str, data: Any, train_size: float) -> Self:
-        """Check a user's ``(X, y)``."""
+    def read(cls, name: str, data: Any, train_size: float, likelihoods: Sequence[Likelihood] = ()) -> Self:
+        """Check a user's ``(X, y)``, and that each likelihood can take all its rows."""
         if not isinstance(data, tuple | list) or len(data) != 2:
             raise TypeError(f"Data set {name!r} must be a pair (X, y), not {type(data).__name__}.")
         try:
             frame, named = as_frame(data[0])
             column = as_column(data[1], "y", data[0], frame.index)
             train_rows = _train_rows(len(frame), train_size)
-            y = require_finite(as_numbers(column, "y"), "y", frame.index, "Drop those rows.")
+            if any(likelihood.classifies for likelihood in likelihoods):
+                y = encode_classes(column, learn_classes(column), "Drop those rows.")
+            else:
+                y = per_row(column, "y", frame, frame.index)
+            for likelihood in likelihoods:
+                # An exposure is never filled in: a guess would change the rate that its row observed.
+                known = (
+                    Encoder.learn(frame, named, likelihood.column).known(frame) if likelihood.column else None
+                )
+                if known is not None:
+                    likelihood.check_known(known, frame.index)
+                likelihood.given(known).check(y, frame.index)
             require_varying(y)
             # Only the kind of each column is decided on all rows, so that it is the same in every split.
             kinds = Encoder.learn(frame, named).columns

@@ -119,5 +119,5 @@ def _change(kind: str, name: str, old: str, new: str | None) -> str:
     if new is None:
         return f"{what} is now left out"
     before, after = json.loads(old), json.loads(new)
-    fields = [field for field in before if before[field] != after.get(field)]
+    fields = [field for field in before | after if before.get(field) != after.get(field)]
     return f"{what} has changed" + (f" its {listing(fields)}" if kind == "strategy" else "")

@@ -7,6 +7,8 @@ from typing import Any
 from bayesgp import kernels
 from bayesgp._checks import check_choice, check_count
 from bayesgp.kernels.base import Kernel
+from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.methods.table import check_method
 from bayesgp.model.assembly import require_kernel
 from bayesgp.model.gp_model import as_prior
@@ -14,7 +16,7 @@ from bayesgp.model.priors import Prior
 from bayesgp.solvers import choose
 from bayesgp.solvers.base import Solver
 
-_MODEL_FIELDS = ("kernel", "ard", "prior", "mean", "solver")
+_MODEL_FIELDS = ("kernel", "ard", "prior", "mean", "solver", "likelihood", "transform", "noise")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +25,10 @@ class Strategy:
 
     Parameters
     ----------
-    kernel, ard, prior, mean, solver
-        As in `gp_model`, with the same defaults.
+    kernel, ard, prior, mean, solver, likelihood, transform
+        As in `gp_model`, with the same defaults. With `model`, `likelihood` declares your model's.
+    noise : "varying", optional
+        As in `gp_model`.
     method : str, default "nuts"
         As in `fit`.
     options : mapping, optional
@@ -35,6 +39,7 @@ class Strategy:
     standardize : bool, default False
         Whether to give y and each numeric column mean 0 and standard deviation 1 on the training rows
         first, which lets one `model` with fixed priors suit many data sets. Results stay in your units.
+        Classes, counts, a y under `transform`, and a column of exposures or trials are left as they are.
     """
 
     kernel: str | Kernel = "matern52"
@@ -46,6 +51,9 @@ class Strategy:
     options: Mapping[str, Any] = field(default_factory=dict)
     model: Callable[..., Any] | None = None
     standardize: bool = False
+    likelihood: str | Likelihood = "gaussian"
+    transform: str | None = None
+    noise: str | None = None
 
     def __post_init__(self) -> None:
         # A slip should be refused now, not recorded as a thousand failed fits.
@@ -61,6 +69,9 @@ class Strategy:
         else:
             require_kernel(self.kernel)
         as_prior(self.prior)
+        if self.noise is not None and not isinstance(self.noise, str):
+            raise TypeError("noise must be 'varying' or None, since no number suits every data set.")
+        likelihood_of(self)
         if isinstance(self.mean, str):
             check_choice("mean", self.mean, ("constant", "linear"))
         if not isinstance(self.solver, Solver):
@@ -72,11 +83,23 @@ class Strategy:
             if not callable(self.model):
                 raise TypeError("model must be a function from (X, y) to a PyMC model, not the model itself.")
             for name, value in self._model_arguments().items():
-                if value != getattr(Strategy, name):
+                if name != "likelihood" and value != getattr(Strategy, name):
                     raise ValueError(f"{name}= has no effect with model=. Set it inside your function.")
 
     def _model_arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _MODEL_FIELDS}
+
+
+def likelihood_of(strategy: Strategy) -> Likelihood:
+    """Return the likelihood that a strategy asks for."""
+    return choose_likelihood(strategy.likelihood, strategy.transform, strategy.noise)
+
+
+def scored_as(likelihood: Likelihood) -> str:
+    """Say what a likelihood's scores are of. Only scores of one kind can be ranked together."""
+    if not likelihood.discrete:
+        return "densities"
+    return f"probabilities of {'classes' if likelihood.classifies else 'counts'}"
 
 
 def seven_kernels(**options: Any) -> dict[str, Strategy]:
@@ -125,4 +148,9 @@ def as_strategies(strategies: Any) -> dict[str, Strategy]:
             raise TypeError(
                 f"Strategy {name!r} must be a Strategy or a function that builds a model, not {strategy!r}."
             )
-    return {name: s if isinstance(s, Strategy) else Strategy(model=s) for name, s in strategies.items()}
+    named = {name: s if isinstance(s, Strategy) else Strategy(model=s) for name, s in strategies.items()}
+    kinds = {scored_as(likelihood_of(strategy)): name for name, strategy in named.items()}
+    if len(kinds) > 1:
+        found = " and ".join(f"{name!r} gives {kind}" for kind, name in kinds.items())
+        raise ValueError(f"Strategy {found}, which cannot be ranked together. Run a study for each kind.")
+    return named

@@ -12,7 +12,7 @@ from bayesgp.model.gp_model import gp_model
 from bayesgp.results.fit import Fit, record_of
 from bayesgp.results.fitting import fit
 from bayesgp.study.splits import Split, Table
-from bayesgp.study.strategy import Strategy
+from bayesgp.study.strategy import Strategy, likelihood_of, scored_as
 
 # Warning filters, BLAS limits and PyTensor's compiler are shared by a process's threads.
 _ONE_AT_A_TIME = threading.Lock()
@@ -65,13 +65,14 @@ def describe_error(error: BaseException) -> str:
 
 
 def _measure(split: Split, strategy: Strategy, seed: int) -> dict[str, Any]:
-    split, scale = split.standardized() if strategy.standardize else (split, 1.0)
+    split, scale = split.standardized(likelihood_of(strategy)) if strategy.standardize else (split, 1.0)
     if strategy.model is None:
         model = gp_model(split.X, split.y, **strategy._model_arguments())
     else:
         model = strategy.model(split.X.copy(), split.y.copy())
     result = fit(model, strategy.method, seed=seed, progressbar=False, cores=1, **strategy.options)
     if strategy.model is not None:
+        _require_as_declared(result, strategy)
         _require_same_rows(result, split)
     score, criteria, shift = result.score(split.X_test, split.y_test), result.criteria, float(np.log(scale))
     if not np.isfinite([score["mse"], score["nlpd"], criteria["nle"]]).all():
@@ -86,11 +87,22 @@ def _measure(split: Split, strategy: Strategy, seed: int) -> dict[str, Any]:
     }
 
 
+def _require_as_declared(result: Fit, strategy: Strategy) -> None:
+    """The declared likelihood has decided what is standardized, filled and ranked together."""
+    actual, declared = record_of(result).process.likelihood, likelihood_of(strategy)
+    if (scored_as(actual), actual.column) != (scored_as(declared), declared.column):
+        raise ValueError(
+            f"The model's likelihood is {actual.describe()}, but its strategy's is {declared!r}. Give "
+            "Strategy(likelihood=...) the model's, with any column of exposures or trials."
+        )
+
+
 def _require_same_rows(result: Fit, split: Split) -> None:
     """A function that rescales its rows would be scored on test rows in other units, with no other sign."""
     data = record_of(result).process.data
-    given = data.encoder.encode(data.encoder.match(split.X))
-    if not (np.array_equal(data.y, split.y) and np.array_equal(data.X, given)):
+    frame = data.encoder.match(split.X)
+    given = data.encoder.encode(frame), split.y, data.encoder.known(frame)
+    if not all(map(np.array_equal, (data.X, data.y, data.known), given)):
         raise ValueError(
             "The model's data differ from the training rows that its function was given, so the test rows "
             "would not match it. Pass X and y on as they are; to scale them, use Strategy(standardize=True)."

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.study.splits import Table
 
 # Mohammed & Cawley's Table 1.
@@ -42,7 +43,10 @@ def test_nothing_is_learned_from_the_test_rows(seed):
     y[test] *= 1000
     second = Table.read("a", (X, y), 0.5).split(seed, 0)
     assert set(second.X_test["kind"]) == {X["kind"][train].mode()[0]}
-    for left, right in ((first, second), (first.standardized()[0], second.standardized()[0])):
+    for left, right in (
+        (first, second),
+        (first.standardized(Gaussian())[0], second.standardized(Gaussian())[0]),
+    ):
         pd.testing.assert_frame_equal(left.X, right.X)
         pd.testing.assert_series_equal(left.y, right.y)
 
