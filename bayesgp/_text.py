@@ -1,9 +1,12 @@
 """Keeping users' text as text, and wording shared by messages."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
+
+_SIGNED = re.compile(r"[-+][\d.,]+([eE][-+]?\d+)?")
 
 
 def plot_label(text: Any) -> str:
@@ -16,7 +19,8 @@ def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
     """Prefix an apostrophe to every cell and label that a spreadsheet would run as a formula."""
 
     def guard(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+        risky = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _SIGNED.fullmatch(cell)
+        return f"'{cell}" if risky else cell
 
     return frame.map(guard).rename(index=guard, columns=guard)
 

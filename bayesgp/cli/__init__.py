@@ -11,12 +11,14 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from bayesgp._version import __version__
+from bayesgp.cli.advice import reworded
 
-_SUBCOMMANDS = ("compare", "study", "reproduce")
+_SUBCOMMANDS = ("predict", "compare", "study", "reproduce")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, args)
             status = args.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -48,13 +50,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError, MemoryError) as error:
         if args.traceback:
             raise
-        print(f"bayesgp: error: {_describe(error)}", file=sys.stderr)
+        print(f"bayesgp: error: {reworded(_describe(error), args)}", file=sys.stderr)
         return 2
     return status or 0
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+def _show_warning(args: argparse.Namespace, message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {reworded(str(message), args)}", file=sys.stderr)
 
 
 def _describe(error: Exception) -> str:

@@ -7,6 +7,8 @@ import warnings
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from bayesgp.data.encoding import Column
+
 _MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
 # In a column of words, these are categories.
 _MISSING_NUMBER = ("?", "-", "–", "—", ".", "none")
@@ -14,13 +16,37 @@ _BLANK = re.compile(r"[\s\0\u200b]+")
 _DATE = (
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(\D.*)?|\d{4}-\d\d|(\d\d?[-. ]+)?[^\W\d]{3,9}\.?[- ](\d\d?,? )?\d{2,4}"
 )
+_ZONED = r".*:\d\d ?(\.\d+)?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)"
 _DECORATED = r"[-+(]?[$€£¥]? ?-?\d[\d.,' ]*(e[-+]?\d+)? ?[%$€£¥)-]?"
+
+
+def text_columns(table: pd.DataFrame) -> list[str]:
+    """Name the columns that have no type yet."""
+    return [name for name in table.columns if pd.api.types.infer_dtype(table[name]) == "string"]
+
+
+def _tidy(cells: pd.Series) -> pd.Series:
+    tidy = cells.str.normalize("NFC").map(lambda cell: _BLANK.sub(" ", cell).strip(), na_action="ignore")
+    return tidy.mask(tidy == "")
+
+
+def as_fitted(cells: pd.Series, column: Column, args: argparse.Namespace) -> pd.Series:
+    """Read new cells as the kind that a model was fitted on, which a few rows alone might not show."""
+    if column.kind == "category":
+        known = pd.Series(column.levels + column.unseen)
+        levels, tidy = dict(zip(_tidy(known), known, strict=True)), _tidy(cells)
+        matched = cells.where(cells.isin(known), tidy.map(levels))
+        return matched.fillna(tidy.mask(tidy.str.lower().isin(_MISSING)))
+    values = convert(cells, args, categorical=False)
+    # Times that name no zone were taken as UTC, which is right only if those of the training rows were too.
+    if values.dtype.kind == "M" and column.zone != "UTC" and not _matches(cells, _ZONED).any():
+        return values.dt.tz_localize(None)
+    return values
 
 
 def convert(column: pd.Series, args: argparse.Namespace, categorical: bool) -> pd.Series:
     """Give a column of text its type. One that mixes numbers and words is left for the encoder to refuse."""
-    written = column.str.normalize("NFC").map(lambda cell: _BLANK.sub(" ", cell).strip(), na_action="ignore")
-    written = written.mask(written == "")
+    written = _tidy(column)
     markers = written[written.str.lower().isin(_MISSING)]
     cells = written.mask(written.isin(markers))
     given = cells[~cells.str.lower().isin(_MISSING_NUMBER)].dropna()
@@ -51,8 +77,12 @@ def convert(column: pd.Series, args: argparse.Namespace, categorical: bool) -> p
     return plain[numeric].reindex(cells.index).fillna(cells)
 
 
-def refuse_dotted_thousands(table: pd.DataFrame) -> None:
+def refuse_dotted_thousands(table: pd.DataFrame, args: argparse.Namespace) -> None:
     """Stop where 1.200 may mean 1200: beside 950, or between semicolons with no sign of a decimal point."""
+    if args.thousands and args.thousands == args.decimal:
+        raise ValueError("--thousands and --decimal must differ.")
+    if args.decimal or args.thousands:
+        return
     grouped = table.apply(_matches, pattern=r"[-+−]?[1-9]\d{0,2}(\.\d{3})+")
     whole = table.apply(_matches, pattern=r"[-+−]?\d{1,3}")
     decimal = table.apply(_matches, pattern=r"[-+−]?\d*\.\d+(e.*)?") & ~grouped

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-import textwrap
 import time
 import warnings
 from collections.abc import Iterable
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import bayesgp as bg
-from bayesgp.cli import files
+from bayesgp.cli import advice, files, models
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,9 +20,8 @@ _LEGEND = """\
 elpd: log predictive density of left-out rows, summed; higher is better. It accounts for the fitting of the
 hyperparameters. elpd_plugin does not, and optimism is the difference. An elpd_diff within about two dse
 of zero is a tie."""
-_FORMATS = {"weight": "{:.2f}", "mse_loo": "{:.4g}", "estimator": "{}"}
+_FORMATS = {"weight": "{:.2f}", "mse_loo": "{:.4g}", "rmse": "{:.4g}", "r2": "{:.3f}", "estimator": "{}"}
 _KEPT = ("comparison.csv", "report.txt", "comparison.png", "relevance.png", "prediction.png")
-_WIDTH = 110
 
 
 def add_parser(subparsers: Any) -> None:
@@ -33,33 +31,26 @@ def add_parser(subparsers: Any) -> None:
     add = parser.add_argument
     add("file", nargs="?", metavar="FILE", help="a table (default: scikit-learn's diabetes table)")
     add("--methods", default="ml,map,loo-nlp,nuts", help="separated by commas (default: %(default)s)")
-    add("--kernel", default="matern52", help="se, matern12, matern32, matern52 (default), matern, rq, poly2")
-    add("--isotropic", action="store_true", help="one lengthscale for all standardized inputs")
-    add("--prior", default="shrinkage", help="shrinkage (default), weak, sparse, ridge or pc")
-    add("--solver", default="auto", help="auto (default), exact or sparse")
-    add("--draws", type=int, metavar="N", help="draws per chain, for nuts and laplace (default: 1000)")
-    add("--chains", type=int, metavar="N", help="chains, for nuts (default: 4)")
-    add("--folds", type=int, metavar="N", help="for point fits (default: one per row up to 150, else 10)")
-    add("--refit", action="store_true", help="refit for each row whose Pareto k is too high")
-    add("--seed", type=int, default=0, help="default: %(default)s")
-    add("--cores", type=int, metavar="N", help="default: all")
     add("--out", type=Path, metavar="DIR", help="keep the table, the pictures and the fits in this folder")
+    models.add_arguments(parser, kernel="matern52")
     files.add_arguments(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     """Do the comparison."""
+    from bayesgp.methods.table import METHODS
     from bayesgp.model.reading import read_model
 
-    methods = _methods(args)
-    X, y = _diabetes(args) if args.file is None else files.read_table(args.file, args)
-    model = bg.gp_model(
-        X, y, kernel=args.kernel, ard=not args.isotropic, prior=args.prior, solver=args.solver
-    )
+    methods = models.method_options(args.methods.split(","), args)
+    labels = args.likelihood == "bernoulli"
+    X, y = _diabetes(args) if args.file is None else files.read_table(args.file, args, labels=labels)
+    model = bg.gp_model(X, y, **models.arguments(args, X.columns))
     process = read_model(model).process
     if "loo" not in process.gives:
         raise ValueError(f"The solver {args.solver!r} has no leave-one-out terms. Use --solver sparse.")
+    for method in methods:
+        process.require(METHODS[method].needs, repr(method), "Use 'map'")
     if args.out:
         _check_out(args.out, methods)
     title = _title(process, args)
@@ -86,24 +77,6 @@ def _diabetes(args: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
     return files.split_table(table.rename(columns={"target": "progression"}), args)
 
 
-def _methods(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
-    """Return each method's options, refusing now what would otherwise fail after minutes of fitting."""
-    from bayesgp._checks import check_count
-    from bayesgp.methods.table import check_method
-
-    sampling = {"nuts": ("draws", "chains"), "laplace": ("draws",)}
-    methods = {}
-    for method in map(str.strip, args.methods.split(",")):
-        given = {name: getattr(args, name) for name in sampling.get(method, ())}
-        methods[method] = {name: value for name, value in given.items() if value is not None}
-        check_method(method, methods[method])
-    least = {"draws": 100 if "laplace" in methods else 4, "chains": 1, "folds": 2, "cores": 1, "seed": 0}
-    for name in least:
-        if getattr(args, name) is not None:
-            check_count(f"--{name}", getattr(args, name), least[name])
-    return methods
-
-
 def _check_out(folder: Path, methods: Iterable[str]) -> None:
     from bayesgp.results.storage.container import writable
 
@@ -121,7 +94,8 @@ def _title(process: Any, args: argparse.Namespace) -> str:
     return (
         f"{source}: predicting {data.target} from {counted(len(data.encoder.names), 'input')}, "
         f"{counted(len(data.y), 'row')}\nKernel {args.kernel}, {'isotropic' if args.isotropic else 'ARD'}; "
-        f"prior {args.prior}; solver {process.solver.describe()}; seed {args.seed}"
+        f"likelihood {process.likelihood.describe()}; prior {args.prior}; "
+        f"solver {process.solver.describe()}; seed {args.seed}"
     )
 
 
@@ -138,7 +112,7 @@ def _report(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespa
         )
     )
     notes = _findings(table, fits, args)
-    blocks.append("\n".join(textwrap.fill(f"- {note}", _WIDTH, subsequent_indent="  ") for note in notes))
+    blocks.append(advice.bullets(notes))
     return "\n\n".join(filter(None, blocks))
 
 
@@ -151,12 +125,7 @@ def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Names
     for rank, (method, estimator) in enumerate(table["estimator"].items()):
         fit = fits[method]
         findings = convergence_findings(record_of(fit)) if rank else bg.diagnose(fit, cores=args.cores)
-        notes += [f"{method}: {finding}" for finding in findings if finding.code != "pareto-k"]
-        if "high k" in estimator:
-            notes.append(
-                f"{method}: Pareto k is too high for some rows, so elpd is probably too optimistic. Pass "
-                "--refit to fit again without each of them."
-            )
+        notes += [f"{method}: {note}" for note in advice.notes(findings, estimator, args)]
     return notes
 
 

@@ -20,14 +20,16 @@ _SPELLED = {"tab": "\t", r"\t": "\t", "space": " "}
 _LAYOUT = "If there is a title above the header, pass --skip-rows N; for another separator, --sep."
 
 
-def read_cells(path: Path, args: argparse.Namespace) -> pd.DataFrame:
-    """Read a Parquet file with its types, and any other as text, with its separator in ``attrs``."""
+def read_cells(path: Path, args: argparse.Namespace, least: int = 2) -> pd.DataFrame:
+    """Read at least `least` columns: from Parquet with their types, else as text. Row labels are named ""."""
     if args.skip_rows < 0:
         raise ValueError("--skip-rows cannot be negative.")
     suffix = path.suffix.lower()
     try:
         if suffix in (".parquet", ".pq"):
             table = pd.read_parquet(path).rename(columns=lambda name: str(name).strip())
+            if not isinstance(table.index, pd.RangeIndex):
+                table.insert(0, "", table.index.to_flat_index())
             return table.set_axis(pd.RangeIndex(1, len(table) + 1))
         grid = _workbook(path, args) if suffix in (".xlsx", ".xlsm") else _text(path, args)
     except ImportError:
@@ -36,7 +38,7 @@ def read_cells(path: Path, args: argparse.Namespace) -> pd.DataFrame:
         if getattr(error, "filename", None):
             raise
         raise ValueError(f"This is not a whole {suffix} file ({error}). Save it again.") from None
-    return _under_header(grid.map(str.strip, na_action="ignore"), not args.no_header)
+    return _under_header(grid.map(str.strip, na_action="ignore"), not args.no_header, least)
 
 
 def _workbook(path: Path, args: argparse.Namespace) -> pd.DataFrame:
@@ -65,7 +67,9 @@ def _text(path: Path, args: argparse.Namespace) -> pd.DataFrame:
     # Commas come late, because names and numbers contain them.
     filled = lines[lines.str.strip() != ""].tolist() or [""]
     found = [mark for mark in "\t;,|" if mark in re.sub(r'"[^"]*"', "", filled[0])]
-    separator = separator or max(found or [","], key=lambda mark: mark in filled[-1])
+    separator = separator or max(
+        found or [";" if args.decimal == "," or args.thousands else ","], key=lambda mark: mark in filled[-1]
+    )
     if len(separator) != 1:
         raise ValueError(f"--sep must be one character, 'tab' or 'space', not {args.sep!r}.")
     rows = _split(lines.str.strip() if separator == " " else lines, separator)
@@ -93,16 +97,16 @@ def _split(lines: pd.Series, separator: str) -> dict[int, list[str]]:
     return rows
 
 
-def _under_header(grid: pd.DataFrame, has_header: bool) -> pd.DataFrame:
+def _under_header(grid: pd.DataFrame, has_header: bool, least: int) -> pd.DataFrame:
     """Name the columns of a grid in which the cells that a short line lacks are NaN."""
     grid = grid[(grid.notna() & grid.ne("")).any(axis=1)]
-    if len(grid) < 2:
+    if len(grid) <= has_header:
         raise ValueError("There are no rows of data.")
     first, header, body = grid.index[0], grid.iloc[0].dropna(), grid.iloc[int(has_header) :]
     if not has_header:
         header = pd.Series([f"x{j + 1}" for j in header.index])
     names, filled = header[header != ""], body.notna() & body.ne("")
-    if len(names) < 2:
+    if len(names) < least:
         raise ValueError(f"Line {first} should name the columns, but reads {names.iloc[0][:60]!r}. {_LAYOUT}")
     if len(uneven := body[body[names.index[-1]].isna() | filled.iloc[:, len(header) :].any(axis=1)]):
         raise ValueError(
@@ -122,5 +126,5 @@ def _under_header(grid: pd.DataFrame, has_header: bool) -> pd.DataFrame:
         # This is how pandas and R write row labels.
         if j > 0 or not body[j].is_unique:
             raise ValueError(f"Column {j + 1} has no name on line {first}. Name it. {_LAYOUT}")
-        warnings.warn("Ignoring the first column, which has no name, as row labels.", stacklevel=2)
+        names = header[[0, *names.index]]
     return body[names.index].set_axis(list(names), axis=1).astype(str)

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayesgp.cli import files
+from bayesgp.cli import files, models
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,6 +39,8 @@ def add_parser(subparsers: Any) -> None:
     add("--priors", help="shrinkage (default), weak, sparse, ridge, pc")
     add("--starts", type=int, metavar="N", help="the optimizer's starts for each fit (default: 4)")
     add("--strategies", metavar="TOML", help="instead, a file with a [strategies.NAME] table for each")
+    text = "The likelihood, transform and noise take lists too, such as --transform none,log."
+    models.add_likelihood_arguments(parser, text)
     files.add_arguments(parser)
     parser.set_defaults(run=run)
 
@@ -67,9 +69,11 @@ def run(args: argparse.Namespace) -> int:
 
     from bayesgp.cli import study_strategies
     from bayesgp.data.tables import incomplete
+    from bayesgp.study.strategy import likelihood_of
 
     strategies = study_strategies.choose(args)
-    data = {name: files.read_table(path, args, gaps=True) for name, path in _named(args.files).items()}
+    labels = any(likelihood_of(strategy).classifies for strategy in strategies.values())
+    data = {name: files.read_table(path, args, True, labels) for name, path in _named(args.files).items()}
     results = run_study(
         args, args.out, data, strategies, replications=args.replications, train_size=args.train_size
     )

@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from bayesgp._checks import check_choice
+from bayesgp.cli.models import as_likelihood, as_noise
 from bayesgp.study.strategy import Strategy, seven_kernels
+
+_FLAGS = ("kernels", "methods", "priors", "starts", "likelihood", "exposure", "trials", "transform", "noise")
 
 
 def choose(args: argparse.Namespace) -> dict[str, Strategy]:
     """Return the strategies that the options ask for."""
     if args.strategies:
-        if any(flag is not None for flag in (args.kernels, args.methods, args.priors, args.starts)):
-            raise ValueError(
-                "Give --strategies or else --kernels, --methods, --priors and --starts, not both."
-            )
+        if given := [flag for flag in _FLAGS if getattr(args, flag) is not None]:
+            raise ValueError(f"Give --strategies or else --{given[0]}, not both.")
         try:
             return _from_toml(Path(args.strategies))
         except (ValueError, TypeError) as error:
@@ -32,10 +33,36 @@ def choose(args: argparse.Namespace) -> dict[str, Strategy]:
         }
     methods, priors = _items(args.methods or "ml"), _items(args.priors or "shrinkage")
     strategies = {}
-    for (label, (kernel, ard)), method, prior in itertools.product(kernels.items(), methods, priors):
-        name = " ".join([label, *[method] * bool(args.methods), *[prior] * bool(args.priors)])
-        strategies[name] = Strategy(kernel=kernel, ard=ard, method=method, prior=prior, options=options)
+    every = itertools.product(kernels.items(), methods, priors, _likelihoods(args).items())
+    for (label, (kernel, ard)), method, prior, (kind, more) in every:
+        name = " ".join(filter(None, [label, args.methods and method, args.priors and prior, kind]))
+        strategies[name] = Strategy(
+            kernel=kernel, ard=ard, method=method, prior=prior, options=options, **more
+        )
     return strategies
+
+
+def _likelihoods(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
+    """Name each likelihood, and the Gaussian once for each transform and noise."""
+    names = _items(args.likelihood or ("binomial" if args.trials else "gaussian"))
+    found = {}
+    lists = names, _items(args.transform or "none"), _items(args.noise or "constant")
+    for name, transform, noise in itertools.product(*lists):
+        if name != "gaussian" and "gaussian" in names:
+            transform, noise = "none", "constant"
+        if isinstance(as_noise(noise), float):
+            raise ValueError(
+                "In a study --noise is constant or varying, since no number suits every data set."
+            )
+        label = " ".join(
+            part for part in (name, transform, noise) if part not in ("gaussian", "none", "constant")
+        )
+        found[label] = {
+            "likelihood": as_likelihood(name, args.exposure, args.trials),
+            "transform": None if transform == "none" else transform,
+            "noise": as_noise(noise),
+        }
+    return found
 
 
 def _items(text: str) -> list[str]:
@@ -56,6 +83,8 @@ def _from_toml(path: Path) -> dict[str, Strategy]:
     strategies = {}
     for name, table in tables.items():
         try:
+            columns = table.pop("exposure", None), table.pop("trials", None)
+            table["likelihood"] = as_likelihood(table.get("likelihood"), *columns)
             for key in table:
                 check_choice("key", key, [field.name for field in dataclasses.fields(Strategy)])
             model = {"model": _function(table["model"], path.parent)} if "model" in table else {}

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -43,6 +44,12 @@ def test_no_file_means_the_diabetes_table(capsys):
         (["--folds", "1"], "--folds must be"),
         (["--methods", "map,laplace", "--draws", "50"], "--draws must be"),
         (["--solver", "cg"], "no leave-one-out"),
+        (["--transform", "log"], "--transform log needs y above 0"),
+        (["--likelihood", "poisson", "--noise", "varying"], "--noise needs the Gaussian"),
+        (["--likelihood", "bernoulli"], "--likelihood binomial with --trials"),
+        (["--likelihood", "binomial"], "--trials COLUMN"),
+        (["--exposure", "<b>"], "--exposure needs"),
+        (["--likelihood", "student-t", "--methods", "map,loo-mse"], "needs normal residuals"),
         (["--target", "z"], "no column 'z'"),
     ],
 )
@@ -82,3 +89,27 @@ def test_help_imports_nothing_slow():
     assert "--target" in result.stdout
     assert "pandas" not in result.stderr
     assert "pymc" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "flags", "model"),
+    [
+        (
+            lambda y: np.where(y > 0.5, "=yes", "no"),
+            ["--likelihood", "bernoulli"],
+            {"likelihood": "bernoulli"},
+        ),
+        (lambda y: (y > 0) * 1 + (y > 1), ["--trials", "N"], {"likelihood": bg.likelihoods.Binomial("n")}),
+        (np.exp, ["--transform", "log", "--noise", "varying"], {"transform": "log", "noise": "varying"}),
+    ],
+    ids=["classes", "trials", "log"],
+)
+def test_other_kinds_of_target(target, flags, model, tmp_path):
+    X, y = base_data(25)
+    X, y = pd.DataFrame({"x": X[:, 0], "n": np.arange(25) % 3 + 2}), target(y)
+    X.assign(y=y).to_csv(tmp_path / "d.csv", index=False)
+    command = ["compare", str(tmp_path / "d.csv"), "--methods", "map", "--out", str(tmp_path)]
+    assert main([*command, *flags, *QUICK]) == 0
+    assert bg.load(tmp_path / "map.nc").criteria == pytest.approx(
+        quick_fit(bg.gp_model(X, y, **model)).criteria
+    )

@@ -64,6 +64,25 @@ def test_one_file_and_strategies_from_flags(study, capsys):
     assert stored["nle"].idxmin() == "se-ard ml"
 
 
+def test_likelihoods_from_flags_and_from_toml(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y = base_data(30)
+    table = pd.DataFrame({"x": X[:, 0], "t": X[:, 1] + 1, "side": np.where(y > 0.5, "a", "b")})
+    table.assign(n=np.ceil(np.exp(y))).to_csv("d.csv", index=False)
+    (tmp_path / "s.toml").write_text("[strategies.a]\nlikelihood = 'poisson'\nexposure = 't'\nmethod = 'ml'")
+
+    def nlpd(out, *flags):
+        assert main(["study", "d.csv", "--replications", "1", "--cores", "1", "--out", out, *flags]) == 0
+        return pd.read_csv(f"{out}/results.csv", index_col="strategy")["nlpd"].dropna()
+
+    one = ["--kernels", "matern52-ard"]
+    rate = nlpd("a", *one, "--likelihood", "poisson", "--exposure", "t")
+    assert rate.item() == nlpd("b", "--strategies", "s.toml").item()
+    assert len(nlpd("c", *one, "--likelihood", "bernoulli", "--target", "side")) == 1
+    named = nlpd("d", "--kernels", "se", "--likelihood", "gaussian,student-t", "--transform", "none,log")
+    assert list(named.index) == ["se", "se log", "se student-t"]
+
+
 @pytest.mark.parametrize(
     ("flags", "toml", "message"),
     [

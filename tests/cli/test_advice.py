@@ -1,0 +1,48 @@
+import argparse
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+import bayesgp as bg
+from bayesgp.cli import advice, compare
+
+
+def parsed():
+    commands = argparse.ArgumentParser().add_subparsers()
+    compare.add_parser(commands)
+    return commands.choices["compare"].parse_args([]), commands.choices["compare"].format_help()
+
+
+@pytest.mark.parametrize(
+    ("python", "flags"),
+    [
+        (
+            "Fit gp_model(..., noise='varying'), or with transform='log'.",
+            "Pass --noise varying, or --transform log.",
+        ),
+        ("Use fit(model, 'nuts'), or gp_model(..., ard=False).", "Use --methods nuts, or --isotropic."),
+        (
+            "If so, fit gp_model(..., likelihood=bg.likelihoods.NegativeBinomial(exposure='at risk')).",
+            "If so, pass --likelihood negative-binomial --exposure 'at risk'.",
+        ),
+        ("Drop it. Or use bg.Marginal(..., noise=f).", "Drop it."),
+    ],
+)
+def test_calls_become_flags(python, flags):
+    assert advice.remedy(python, parsed()[0]) == flags
+
+
+def test_every_fixed_remedy_survives_and_names_only_flags_that_exist():
+    args, usage = parsed()
+    trees = (ast.parse(path.read_text("utf-8")) for path in Path(bg.__file__).parent.rglob("*.py"))
+    calls = [
+        n for tree in trees for n in ast.walk(tree) if getattr(getattr(n, "func", 0), "id", 0) == "Finding"
+    ]
+    remedies = [c.args[2].value for c in calls if len(c.args) > 2 and isinstance(c.args[2], ast.Constant)]
+    assert len(remedies) > 10
+    for python in remedies:
+        flags = advice.remedy(python, args)
+        assert flags, python
+        assert all(f"{flag} " in usage for flag in re.findall(r"--[a-z-]+", flags))
