@@ -29,6 +29,7 @@ nav:
   - Guide:
       - models.md
       - kernels.md
+      - likelihoods.md
       - choosing.md
       - comparison.md
       - checks.md

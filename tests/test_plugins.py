@@ -61,7 +61,11 @@ class Counting(Solver):
 
 @pytest.mark.parametrize(
     ("inner", "likelihood"),
-    [(bg.solvers.Exact(), "gaussian"), (bg.solvers.Sparse(12), "gaussian"), (bg.solvers.Exact(), "student-t")],
+    [
+        (bg.solvers.Exact(), "gaussian"),
+        (bg.solvers.Sparse(12), "gaussian"),
+        (bg.solvers.Exact(), "student-t"),
+    ],
 )
 def test_a_wrapping_solver_does_the_work_and_changes_nothing(inner, likelihood):
     X, y = base_data(30)
@@ -188,7 +192,10 @@ def test_a_likelihood_is_one_class():
     X, f = base_data(25)
     y = np.random.default_rng(0).geometric(1 / (1 + 3 * np.exp(f))) - 1
     likelihoods = {"own": Geometric(1.0), "ours": bg.likelihoods.NegativeBinomial(1.0)}
-    fits = {name: quick_fit(bg.gp_model(X, y, likelihood=each, mean=1.0, kernel=bg.kernels.SE(0.4, 1.0))) for name, each in likelihoods.items()}
+    fits = {
+        name: quick_fit(bg.gp_model(X, y, likelihood=each, mean=1.0, kernel=bg.kernels.SE(0.4, 1.0)))
+        for name, each in likelihoods.items()
+    }
     assert_allclose(*(fit.predict(X[:5]).to_array() for fit in fits.values()), rtol=1e-4)
     assert np.ptp(bg.compare(fits, folds=2, **QUIET)["elpd"]) < 1e-3
     learned = quick_fit(bg.gp_model(X, y, likelihood=Geometric(), mean=-3.0, kernel=bg.kernels.SE(0.4, 1.0)))

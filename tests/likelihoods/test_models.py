@@ -32,7 +32,9 @@ def test_the_poisson_gp_reproduces_posteriordb(data_dir):
     summary, theirs = az.summary(fit.idata, round_to="none"), reference["parameters"]
     for name in ("rho", "alpha"):
         ours = summary.loc[name]
-        assert abs(ours["mean"] - theirs[name]["mean"]) < 4 * np.hypot(ours["mcse_mean"], theirs[name]["mcse_mean"])
+        assert abs(ours["mean"] - theirs[name]["mean"]) < 4 * np.hypot(
+            ours["mcse_mean"], theirs[name]["mcse_mean"]
+        )
         assert abs(ours["sd"] - theirs[name]["sd"]) < 4 * np.sqrt(2) * ours["mcse_sd"]
     f = np.log(fit.sample_functions(data["x"], draws=20_000, seed=0).values)
     mean, sd = (np.array([theirs[f"f[{i + 1}]"][key] for i in range(11)]) for key in ("mean", "sd"))
@@ -40,11 +42,31 @@ def test_the_poisson_gp_reproduces_posteriordb(data_dir):
     assert_allclose(f.std(axis=0), sd, rtol=0.04)
 
 
+def test_a_classifier_has_the_posterior_of_pm_gp_latent():
+    x, y = np.array([0.0, 0.3, 0.9, 1.4, 1.6, 2.4, 2.6, 3.0]), np.array([0, 0, 1, 0, 1, 1, 1, 1])
+    with pm.Model() as ours:
+        bg.Marginal(
+            "y", x, y, kernel=bg.kernels.SE(1.0, pm.LogNormal("eta", 0.3, 0.5)), likelihood="bernoulli"
+        )
+    with pm.Model():
+        covariance = pm.LogNormal("eta", 0.3, 0.5) ** 2 * pm.gp.cov.ExpQuad(1, 1.0)
+        f = pm.gp.Latent(cov_func=covariance).prior("f", x[:, None])
+        # Prior draws, weighed by their likelihood, are its posterior with no sampler to go wrong.
+        eta, f = pm.draw([pm.modelcontext(None)["eta"], f], 20_000, random_seed=0, mode="FAST_COMPILE")
+    weights, fit = special.softmax(special.log_ndtr((2 * y - 1) * f).sum(axis=1)), quick_fit(ours, "laplace")
+    chance, predicted = special.ndtr(f), fit.predict(x, noise=False)
+    assert_allclose(predicted["mean"], weights @ chance, atol=0.02)
+    assert_allclose(predicted["sd"], np.sqrt(weights @ (chance - weights @ chance) ** 2), atol=0.02)
+    assert np.log(fit.idata.posterior["eta"]).mean() == pytest.approx(weights @ np.log(eta), abs=0.06)
+
+
 def test_a_log_transform_is_the_gp_of_log_y_with_its_jacobian():
     X, z = base_data()
     by_hand, ours = quick_fit(bg.gp_model(X, z)), quick_fit(bg.gp_model(X, np.exp(z), transform="log"))
     assert ours.criteria["nle"] == pytest.approx(by_hand.criteria["nle"] + z.sum(), abs=1e-5)
-    assert bg.loo(ours, folds=2, **QUIET).elpd == pytest.approx(bg.loo(by_hand, folds=2, **QUIET).elpd - z.sum(), abs=1e-2)
+    assert bg.loo(ours, folds=2, **QUIET).elpd == pytest.approx(
+        bg.loo(by_hand, folds=2, **QUIET).elpd - z.sum(), abs=1e-2
+    )
     latent, found = by_hand.predict(X[:4]), ours.predict(X[:4])
     assert_allclose(found["upper"], np.exp(latent["upper"]), rtol=1e-3)
     assert_allclose(found["mean"], np.exp(latent["mean"] + latent["sd"] ** 2 / 2), rtol=1e-3)
@@ -62,7 +84,10 @@ def test_box_cox_learns_the_power_in_any_unit(power, unit):
 def test_varying_noise_is_known_at_new_rows(solver):
     x = RNG(0).uniform(size=250)
     y = np.sin(6 * x) + 0.05 * np.exp(2.5 * x) * RNG(1).normal(size=250)
-    fit, new = quick_fit(bg.gp_model(x, y, noise="varying", solver=solver), starts=1), np.array([0.1, 0.5, 0.9, 50])
+    fit, new = (
+        quick_fit(bg.gp_model(x, y, noise="varying", solver=solver), starts=1),
+        np.array([0.1, 0.5, 0.9, 50]),
+    )
     noise = np.sqrt(fit.predict(new)["sd"] ** 2 - fit.predict(new, noise=False)["sd"] ** 2).values
     assert_allclose(noise[:3], 0.05 * np.exp(2.5 * new[:3]), rtol=0.3)
     assert noise[3] < 2 * noise[2]
@@ -84,7 +109,9 @@ def test_a_noise_function_in_marginal_is_evaluated_at_new_rows():
         bg.Marginal("y", X, y, kernel=bg.kernels.SE(1.0, 0.1), **options)
     fit, new = quick_fit(model), np.array([0.2, 3.0])
     a, b = fit.summary().loc[["a", "b"], "value"]
-    assert_allclose(fit.predict(new)["sd"] ** 2 - fit.predict(new, noise=False)["sd"] ** 2, np.exp(2 * (a + b * new)))
+    assert_allclose(
+        fit.predict(new)["sd"] ** 2 - fit.predict(new, noise=False)["sd"] ** 2, np.exp(2 * (a + b * new))
+    )
 
 
 def test_student_t_is_the_named_repair_for_outliers():
@@ -144,7 +171,9 @@ def test_the_mean_is_the_probability_of_the_later_class(labels):
 
 
 def test_names_that_the_kernel_has_too_get_a_prefix():
-    model = bg.gp_model(*base_data(12), kernel="matern", likelihood="student-t", override={"likelihood_nu": 5})
+    model = bg.gp_model(
+        *base_data(12), kernel="matern", likelihood="student-t", override={"likelihood_nu": 5}
+    )
     assert "nu" in model.named_vars and "likelihood_nu" not in model.named_vars
 
 
@@ -155,7 +184,12 @@ COUNTS = np.array([0, 1, 0, 4, 2, 3])
 @pytest.mark.parametrize(
     ("columns", "y", "options", "message"),
     [
-        ("x", COUNTS - 1, {"likelihood": "poisson"}, "whole number of at least 0, but it is -1, -1 in rows 0, 2"),
+        (
+            "x",
+            COUNTS - 1,
+            {"likelihood": "poisson"},
+            "whole number of at least 0, but it is -1, -1 in rows 0, 2",
+        ),
         ("x", COUNTS / 4, {"likelihood": "negative-binomial"}, "it is 0.25, 0.5, 0.75 in rows 1, 4, 5"),
         ("x", ["a"] * 6, {"likelihood": "bernoulli"}, "only one class"),
         ("x", COUNTS, {"likelihood": "bernoulli"}, "two classes, but y has 5 values"),
@@ -164,7 +198,12 @@ COUNTS = np.array([0, 1, 0, 4, 2, 3])
         ("x", COUNTS, {"likelihood": Poisson("n")}, "reads the column 'n', which X lacks"),
         ("x n", COUNTS, {"likelihood": Poisson("n")}, "exposure 'n' must be positive, but it is 0 in row 2"),
         ("x gap", COUNTS, {"likelihood": Poisson("gap")}, "'gap' is missing or infinite .* rows 2.*dropna"),
-        ("x m", COUNTS, {"likelihood": Binomial("m")}, "cannot exceed the number of trials, but it is 4 in row 3"),
+        (
+            "x m",
+            COUNTS,
+            {"likelihood": Binomial("m")},
+            "cannot exceed the number of trials, but it is 4 in row 3",
+        ),
         ("x", COUNTS, {"likelihood": "binomial"}, "needs its trials"),
         ("x", COUNTS, {"likelihood": "poison"}, "Did you mean 'poisson'"),
         ("x", COUNTS, {"likelihood": "poisson", "solver": "sparse"}, "needs solver='exact'"),
@@ -195,7 +234,9 @@ def test_other_refusals():
         fit.predict(TABLE.assign(m=-1))
     with pytest.raises(ValueError, match="noise must be True or False"):
         fit.predict(TABLE, noise=0.3)
-    with pytest.raises(ValueError, match="'counts' gives probabilities of whole numbers and 'normal' gives densities"):
+    with pytest.raises(
+        ValueError, match="'counts' gives probabilities of whole numbers and 'normal' gives densities"
+    ):
         bg.compare({"counts": fit, "normal": quick_fit(bg.gp_model(TABLE[["x"]], COUNTS), starts=1)})
 
 

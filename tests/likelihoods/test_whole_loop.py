@@ -44,8 +44,14 @@ KINDS = {
         {"likelihood": bg.likelihoods.Bernoulli("logit")},
         lambda f, n, rng: 3 * f > rng.logistic(size=len(f)),
     ),
-    "binomial": ({"likelihood": bg.likelihoods.Binomial("n")}, lambda f, n, rng: rng.binomial(n, special.expit(f))),
-    "poisson": ({"likelihood": bg.likelihoods.Poisson("n")}, lambda f, n, rng: rng.poisson(n * np.exp(f) / 3)),
+    "binomial": (
+        {"likelihood": bg.likelihoods.Binomial("n")},
+        lambda f, n, rng: rng.binomial(n, special.expit(f)),
+    ),
+    "poisson": (
+        {"likelihood": bg.likelihoods.Poisson("n")},
+        lambda f, n, rng: rng.poisson(n * np.exp(f) / 3),
+    ),
     "negative-binomial": (
         {"likelihood": "negative-binomial"},
         lambda f, n, rng: rng.negative_binomial(4, 1 / (1 + 2 * np.exp(f))),
@@ -108,7 +114,10 @@ def test_draws_go_to_arviz_the_table_and_a_stack(kind):
     means = [fit.predict(X)["mean"] for fit in fits.values()]
     assert_allclose(stack.predict(X)["mean"], 0.25 * means[0] + 0.75 * means[1])
     assert stack.score(X, y)["nlpd"] <= np.dot([0.25, 0.75], [f.score(X, y)["nlpd"] for f in fits.values()])
-    assert {finding.code for finding in bg.diagnose(fits["laplace"], **QUIET)} <= {"pareto-k", "laplace-failed"}
+    assert {finding.code for finding in bg.diagnose(fits["laplace"], **QUIET)} <= {
+        "pareto-k",
+        "laplace-failed",
+    }
 
 
 @every_kind
@@ -138,7 +147,11 @@ def test_a_saved_fit_predicts_and_scores_the_same(kind, tmp_path):
 @every_kind
 def test_plots_draw_finite_lines(kind):
     fit = fitted(kind)
-    drawn = bg.plots.prediction(fit), bg.plots.profile(fit, "amplitude"), bg.plots.optimization(fit, *data(kind, 9, 1))
+    drawn = (
+        bg.plots.prediction(fit),
+        bg.plots.profile(fit, "amplitude"),
+        bg.plots.optimization(fit, *data(kind, 9, 1)),
+    )
     assert all(np.isfinite(ax.lines[0].get_ydata()).all() for ax in drawn)
     plt.close("all")
 
