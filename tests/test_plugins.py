@@ -76,7 +76,7 @@ def test_a_wrapping_solver_does_the_work_and_changes_nothing(inner, likelihood):
     }
     assert 30 in solver.calls
     assert f"Solver: counted {inner.describe()[:5]}" in repr(fits["wrapped"])
-    assert_allclose(*(fit.predict(X[:5]).to_array() for fit in fits.values()), rtol=1e-3, atol=1e-3)
+    assert_allclose(*(fit.predict(X[:5]).to_dataarray() for fit in fits.values()), rtol=1e-3, atol=1e-3)
     table = bg.compare(fits, folds=2, **QUIET)
     assert 15 in solver.calls
     assert table.loc["wrapped", "elpd"] == pytest.approx(table.loc["plain", "elpd"], abs=0.02)
@@ -196,7 +196,7 @@ def test_a_likelihood_is_one_class():
         name: quick_fit(bg.gp_model(X, y, likelihood=each, mean=1.0, kernel=bg.kernels.SE(0.4, 1.0)))
         for name, each in likelihoods.items()
     }
-    assert_allclose(*(fit.predict(X[:5]).to_array() for fit in fits.values()), rtol=1e-4)
+    assert_allclose(*(fit.predict(X[:5]).to_dataarray() for fit in fits.values()), rtol=1e-4)
     assert np.ptp(bg.compare(fits, folds=2, **QUIET)["elpd"]) < 1e-3
     learned = quick_fit(bg.gp_model(X, y, likelihood=Geometric(), mean=-3.0, kernel=bg.kernels.SE(0.4, 1.0)))
     assert learned.summary().loc["factor", "value"] > 10

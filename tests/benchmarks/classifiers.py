@@ -82,9 +82,8 @@ def against_latent():
         began = time.process_time()
         idata = sample()
         seconds, table = time.process_time() - began, az.summary(idata, ["ls", "eta"], round_to="none")
-        print(
-            f"\n{name}: {seconds:.1f} s, {table['ess_bulk'].min() / seconds:.1f} effective draws a second\n{table}"
-        )
+        print(f"\n{name}: {seconds:.1f} s, {table['ess_bulk'].min() / seconds:.1f} effective draws a second")
+        print(table)
 
 
 if __name__ == "__main__":

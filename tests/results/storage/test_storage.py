@@ -17,7 +17,7 @@ import xarray as xr
 
 import bayesgp as bg
 from bayesgp import kernels as k
-from bayesgp.model.priors.base import log_normal
+from bayesgp.model.priors.base import add_log_normal
 from tests.helpers import base_data, quick_fit
 
 X, Y = base_data(30)
@@ -160,7 +160,7 @@ def test_a_pm_gp_fit_is_saved_and_pickled(tmp_path):
 
 def test_predictions_outlive_a_rewritten_default_prior(point, path, monkeypatch):
     def rewritten(self, name, size, width):
-        return log_normal(f"{name}_scale", 0.0, 1.0) * log_normal(name, 0.0, 0.5, (size,))
+        return add_log_normal(f"{name}_scale", 0.0, 1.0) * log_normal(name, 0.0, 0.5, (size,))
 
     monkeypatch.setattr(bg.priors.Shrinkage, "_lengthscale", rewritten)
     with pytest.warns(UserWarning, match="other priors"):
