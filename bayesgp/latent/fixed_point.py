@@ -10,7 +10,7 @@ import numpy as np
 from bayesgp._types import Array
 
 MAX_SWEEPS = 300
-_MEMORY = 6
+_MEMORY, _CLOSING = 6, 0.05
 
 
 class NotConverged(np.linalg.LinAlgError):
@@ -18,23 +18,23 @@ class NotConverged(np.linalg.LinAlgError):
 
 
 def settle(
-    sweep: Callable[[Array], tuple[Array, Callable[[Array], Array]]], x: Array, tolerance: float
+    sweep: Callable[[Array], tuple[Array, Callable[[Array], Array]]], x: Array, tolerance: float, patience: float = np.inf
 ) -> Array:
     """Return the last x, at which the step was within `tolerance`.
 
     `sweep` may move x, in place, to a feasible point. It returns the step, and a linear map from steps, along
-    the last axis, to numbers without units.
+    the last axis, to numbers without units. After `patience` sweeps, it gives up unless it is closing in.
     """
     points: list[Array] = []
     steps: list[Array] = []
     damping, least = 1.0, np.inf
-    for _ in range(MAX_SWEEPS):
+    for done in range(1, MAX_SWEEPS + 1):
         step, scaled = sweep(x)
         error = scaled(step)
         size = np.abs(error).max()
         if size < tolerance:
             return x
-        if not np.isfinite(size):
+        if not np.isfinite(size) or (done > patience and size > _CLOSING):
             break
         if size > 1.5 * least:
             points, steps, damping = [], [], max(damping * 0.7, 0.1)
@@ -50,6 +50,6 @@ def settle(
             gram.flat[:: len(gram) + 1] *= 1 + 1e-8
             x -= np.linalg.solve(gram, basis @ error) @ (moves + damping * changes)
     raise NotConverged(
-        f"Expectation propagation did not converge in {MAX_SWEEPS} sweeps. Use priors that keep the "
+        f"Expectation propagation did not converge in {done} sweeps. Use priors that keep the "
         "amplitude moderate and, with Student-t noise, the scale and nu off zero."
     )

@@ -21,6 +21,8 @@ from bayesgp.solvers.base import Conditioned
 
 MAX_ROWS = 5000
 _TOLERANCE = 1e-6
+# Searches probe hyperparameters under which most rows are outliers, and sweeps there lead nowhere.
+_PATIENCE = 25
 # A site holds at least this share of its row's posterior precision, and leaves at least this share.
 _WEAKEST, _STRONGEST = 1e-7, 1e-10
 
@@ -37,16 +39,16 @@ class Propagated(Posterior):
         if isinstance(near, Propagated):
             tau, nu = near._natural.reshape(2, -1)
             try:
-                self._run(tau, nu + tau * (near._setting.mean - setting.mean))
+                self._run(tau, nu + tau * (near._setting.mean - setting.mean), _PATIENCE)
             except np.linalg.LinAlgError:
                 pass
             else:
                 return
         _, _, residual, variance = setting.as_normal()
-        self._run(1 / variance, residual / variance)
+        self._run(1 / variance, residual / variance, np.inf if near is None else 2 * _PATIENCE)
 
-    def _run(self, tau: Array, nu: Array) -> None:
-        self._natural = settle(self._sweep, np.concatenate([tau, nu]), _TOLERANCE)
+    def _run(self, tau: Array, nu: Array, patience: float) -> None:
+        self._natural = settle(self._sweep, np.concatenate([tau, nu]), _TOLERANCE, patience)
 
     def _sweep(self, natural: Array) -> tuple[Array, Callable[[Array], Array]]:
         n = len(self._K)

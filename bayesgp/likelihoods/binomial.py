@@ -11,7 +11,7 @@ from bayesgp._checks import check_choice, check_count
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Sites, Tilted, refuse_rows
 from bayesgp.likelihoods.discrete import Discrete
-from bayesgp.likelihoods.quadrature import spread_of
+from bayesgp.likelihoods.quadrature import softplus, spread_of
 from bayesgp.solvers.base import LOG_2PI
 
 # A logit is about this many probits.
@@ -57,7 +57,7 @@ class _Trials(Discrete):
 
     def _log_density(self, y: Array, f: Array) -> Array:
         n = self.trials
-        return y * f - n * np.logaddexp(0.0, f) - (betaln(y + 1, n - y + 1) + np.log1p(n))
+        return y * f - n * softplus(f) - (betaln(y + 1, n - y + 1) + np.log1p(n))
 
     def _slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
         share = expit(f)

@@ -11,6 +11,7 @@ from bayesgp._slots import Slot
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Sites, refuse_rows
 from bayesgp.likelihoods.discrete import Discrete
+from bayesgp.likelihoods.quadrature import softplus
 from bayesgp.likelihoods.transformed import log_normal_moments
 
 # Draws from wide priors can ask for rates that NumPy's generator refuses.
@@ -150,7 +151,7 @@ class NegativeBinomial(_Counts):
 
     def _log_density(self, y: Array, f: Array) -> Array:
         odds, alpha = self._log_odds(f), self.alpha
-        return y * odds - (y + alpha) * np.logaddexp(0.0, odds) - (betaln(alpha, y + 1) + np.log(y + alpha))
+        return y * odds - (y + alpha) * softplus(odds) - (betaln(alpha, y + 1) + np.log(y + alpha))
 
     def _slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
         share = expit(self._log_odds(f))
@@ -158,7 +159,7 @@ class NegativeBinomial(_Counts):
 
     def _scores(self, y: Array, f: Array) -> list[Array]:
         level = digamma(y + self.alpha) - digamma(self.alpha)
-        return [level - np.logaddexp(0.0, self._log_odds(f)) - self._slopes(y, f)[0] / self.alpha]
+        return [level - softplus(self._log_odds(f)) - self._slopes(y, f)[0] / self.alpha]
 
     def _probability(self, y: Array, f: Array) -> Array:
         return betainc(self.alpha, y + 1, expit(-self._log_odds(f)))

@@ -13,6 +13,7 @@ from bayesgp.likelihoods.base import Approximated, Likelihood, Sites, Tilted, re
 from bayesgp.likelihoods.quadrature import BEND, normal_nodes, rule, tilt, total
 from bayesgp.solvers.base import LOG_2PI
 
+_DROP = 16.0
 _AT_MODE, _FAR = (-8.0, -4.5, -2.0, 0.0, 2.0, 4.5, 8.0), (-8.0, -4.0, -1.5, 1.5, 4.0, 8.0)
 
 
@@ -65,25 +66,39 @@ class Discrete(Approximated):
         for _ in range(100):
             slope, curvature = self._slopes(y, f)
             slope, width = slope - (f - mean) / variance, (curvature + 1 / variance) ** -0.5
-            if not np.abs(slope * width).max() > 1e-2:
+            if not np.abs(slope * width).max() > 0.1:
                 break
             low, high = np.where(slope > 0, f, low), np.where(slope > 0, high, f)
             step = f + slope * width**2
             f = np.where((low <= step) & (step <= high), step, (low + high) / 2)
         return f + slope * width**2, width
 
+    def _nodes(self, y: Array, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+        """Return the peak, and nodes around it with their weights."""
+        sites, sd = self.sites(y), np.sqrt(variance)
+        mode, width = self._mode(y, mean, variance, sites)
+        # The log density is concave, so beyond these points it falls at least as it does there.
+        near = np.multiply.outer((-4.0, 4.0), width)
+        slope = np.abs(self._slopes(y, mode + near)[0] - (mode + near - mean) / variance)
+        low, high = np.minimum(np.abs(near) + _DROP / slope, 6.5 * sd)
+        count = np.max((low + high) / np.minimum(0.7 * width, 0.45))
+        if count < self.nodes:
+            # Evenly spaced nodes converge geometrically, and are few unless the normal is very wide.
+            grid = np.arange(int(count) + 2) / (int(count) + 1)
+            return mode, np.multiply.outer(grid, low + high) - low, (low + high) * grid[1]
+        bend = (sites.value - mode, np.minimum(np.sqrt(sites.variance), 1.0), BEND)
+        return mode, *rule(mode.shape, 8 * sd, (0.0, width, _AT_MODE), (0.0, sd, _FAR), bend)
+
     def tilted(self, y: Array, mean: Array, variance: Array, whole: bool = False) -> Tilted:
         """Integrate around the peak."""
-        sites, variance = self.sites(y), np.maximum(variance, 1e-14)
+        variance = np.maximum(variance, 1e-14)
         with np.errstate(over="ignore"):
-            (mode, width), sd = self._mode(y, mean, variance, sites), np.sqrt(variance)
-            bend = (sites.value - mode, np.minimum(np.sqrt(sites.variance), 1.0), BEND)
-            step, weights = rule(mode.shape, 8 * sd, (0.0, width, _AT_MODE), (0.0, sd, _FAR), bend)
+            mode, step, weights = self._nodes(y, mean, variance)
             f, distance = mode + step, (mode - mean) + step
             pull = distance / variance
             log_mass = self._log_density(y, f) - 0.5 * distance * pull
         top = log_mass.max(axis=0)
-        shift = top - np.log(sd) - LOG_2PI / 2
+        shift = top - (np.log(variance) + LOG_2PI) / 2
         scores = self._scores(y, f) if whole else None
         return tilt(weights * np.exp(log_mass - top), shift, pull, 1 / variance, scores)
 

@@ -37,6 +37,11 @@ def normal_nodes(mean: Array, variance: Array, bend: Any, width: Any) -> tuple[A
     return mean + sd * z, weights / weights.sum(axis=0)
 
 
+def softplus(x: Array) -> Array:
+    """Return log(1 + eˣ), several times as fast as ``np.logaddexp``."""
+    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
+
+
 def spread_of(
     function: Callable[[Array], Array], mean: Array, variance: Array, bend: Any, width: Any
 ) -> tuple[Array, Array]:

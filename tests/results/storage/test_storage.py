@@ -160,7 +160,7 @@ def test_a_pm_gp_fit_is_saved_and_pickled(tmp_path):
 
 def test_predictions_outlive_a_rewritten_default_prior(point, path, monkeypatch):
     def rewritten(self, name, size, width):
-        return add_log_normal(f"{name}_scale", 0.0, 1.0) * log_normal(name, 0.0, 0.5, (size,))
+        return add_log_normal(f"{name}_scale", 0.0, 1.0) * add_log_normal(name, 0.0, 0.5, (size,))
 
     monkeypatch.setattr(bg.priors.Shrinkage, "_lengthscale", rewritten)
     with pytest.warns(UserWarning, match="other priors"):
