@@ -118,6 +118,7 @@ def methods(monkeypatch):
     monkeypatch.setitem(METHODS, "grid", grid)
 
 
+@pytest.mark.filterwarnings("ignore:.*Pareto k")
 def test_methods_of_both_kinds_go_through_everything(methods, tmp_path):
     exact, model = quadrature.exact(), quadrature.fitted("laplace").model
     with pytest.warns(UserWarning, match="One cell is heavy"):

@@ -18,7 +18,10 @@ class NotConverged(np.linalg.LinAlgError):
 
 
 def settle(
-    sweep: Callable[[Array], tuple[Array, Callable[[Array], Array]]], x: Array, tolerance: float, patience: float = np.inf
+    sweep: Callable[[Array], tuple[Array, Callable[[Array], Array]]],
+    x: Array,
+    tolerance: float,
+    patience: float = np.inf,
 ) -> Array:
     """Return the last x, at which the step was within `tolerance`.
 

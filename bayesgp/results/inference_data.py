@@ -22,7 +22,7 @@ SAMPLE = ("chain", "draw")
 
 def standardized_names(model: Any, problem: Problem) -> list[str]:
     """Name the free variables that `gp_model` made, each the twin of one in the user's units."""
-    return [rv.name for rv in model.free_RVs if problem.relative and rv.name.endswith(RAW)]
+    return [name for name in problem.prior.structure.free if problem.relative and name.endswith(RAW)]
 
 
 def named_draws(model: Any, problem: Problem, u: Array, uses_prior: bool = True) -> xr.Dataset:

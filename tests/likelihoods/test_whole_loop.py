@@ -9,7 +9,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import special
 
 import bayesgp as bg
 from tests.helpers import quick_fit
@@ -76,7 +76,7 @@ def numbers(kind, y):
 
 @every_kind
 def test_predictions_of_new_rows_are_calibrated_and_agree_with_the_score(kind):
-    fit, (X, y) = fitted(kind), data(kind, 300, seed=1)
+    fit, (X, y) = fitted(kind, "laplace", draws=100), data(kind, 300, seed=1)
     predicted, score, y = fit.predict(X), fit.score(X, y), numbers(kind, y)
     assert score["mse"] == pytest.approx(np.mean((y - predicted["mean"].values) ** 2))
     inside = (predicted["lower"].values <= y) & (y <= predicted["upper"].values)
@@ -121,9 +121,11 @@ def test_draws_go_to_arviz_the_table_and_a_stack(kind):
 
 
 @every_kind
+@pytest.mark.filterwarnings("ignore:.*Pareto k")
 def test_the_four_replicates_are_possible_data_like_the_observed(kind):
     fit, y = fitted(kind, "laplace", draws=100), numbers(kind, data(kind)[1])
     likelihood = fit._record.process.setting(fit._record.theta[0, 0]).placed
+    expected = {"same-function": fit.predict(data(kind)[0]), "loo": bg.loo_predict(fit, **QUIET)}
     for how in ("prior", "new-function", "same-function", "loo"):
         tree = bg.replicate(fit, how, draws=60, seed=0, **QUIET)
         values = tree["prior_predictive" if how == "prior" else "posterior_predictive"]["y"].values[0]
@@ -131,8 +133,9 @@ def test_the_four_replicates_are_possible_data_like_the_observed(kind):
         assert values.mean(axis=1).min() < np.mean(y) < values.mean(axis=1).max()
         if likelihood.discrete:
             likelihood.check(values[0], pd.RangeIndex(ROWS))
-        if how in ("same-function", "loo"):
-            assert stats.spearmanr(np.median(values, axis=0) + values.mean(axis=0), y).statistic > 0.4
+        if how in expected:
+            error = (values.mean(axis=0) - expected[how]["mean"].values) / expected[how]["sd"].values
+            assert np.mean(error**2) < 2 / 60
 
 
 @every_kind

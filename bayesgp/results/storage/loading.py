@@ -63,11 +63,7 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Record:
             "fit had that."
         )
     model = model if supplied else build(data, **as_fitted(stored["model"], stored))
-    model, problem = (
-        in_present_terms(contents, model, read_model(model, gp))
-        if version == 1
-        else (model, read_model(model, gp))
-    )
+    model, problem = in_present_terms(contents, model, read_model(model, gp))
     _require_same_gp(problem, data, contents)
     if not _has_same_prior(problem, arrays):
         if supplied and stored["model"] is None:
