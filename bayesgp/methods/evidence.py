@@ -7,16 +7,22 @@ from bayesgp.optimize.objective import Objective
 from bayesgp.optimize.staging import optimize
 
 
+def _maximize(objective: Objective, starts: int | None, run: Run) -> Estimate:
+    problem = objective.problem.with_solver(objective.problem.process.solver.for_point_fit())
+    problem, optima = optimize(objective.on(problem), starts, run)
+    arguments = problem.process.arguments(problem.prior.theta(optima[0].u))
+    problem = problem.with_solver(problem.process.solver.finish(*arguments, run.rng("solver")))
+    return point_estimate(problem, optima[0].u, optima, uses_prior=objective.penalized)
+
+
 def fit_ml(problem: Problem, run: Run, *, starts: int | None = None) -> Estimate:
     """Maximize the evidence, ignoring the priors."""
-    problem, optima = optimize(Objective(problem), starts, run)
-    return point_estimate(problem, optima[0].u, optima, uses_prior=False)
+    return _maximize(Objective(problem), starts, run)
 
 
 def fit_map(problem: Problem, run: Run, *, starts: int | None = None, jacobian: bool = True) -> Estimate:
     """Find the posterior mode of the unconstrained parameters or, without the Jacobian, the declared ones."""
-    problem, optima = optimize(Objective(problem, penalized=True, jacobian=jacobian), starts, run)
-    return point_estimate(problem, optima[0].u, optima, uses_prior=True)
+    return _maximize(Objective(problem, penalized=True, jacobian=jacobian), starts, run)
 
 
 ML = Method(fit_ml, "type-II maximum likelihood")

@@ -219,6 +219,16 @@ class Solver(ABC):
         """Copy the solver with its data-dependent choices made, given rough hyperparameters."""
         return self
 
+    def for_point_fit(self) -> "Solver":
+        """Return the solver with which to maximize the evidence, where nothing else is asked of it."""
+        return self
+
+    def finish(
+        self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
+    ) -> Self:
+        """Copy a solver from `for_point_fit` with the choices that wait for the final hyperparameters."""
+        return self
+
     @property
     def free(self) -> Array:
         """Numbers of the solver's own, on a unit scale, to optimize together with the hyperparameters."""

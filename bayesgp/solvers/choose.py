@@ -4,6 +4,7 @@ from bayesgp.kernels.base import Kernel
 from bayesgp.solvers.base import Solver
 from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.iterative.solver import CG
+from bayesgp.solvers.sparse.local import Automatic
 from bayesgp.solvers.sparse.solver import Sparse
 
 NAMED: dict[str, Solver] = {"exact": Exact(), "sparse": Sparse(), "cg": CG()}
@@ -17,7 +18,7 @@ def choose_solver(solver: str | Solver, kernel: Kernel, rows: int, width: int) -
     if isinstance(solver, Solver):
         chosen = solver
     elif solver == "auto":
-        chosen = NAMED["exact" if rows <= AUTO_EXACT_ROWS else "sparse"]
+        chosen = NAMED["exact"] if rows <= AUTO_EXACT_ROWS else Automatic()
     elif solver in NAMED:
         chosen = NAMED[solver]
     else:

@@ -84,8 +84,9 @@ class Projected(Conditioned):
 
         self._gram, projection = threads.total(gather, self._blocks)
         self.jitter = float((self._noise - variance).max())
-        if approximation == "fitc":
-            self._noise += self._gap
+        #: What Λ holds beyond the noise.
+        self._padding = self._gap * (approximation == "fitc")
+        self._noise += self._padding
         self._inner = inverse_root(self._gram + np.eye(len(points)))
         self._b = self._inner @ projection
         #: The weights of the basis functions.
@@ -168,9 +169,7 @@ class Projected(Conditioned):
         for rows in groups:
             covariance = np.linalg.inv(self.precision_blocks([rows])[0])
             error = covariance @ self.weights[rows]
-            covariance += self._missed(self._X[rows])
-            if self._kind == "fitc":
-                covariance -= np.diag(self._gap[rows])
+            covariance += self._missed(self._X[rows]) - np.diag(self._padding[rows])
             root = np.linalg.cholesky(covariance)
             white = np.linalg.solve(root, error)
             densities.append(-np.log(root.diagonal()).sum() - 0.5 * (white @ white + len(rows) * LOG_2PI))

@@ -1,0 +1,119 @@
+"""Predictions through a basis, at hyperparameters that were fitted without it.
+
+Such hyperparameters make no room for what the basis misses, and a greedy basis misses much less of the
+function than of its prior. So rows that the basis has not seen say how far to trust it.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from bayesgp._types import Array
+from bayesgp.kernels.base import Kernel
+from bayesgp.solvers.base import log_normal
+from bayesgp.solvers.sparse.nystrom import lower_times
+from bayesgp.solvers.sparse.projected import Projected
+
+type Rows = tuple[Array, Array, Array]
+
+# Lengthscales double for as long as that takes this share off the squared error.
+_WORTHWHILE = 0.05
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    return part / np.maximum(whole, np.finfo(float).tiny)
+
+
+class Calibration(NamedTuple):
+    """What held-out rows set. The defaults leave DTC as it is."""
+
+    #: A factor on the lengthscales, for detail so fine that the basis would leave holes.
+    stretch: float = 1.0
+    #: A variance added to the training rows' noise, for the basis's misfit.
+    ridge: float = 0.0
+    #: The share of the gap that counts among the rows. Far from them, all of it does.
+    share: float = 1.0
+    #: A variance added to every prediction.
+    nugget: float = 0.0
+
+    def stretched(self, kernel: Kernel) -> Kernel:
+        """Return the kernel that predicts."""
+        factors = {"lengthscale": self.stretch}
+        return kernel.bind([slot.value * factors.get(slot.role, 1.0) for slot in kernel.slots()])
+
+    def trust(self, gap: Array, prior: Array) -> Array:
+        """Return the factor on each gap."""
+        return self.share + (1 - self.share) * _ratio(gap, prior) ** 2
+
+
+class Calibrated(Projected):
+    """DTC under a `Calibration`. It predicts; its criteria have no gradients."""
+
+    def __init__(self, kernel: Kernel, rows: Rows, points: Array, calibration: Calibration) -> None:
+        (X, residual, variance), self._calibration = rows, calibration
+        super().__init__(
+            calibration.stretched(kernel), X, residual, variance + calibration.ridge, points, "dtc"
+        )
+        self._padding = np.full(len(X), calibration.ridge)
+
+    def _term(self, term: Kernel | None) -> Kernel:
+        return self._kernel if term is None else self._calibration.stretched(term)
+
+    def _nuggets(self, X: Array, prior: Array) -> Array:
+        """Share the nugget among the kernel's terms, by their prior variances."""
+        return self._calibration.nugget * _ratio(prior, self._kernel.diagonal(X)[0])
+
+    def parts(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array, Array, Array]:
+        """Return the mean, spread, gap and prior variance."""
+        return *self._moments(X, term=self._term(term)), self._term(term).diagonal(X)[0]
+
+    def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
+        """Return the function's mean and variance."""
+        mean, spread, gap, prior = self.parts(X, term)
+        return mean, spread + gap * self._calibration.trust(gap, prior) + self._nuggets(X, prior)
+
+    def _missed(self, X: Array, term: Kernel | None = None) -> Array:
+        missed, prior = np.asarray(super()._missed(X, self._term(term))), self._term(term).diagonal(X)[0]
+        root = np.sqrt(self._calibration.trust(missed.diagonal(), prior))
+        return missed * np.outer(root, root) + np.diag(self._nuggets(X, prior))
+
+    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
+        """Return the function's covariance."""
+        U = lower_times(self._T, self._cross(X, self._term(term)))
+        return U.T @ U + self._missed(X, term)
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Return each row's residual and variance given all other rows."""
+        (error, variance), given = super().leave_one_out(), self._calibration
+        trust = given.trust(self._gap, self._kernel.diagonal(self._X)[0])
+        return error, variance - given.ridge + (trust - 1) * self._gap + given.nugget
+
+
+def calibrate(kernel: Kernel, training: Rows, held_out: Rows, points: Array) -> Calibration:
+    """Fit a calibration to rows that had no part in choosing the `points`, which are best first."""
+    X, y, noise = held_out
+
+    def squared_error(stretch: float) -> float:
+        # Half the basis takes a quarter of the time.
+        gp = Calibrated(kernel, training, points[: -(-len(points) // 2)], Calibration(stretch))
+        return float(np.mean((y - gp.parts(X)[0]) ** 2))
+
+    stretch, least = 1.0, squared_error(1.0)
+    while (error := squared_error(2 * stretch)) < (1 - _WORTHWHILE) * least:
+        stretch, least = 2 * stretch, error
+    # About a quarter of half the basis's misfit is left to the whole.
+    rough = Calibration(stretch, ridge=max(least - noise.mean(), 0.0) / 4)
+    mean, spread, gap, prior = Calibrated(kernel, training, points, rough).parts(X)
+    unit = np.mean((y - mean) ** 2 + noise)
+
+    def candidate(v: Sequence[float]) -> Calibration:
+        return rough._replace(share=float(v[0]), nugget=float(v[1] ** 2 * unit))
+
+    def loss(v: Sequence[float]) -> float:
+        tried = candidate(v)
+        variance = noise + spread + gap * tried.trust(gap, prior) + tried.nugget
+        return -float(log_normal((y - mean) / np.sqrt(unit), variance / unit).mean())
+
+    return candidate(minimize(loss, [0.5, 0.5], method="Nelder-Mead", bounds=[(0, 1), (0, 2)]).x)

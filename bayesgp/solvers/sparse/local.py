@@ -1,0 +1,166 @@
+"""What ``solver="auto"`` does on a large table.
+
+Where a basis misses much, the variational bound bends the hyperparameters to hide that, and every step of
+the descent pays for the basis. It is quicker and better to fit them on cells of neighbors, and then to spend
+the time on one basis twice the size.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayesgp._types import Array, Index
+from bayesgp.kernels.base import Kernel
+from bayesgp.solvers.base import Conditioned, Gradient, Solver, Stages
+from bayesgp.solvers.sparse import cells, selection
+from bayesgp.solvers.sparse.calibrated import Calibrated, Calibration, Rows, calibrate
+from bayesgp.solvers.sparse.solver import Sparse
+
+#: The bound is kept if its basis misses less than this share of the noise variance.
+_NEGLIGIBLE = 0.1
+_HELD_OUT_ROWS, _REHEARSAL_ROWS = 2000, 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Automatic(Sparse):
+    """The sparse solver, but for a point fit on the evidence, where `Local` takes over."""
+
+    def for_point_fit(self) -> Solver:
+        """Fit the hyperparameters without the basis."""
+        return Local(self.size)
+
+    def prepare(  # type: ignore[override]
+        self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
+    ) -> Sparse:
+        """Choose the basis."""
+        return Sparse(self.size).prepare(kernel, X, residual, variance, rng)
+
+
+@dataclass(frozen=True, eq=False)
+class Local(Solver):
+    """The evidence by `cells`; predictions and leave-one-out terms by a calibrated basis.
+
+    Attributes
+    ----------
+    size : int, optional
+        That of the `Sparse` solver that it stands in for.
+    yields : bool
+        Whether `prepare` returns that solver if its basis is enough.
+    scales : ndarray
+        Per column, the unit of distance for the cells, from `prepare`.
+    points, calibration : ndarray
+        From `finish`.
+    """
+
+    size: int | None = None
+    yields: bool = True
+    scales: Array | None = field(default=None, repr=False)
+    points: Array | None = field(default=None, repr=False)
+    calibration: Array | None = field(default=None, repr=False)
+
+    def _count(self, rows: int) -> int:
+        return max(min(2 * Sparse(self.size).count(rows), rows // 2), 1)
+
+    def condition(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> Conditioned:
+        """Defer both parts until they are asked for."""
+        return _Paired(self, kernel, (X, residual, variance))
+
+    def describe(self) -> str:
+        """Name both parts."""
+        count = "" if self.points is None else f"{len(self.points):,} "
+        return f"sparse (evidence on cells of neighbors, {count}greedy basis points, calibrated intervals)"
+
+    def check(self, kernel: Kernel, rows: int, width: int) -> None:
+        """Accept any problem."""
+
+    def seconds(self, rows: int, width: int) -> float:
+        """Guess the time that the basis takes, which dwarfs that of the cells."""
+        return Sparse(self._count(rows)).seconds(rows, width) / 2
+
+    def stages(self, rows: int, width: int) -> Stages:
+        """Rehearse on fewer rows, which are enough to tell whether the bound will do."""
+        return Stages(rehearsal=(min(rows // 2, _REHEARSAL_ROWS), Local(self.size, yields=False)))
+
+    def prepare(  # type: ignore[override]
+        self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
+    ) -> Solver:
+        """Fix the cells, so that the evidence is smooth; or yield to the bound, if that is nearly exact."""
+        bound = Sparse(self.size)
+        if self.yields and _missed(kernel, X, bound.count(len(X)), rng) < _NEGLIGIBLE * variance.mean():
+            return bound.prepare(kernel, X, residual, variance, rng)
+        return Local(self.size, scales=selection.input_scales(kernel, X))
+
+    def finish(
+        self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
+    ) -> Self:
+        """Choose the basis on most rows, and calibrate it on the rest."""
+        parts = np.split(rng.permutation(len(X)), [min(_HELD_OUT_ROWS, len(X) // 5)])
+        held_out, training = ((X[rows], residual[rows], variance[rows]) for rows in parts)
+        points = selection.greedy_rows(kernel, *training, self._count(len(X)), rng)
+        return replace(
+            self, points=points, calibration=np.array(calibrate(kernel, training, held_out, points))
+        )
+
+
+def _missed(kernel: Kernel, X: Array, size: int, rng: np.random.Generator) -> float:
+    """Estimate the mean prior variance that a basis of this size misses."""
+    sample = X[rng.choice(len(X), min(len(X), 3 * size), replace=False)]
+    gaps = selection.IncompleteCholesky(kernel, sample, size).complete(rng).gap
+    return float(gaps.sum()) / max(len(sample) - size, 1)
+
+
+class _Paired(Conditioned):
+    """Asks the cells for the evidence, and the basis for everything else."""
+
+    def __init__(self, solver: Local, kernel: Kernel, rows: Rows) -> None:
+        self._solver, self._kernel, self._X, self._rows = solver, kernel, rows[0], rows
+
+    @cached_property
+    def _cells(self) -> cells.Evidence:
+        if self._solver.scales is None:
+            raise RuntimeError("The cells are not chosen yet.")
+        return cells.evidence(self._kernel, *self._rows, self._solver.scales)
+
+    @cached_property
+    def _basis(self) -> Calibrated:
+        points, calibration = self._solver.points, self._solver.calibration
+        if points is None or calibration is None:
+            raise RuntimeError("The basis is not chosen yet.")
+        return Calibrated(self._kernel, self._rows, points, Calibration(*calibration))
+
+    @property
+    def jitter(self) -> float:  # type: ignore[override]
+        return self._cells.jitter
+
+    @property
+    def weights(self) -> Array:  # type: ignore[override]
+        return self._basis.weights
+
+    def nle(self) -> float:
+        return self._cells.nle
+
+    def gradient(self, criterion: str) -> Gradient:
+        if criterion != "nle":
+            raise ValueError(f"This solver has no gradient for {criterion}. Use solver='sparse'.")
+        return self._cells.gradient
+
+    def precision_diagonal(self) -> Array:
+        return self._basis.precision_diagonal()
+
+    def precision_blocks(self, groups: Sequence[Index]) -> list[Array]:
+        return self._basis.precision_blocks(groups)
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        return self._basis.leave_one_out()
+
+    def leave_groups_out(self, groups: Sequence[Index]) -> Array:
+        return self._basis.leave_groups_out(groups)
+
+    def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
+        return self._basis.predict(X, term)
+
+    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
+        return self._basis.covariance(X, term)
