@@ -1,0 +1,95 @@
+"""One evidence with its gradient, then test predictions: CG, the sparse solver and GPyTorch's exact GP.
+
+python -m tests.benchmarks.large_iterative pol [fit|cg|sparse|exact|gpytorch...]
+
+All take the same ARD Matérn-5/2 kernel, in double precision. "fit" must run first: it finds the
+hyperparameters on cells of neighbors, and leaves them in the temporary folder for runs in other environments.
+GPyTorch has its defaults: 10 probes, a preconditioner of rank 15, and a tolerance of 1 (0.01 to predict).
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tests.benchmarks.large_peers import standardized
+
+
+def fit(X, y):
+    """Return the lengthscales, amplitude and noise."""
+    from scipy.optimize import minimize
+
+    from bayesgp.kernels import Matern
+    from bayesgp.solvers.sparse import cells
+
+    def loss(logs, rows, scales):
+        *lengthscale, amplitude, noise = values = np.exp(logs)
+        kernel, variance = Matern(lengthscale, amplitude), np.full(rows, noise**2)
+        nle, gradient, _ = cells.evidence(kernel, X[:rows], y[:rows], variance, scales)
+        return nle / rows, np.r_[gradient.kernel, 2 * noise * gradient.variance.sum()] * values / rows
+
+    logs = np.r_[np.ones(X.shape[1]), 0.0, -1.5]
+    for rows, steps in ((600, 40), (len(y), 12)):
+        bounds, arguments = [(-4, 6)] * len(logs), (rows, np.exp(logs[:-2]))
+        logs = minimize(loss, logs, arguments, "L-BFGS-B", True, bounds=bounds, options={"maxfun": steps}).x
+    return np.exp(logs)
+
+
+def with_bayesgp(name, X, y, X_test, values):
+    from bayesgp.kernels import Matern
+    from bayesgp.solvers.choose import NAMED
+
+    arguments = Matern(values[:-2], values[-2]), X, y, np.full(len(y), values[-1] ** 2)
+    solver = NAMED[name].prepare(*arguments, np.random.default_rng(0))
+    yield "prepare"
+    gp = solver.condition(*arguments)
+    gp.gradient("nle")
+    yield f"nle {gp.nle():.1f} ± {gp.nle_se:.1f} and gradient, {getattr(gp, 'iterations', 0)} iterations"
+    yield gp.predict(X_test)[0]
+
+
+def with_gpytorch(name, X, y, X_test, values):
+    import gpytorch
+    import torch
+
+    class GP(gpytorch.models.ExactGP):
+        def __init__(self):
+            super().__init__(X, y, gpytorch.likelihoods.GaussianLikelihood())
+            self.kernel = gpytorch.kernels.ScaleKernel(
+                gpytorch.kernels.MaternKernel(2.5, ard_num_dims=X.shape[1])
+            )
+
+        def forward(self, x):
+            return gpytorch.distributions.MultivariateNormal(x.new_zeros(len(x)), self.kernel(x))
+
+    torch.manual_seed(0)
+    X, y, X_test, values = map(torch.tensor, (X, y, X_test, values))
+    model = GP().double()
+    model.kernel.base_kernel.lengthscale, model.kernel.outputscale = values[:-2], values[-2] ** 2
+    model.likelihood.noise = values[-1] ** 2
+    yield "prepare"
+    nle = -len(y) * gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model)(model(X), y)
+    nle.backward()
+    yield f"nle {nle.item():.1f} and gradient"
+    with torch.no_grad(), gpytorch.settings.skip_posterior_variances():
+        yield model.eval()(X_test).mean.numpy()
+
+
+def main(table, *names):
+    X, y, X_test, y_test = standardized(table)
+    saved = Path(tempfile.gettempdir(), f"{table}-hyperparameters.npy")
+    for name in names or ("fit", "cg", "sparse", "gpytorch"):
+        if name == "fit":
+            np.save(saved, fit(X, y))
+            continue
+        runner, cpu = with_gpytorch if name == "gpytorch" else with_bayesgp, time.process_time()
+        for step in runner(name, X, y, X_test, np.load(saved)):
+            done = step if isinstance(step, str) else f"RMSE {np.sqrt(np.mean((step - y_test) ** 2)):.4f}"
+            print(f"{table} {name}: {done}, {time.process_time() - cpu:.1f} s CPU", flush=True)
+            cpu = time.process_time()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
