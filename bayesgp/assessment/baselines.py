@@ -64,7 +64,7 @@ class Line:
 
         def loss(w: Array) -> tuple[float, Array]:
             (density, slope, _), pull = self._expand(rows, w), self.precision @ (w - self.mean)
-            return pull @ (w - self.mean) / 2 - density.sum(), pull - slope @ rows.Z
+            return float(pull @ (w - self.mean) / 2 - density.sum()), pull - slope @ rows.Z
 
         def curvature(w: Array) -> Array:
             return self.precision + rows.Z.T * self._expand(rows, w)[2] @ rows.Z
@@ -144,7 +144,7 @@ class Baseline:
 
         def prior(logs: Array) -> Line:
             signal, shape = np.exp(logs)
-            variances = unit**2 * np.array([25.0] + [signal**2 / max(count, 1)] * count)
+            variances = unit**2 * np.array([1 + signal**2] + [signal**2 / max(count, 1)] * count)
             return Line(self._likelihood(unit, shape), center, 0 * variances, np.diag(1 / variances))
 
         def loss(logs: Array) -> float:
@@ -152,7 +152,7 @@ class Baseline:
             posterior, evidence = prior(logs).given(rows, start)
             start = posterior.mean
             # A weak prior, for where the evidence is flat.
-            return logs @ logs / 8 - evidence
+            return float(logs @ logs) / 8 - evidence
 
         options = {"initial_simplex": [[0, 0], [-1, 0], [0, -1]], "xatol": 0.05, "fatol": 0.01}
         return prior(minimize(loss, [0, 0], method="Nelder-Mead", bounds=[(-9, 6)] * 2, options=options).x)

@@ -91,3 +91,8 @@ def test_baselines_take_no_part_in_stacking():
     assert bg.stack(fits, table).weights.to_dict() == {"gp": 1.0}
     with pytest.raises(ValueError, match="Rename your 'linear'"):
         bg.compare({"linear": fitted()}, baselines=True)
+
+
+def test_a_class_of_one_row_does_not_flatter_the_mean():
+    fit = quick_fit(bg.gp_model(X[:30], np.arange(30) == 4, likelihood="bernoulli"), starts=1)
+    assert -0.07 < bg.compare({"gp": fit}, folds=2, baselines=True, cores=1)["r2"]["mean"] < 0.01
