@@ -22,6 +22,7 @@ if _TYPE_CHECKING:
     from bayesgp.assessment.replication import replicate as replicate
     from bayesgp.assessment.sensitivity import sensitivity as sensitivity
     from bayesgp.assessment.stacking import stack as stack
+    from bayesgp.averaging.auto import auto as auto
     from bayesgp.estimator import GPClassifier as GPClassifier
     from bayesgp.estimator import GPRegressor as GPRegressor
     from bayesgp.explain.shares import importance as importance
@@ -41,6 +42,7 @@ _OBJECTS = {
     "GPRegressor": "estimator",
     "Marginal": "model.marginal",
     "add_loo": "results.traces",
+    "auto": "averaging.auto",
     "compare": "assessment.comparison",
     "criteria": "model.assembly",
     "diagnose": "assessment.checks.diagnosis",

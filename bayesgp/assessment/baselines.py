@@ -22,7 +22,7 @@ from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.numeric.process import Process
 from bayesgp.results.ensemble import NewRows
 from bayesgp.results.predictive import Part, Predictive
-from bayesgp.results.stacks.stack import Subject
+from bayesgp.results.stacks.blend import Subject
 from bayesgp.solvers.base import log_normal
 
 NAMES = ("mean", "linear")

@@ -14,7 +14,8 @@ from bayesgp.assessment.schemes import LeaveOut, Scheme, Validation
 from bayesgp.assessment.weights import stacking_weights
 from bayesgp.results.predictor import Predictor
 from bayesgp.results.record import Record
-from bayesgp.results.stacks.stack import Subject, subject_of
+from bayesgp.results.stacks.blend import Subject
+from bayesgp.results.stacks.stack import subject_of
 
 
 def compare(

@@ -19,7 +19,7 @@ from bayesgp.methods.procedure import Procedure, Refit
 from bayesgp.results.inference_data import cavity_part
 from bayesgp.results.predictive import Predictive
 from bayesgp.results.record import Record
-from bayesgp.results.stacks.stack import Blend, Subject
+from bayesgp.results.stacks.blend import Blend, Subject
 
 ONE_FOLD_PER_ROW = 150
 

@@ -40,7 +40,7 @@ def joint_log_density(ensemble: Ensemble, X: Any, y: Array, groups: list[Index],
                 )
                 kernel, densities = process.function_kernel(component.theta), []
                 for rows in groups:
-                    covariance = posterior.function.covariance(matrix[rows] - process.origin, kernel)
+                    covariance = posterior.function.covariance(process.inputs(matrix[rows]), kernel)
                     densities.append(_log_density(_at(likelihood, rows), y[rows], mean[rows], covariance))
                 found.append(densities)
                 weights.append([component.weight])

@@ -15,7 +15,7 @@ from bayesgp.assessment.baselines import baselines_for
 from bayesgp.assessment.cross_validation import Assessment, assess, gather
 from bayesgp.assessment.new_groups import joint_log_density
 from bayesgp.assessment.units import DEFAULT_FOLDS, find_units, split, standard_error
-from bayesgp.results.stacks.stack import Subject
+from bayesgp.results.stacks.blend import Subject
 
 
 class Scheme(ABC):

@@ -9,7 +9,8 @@ import pandas as pd
 from bayesgp._text import listing
 from bayesgp.assessment.comparison import check_fits, compare
 from bayesgp.results.predictor import Predictor
-from bayesgp.results.stacks.stack import Stack
+from bayesgp.results.stacks.blend import Blend
+from bayesgp.results.stacks.stack import Stack, subject_of
 
 
 def stack(fits: Mapping[str, Predictor], weights: Any = None) -> Stack:
@@ -25,7 +26,7 @@ def stack(fits: Mapping[str, Predictor], weights: Any = None) -> Stack:
     Returns
     -------
     Stack
-        It has `Fit`'s ``predict``, ``score`` and ``sample_functions``, and ``weights``.
+        It has `Fit`'s ``predict``, ``score``, ``sample_functions`` and ``save``, and ``weights``.
     """
     check_fits(fits)
     weights = compare(fits) if weights is None else weights
@@ -38,4 +39,5 @@ def stack(fits: Mapping[str, Predictor], weights: Any = None) -> Stack:
         raise ValueError(f"The weights are for {listing(weights.index)}, but the fits are {listing(fits)}.")
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.sum() > 0):
         raise ValueError("The weights must be finite, not negative, and not all zero.")
-    return Stack(fits, weights / weights.sum(), compared=compared)
+    members = {name: subject_of(fit) for name, fit in fits.items()}
+    return Stack(Blend(members, weights / weights.sum(), compared=compared))

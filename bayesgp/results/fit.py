@@ -11,7 +11,8 @@ import xarray as xr
 from bayesgp.results.ensemble import Ensemble
 from bayesgp.results.predictor import Predictor
 from bayesgp.results.record import Record
-from bayesgp.results.storage.saving import save
+from bayesgp.results.storage.container import write
+from bayesgp.results.storage.saving import contents_of
 from bayesgp.results.summary import as_html, as_text
 from bayesgp.results.tables import optima_table
 
@@ -79,7 +80,7 @@ class Fit(Predictor):
         The file holds no code. If saving fails, a file that was at `path` stays whole.
         """
         # A user may have added groups to idata, or replaced it.
-        save(self._record, self.idata, path)
+        write(contents_of(self._record, self.idata), path)
 
     def __getstate__(self) -> bytes:
         # A PyMC model holds local functions, which only cloudpickle takes.

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import pymc as pm
@@ -12,7 +13,8 @@ from bayesgp.model.reading import read_model
 from bayesgp.results.convergence import convergence_findings
 from bayesgp.results.fit import Fit
 from bayesgp.results.record import Record
-from bayesgp.results.storage.loading import read_record
+from bayesgp.results.stacks.files import read_subject
+from bayesgp.results.stacks.stack import face_of
 from bayesgp.results.suitability import suitability_findings
 
 
@@ -84,9 +86,9 @@ def fit(
 
 
 def load(
-    path: str | os.PathLike[str], model: pm.Model | None = None, *, gp: "pm.gp.Marginal | None" = None
-) -> Fit:
-    """Read a fit that `Fit.save` wrote.
+    path: str | os.PathLike[str], model: pm.Model | Mapping[str, Any] | None = None, *, gp: Any = None
+) -> Any:
+    """Read a fit, or a stack, that its ``save`` wrote.
 
     Parameters
     ----------
@@ -94,17 +96,18 @@ def load(
     model : pymc.Model, optional
         The model that was fitted, built again on the same data. A file holds no code, so this is needed for
         a model of your own, and for a `gp_model` that has PyMC distributions or classes of your own in it,
-        or that you have changed, as with ``pm.do`` or a ``pm.Potential``.
+        or that you have changed, as with ``pm.do`` or a ``pm.Potential``. For a stack, a mapping from
+        the names of such members to their models; so too for `gp`.
     gp : pm.gp.Marginal, optional
         If `fit` was given it.
 
     Returns
     -------
-    Fit
+    Fit or Stack
 
     Raises
     ------
     ValueError
         If the file is damaged, foreign or from a newer bayesgp, or if the model is missing or differs.
     """
-    return Fit(read_record(path, model, gp))
+    return face_of(read_subject(path, model, gp))

@@ -1,7 +1,7 @@
 """A fit as text and as HTML."""
 
 import html
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -56,10 +56,13 @@ def as_text(record: Record) -> str:
 
 def as_html(record: Record) -> str:
     """Write the summary for a notebook."""
-    notes = "<br>".join(map(html.escape, _notes(record)))
-    body = record.table.to_html(**_formats(record.table), border=0)
+    return page(_title(record), record.table.to_html(**_formats(record.table), border=0), _notes(record))
+
+
+def page(title: str, table: str, notes: Iterable[str]) -> str:
+    """Put an HTML table between a title and notes, which are plain text."""
     # The classes keep MathJax from reading a column name such as $x$.
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{html.escape(_title(record))}</strong></p>'
-        f"{body}<p>{notes}</p></div>"
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{html.escape(title)}</strong></p>'
+        f"{table}<p>{'<br>'.join(map(html.escape, notes))}</p></div>"
     )

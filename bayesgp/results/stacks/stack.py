@@ -1,70 +1,24 @@
-"""`Stack`, and the `Blend` behind it."""
+"""`Stack`: a weighted mixture of fits."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+import os
 from typing import Any
 
 import cloudpickle
 import pandas as pd
 
-from bayesgp.methods.procedure import Procedure
-from bayesgp.model.numeric.process import Process
 from bayesgp.results.ensemble import Ensemble
 from bayesgp.results.fit import Fit, record_of
 from bayesgp.results.predictor import Predictor
-from bayesgp.results.record import Record
-
-#: What can be scored.
-type Subject = Record | Blend
-
-
-@dataclass(eq=False)
-class Blend:
-    """All that is known of a stack. With neither `procedure` nor `compared`, its weights never saw y.
-
-    Attributes
-    ----------
-    members : dict from name to Record or Blend
-    weights : pandas.Series
-    procedure : Procedure or None
-        What made both the members and the weights.
-    compared : bool
-        Whether the weights are `compare`'s, from the training rows.
-    cache : dict
-        As for `Record`.
-    """
-
-    members: dict[str, Subject]
-    weights: pd.Series
-    procedure: Procedure | None = None
-    compared: bool = False
-    cache: dict[Hashable, Any] = field(default_factory=dict)
-
-    @property
-    def process(self) -> Process:
-        """The first member's, for the y and the row labels that all share."""
-        return next(iter(self.members.values())).process
-
-    @property
-    def seed(self) -> int:
-        """The first member's."""
-        return next(iter(self.members.values())).seed
-
-    @property
-    def used(self) -> pd.Series:
-        """The weights that matter, summing to 1."""
-        used = self.weights[self.weights > 1e-9]
-        return used / used.sum()
-
-    @cached_property
-    def ensemble(self) -> Ensemble:
-        """The mixture that predicts."""
-        return Ensemble.mixed([self.members[name].ensemble for name in self.used.index], self.used)
+from bayesgp.results.stacks.blend import Blend, Subject
+from bayesgp.results.stacks.files import packed
+from bayesgp.results.stacks.summary import as_html, as_text, stack_table
+from bayesgp.results.storage.container import write
 
 
 class Stack(Predictor):
     """A weighted mixture of fits, with their `predict`, `score` and `sample_functions`.
+
+    `stack`, `auto` and `load` make one.
 
     Attributes
     ----------
@@ -72,19 +26,26 @@ class Stack(Predictor):
         By name; they sum to 1.
     """
 
-    def __init__(
-        self,
-        fits: Mapping[str, Predictor],
-        weights: pd.Series,
-        procedure: Procedure | None = None,
-        compared: bool = False,
-    ) -> None:
-        self.weights = weights
-        self._blend = Blend({name: subject_of(f) for name, f in fits.items()}, weights, procedure, compared)
+    def __init__(self, blend: Blend) -> None:
+        self._blend, self.weights = blend, blend.weights
 
     @property
     def _ensemble(self) -> Ensemble:
         return self._blend.ensemble
+
+    @property
+    def fits(self) -> "dict[str, Fit | Stack]":
+        """The members, by name."""
+        return {name: face_of(member) for name, member in self._blend.members.items()}
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each member's ``weight``; from `auto`, also the loss behind it, and the ``call`` that fits it."""
+        return stack_table(self._blend)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the members and their weights to one netCDF file for `load`, as `Fit.save` does."""
+        write(packed(self._blend), path)
 
     def __getstate__(self) -> bytes:
         return cloudpickle.dumps(vars(self))
@@ -93,7 +54,15 @@ class Stack(Predictor):
         vars(self).update(cloudpickle.loads(state))
 
     def __repr__(self) -> str:
-        return f"Stack({', '.join(f'{name}: {weight:.3f}' for name, weight in self.weights.items())})"
+        return as_text(self._blend)
+
+    def _repr_html_(self) -> str | None:
+        return as_html(self._blend)
+
+
+def face_of(subject: Subject) -> Fit | Stack:
+    """Undo `subject_of`."""
+    return Stack(subject) if isinstance(subject, Blend) else Fit(subject)
 
 
 def subject_of(fit: Any) -> Subject:

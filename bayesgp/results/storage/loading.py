@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +26,7 @@ from bayesgp.optimize.geometry import Geometry
 from bayesgp.results.inference_data import as_tree, with_free_variables, without_free_variables
 from bayesgp.results.record import Record
 from bayesgp.results.storage.codec import decode
-from bayesgp.results.storage.container import Contents, damaged, read
+from bayesgp.results.storage.container import Contents, damaged
 from bayesgp.results.storage.migration import add_latent_terms, as_fitted, in_present_terms, upgraded
 from bayesgp.results.storage.saving import (
     covariance_check,
@@ -35,18 +37,23 @@ from bayesgp.results.storage.saving import (
 )
 
 
-def read_record(path: str | os.PathLike[str], model: pm.Model | None, gp: Any) -> Record:
-    """Do the work of `load`."""
-    contents = read(path)
+@contextmanager
+def explaining(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Name the file in the errors of `restore`."""
     try:
-        stored = {name: decode(value, contents.arrays) for name, value in contents.description.items()}
-        if stored["method"] not in METHODS:
-            raise ValueError(f"it uses the method {stored['method']!r}, which this version does not have")
-        return _restore(upgraded(contents._replace(description=stored)), model, gp)
+        yield
     except KeyError as error:
         raise damaged(path, error) from error
     except ValueError as error:
         raise ValueError(f"Cannot load {path}: {error}") from error
+
+
+def restore(contents: Contents, model: pm.Model | None, gp: Any) -> Record:
+    """Make a record from what was saved of a fit."""
+    stored = {name: decode(value, contents.arrays) for name, value in contents.description.items()}
+    if stored["method"] not in METHODS:
+        raise ValueError(f"it uses the method {stored['method']!r}, which this version does not have")
+    return _restore(upgraded(contents._replace(description=stored)), model, gp)
 
 
 def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Record:
@@ -71,7 +78,7 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Record:
         warnings.warn(
             "The fit was saved under other priors than its model has now. Its draws and predictions "
             "are as saved, but refits (as in loo of a point fit) and prior checks use the present priors.",
-            stacklevel=4,
+            stacklevel=6,
         )
     if version == 1:
         add_latent_terms(arrays, problem.process)

@@ -1,6 +1,5 @@
 """What is saved of a fit, in terms that do not depend on how this release lays out its objects."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,14 @@ from bayesgp.model.numeric.process import Process
 from bayesgp.model.reading import recipe_of
 from bayesgp.results.record import Record
 from bayesgp.results.storage.codec import NotStorable, encode
-from bayesgp.results.storage.container import Contents, storable, write
+from bayesgp.results.storage.container import Contents, storable
 
 _CHECKED_ROWS = 16
 _CHECKED_DRAWS = 8
 
 
-def save(record: Record, idata: xr.DataTree, path: str | os.PathLike[str]) -> None:
-    """Do the work of `Fit.save`."""
+def contents_of(record: Record, idata: xr.DataTree) -> Contents:
+    """Return what is saved of a fit."""
     estimate, process, terms = record.estimate, record.process, record.terms
     data, prior, optima = process.data, estimate.problem.prior, estimate.optima
     arrays = {
@@ -64,7 +63,7 @@ def save(record: Record, idata: xr.DataTree, path: str | os.PathLike[str]) -> No
     store = _if_storable if process.solver is record.solver else encode
     description["solver"] = store(process.solver, "solver", arrays)
     groups = {name: node.to_dataset() for name, node in idata.children.items()}
-    write(Contents(groups, description, arrays), path)
+    return Contents(groups, description, arrays)
 
 
 def _if_storable(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:

@@ -1,0 +1,1 @@
+"""`auto`: an average over model structures."""

@@ -1,0 +1,98 @@
+"""`auto`: fit several structures, and average them."""
+
+import inspect
+import warnings
+from typing import Any
+
+from bayesgp._parallel.run import Run
+from bayesgp.averaging.structures import plan_for
+from bayesgp.data.tables import as_column, as_frame, incomplete
+from bayesgp.likelihoods.base import Likelihood
+from bayesgp.methods.table import check_method
+from bayesgp.model.gp_model import gp_model
+from bayesgp.model.reading import read_process, recipe_of
+from bayesgp.results.convergence import convergence_findings
+from bayesgp.results.record import Record
+from bayesgp.results.stacks.averaging import Averaging, pose
+from bayesgp.results.stacks.blend import Blend, Subject
+from bayesgp.results.stacks.findings import member_findings
+from bayesgp.results.stacks.stack import Stack
+from bayesgp.results.suitability import suitability_findings
+
+
+def auto(
+    X: Any,
+    y: Any,
+    method: str = "map",
+    *,
+    likelihood: str | Likelihood | None = None,
+    seed: int | None = None,
+    progressbar: bool = True,
+    cores: int | None = None,
+    **options: Any,
+) -> Stack:
+    """Fit several GP structures and average their predictions, with nothing to tune.
+
+    The structures differ in smoothness, additive terms, warped inputs and, for a positive y, a Box-Cox
+    transform. Their weights follow from their leave-one-out squared errors, softly, because picking the best
+    would over-fit. Past 400 rows they are ranked on a sample, and only the best few see all rows.
+
+    Parameters
+    ----------
+    X, y
+        As for `gp_model`.
+    method : str, default "map"
+        As for `fit`. With "nuts" or "laplace" the structures are weighed by MAP, and those that carry weight
+        are then sampled.
+    likelihood : str or likelihood object, optional
+        As for `gp_model`. Default: "bernoulli" if y has two values, else "gaussian".
+    seed, progressbar, cores
+        As for `fit`.
+    **options
+        The method's options, and any of `gp_model`'s but ``kernel`` and ``override``, such as ``dropna``.
+        They hold for every structure: ``transform=None`` rules out Box-Cox, for example.
+
+    Returns
+    -------
+    Stack
+        As from `stack`. Its ``table`` lists the structures, their weights, and the call that fits each one.
+
+    Warns
+    -----
+    UserWarning
+        If a structure fails and is left out, and as `fit` does for those that carry weight.
+    """
+    for name in options.keys() & {"kernel", "override"}:
+        raise TypeError(f"auto tries several kernels, so it takes no {name}=. Use bg.fit(bg.gp_model(...)).")
+    given = {
+        name: options.pop(name) for name in list(options) if name in inspect.signature(gp_model).parameters
+    }
+    check_method(method, options)
+    run = Run.checked(seed, cores, "auto" if progressbar else None)
+    if likelihood is None and given.get("noise") is None and given.get("transform") is None:
+        column = as_column(y, "y", X, as_frame(X)[0].index)
+        likelihood = "bernoulli" if column[~incomplete(column)].nunique() == 2 else None
+    given |= {} if likelihood is None else {"likelihood": likelihood}
+
+    default = gp_model(X, y, **given)
+    process, recipe = read_process(default, None)[0], recipe_of(default) or {}
+    process.require({"loo"}, "auto", "Use bg.fit")
+    structures, weighing = plan_for(process.data, given)
+    # The recipe has the user's arguments as `gp_model` checked them.
+    recipe = {name: value for name, value in recipe.items() if name != "kernel"}
+    models, problems = pose(process.data, recipe, structures)
+    procedure = Averaging(structures, problems, recipe, method, options, run.seed, weighing)
+    found = procedure.fit(run)
+
+    members: dict[str, Subject] = {}
+    for name in found.weights.index:
+        solver = problems[name].process.solver
+        members[name] = Record(
+            models[name], method, found.options[name], run.seed, solver, found.fitted[name]
+        )
+    blend = Blend(members, found.weights, procedure, losses=found.losses)
+    for name, error in found.failures.items():
+        warnings.warn(f"The structure {name!r} failed, and is left out. {error}", stacklevel=2)
+    for finding in member_findings(blend, convergence_findings, suitability_findings):
+        warnings.warn(str(finding), stacklevel=2)
+    return Stack(blend)

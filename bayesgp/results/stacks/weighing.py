@@ -1,0 +1,41 @@
+"""How the structures of an average get their weights."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesgp._types import Array
+from bayesgp.methods.base import Estimate
+
+# Each loss has been tuned on the rows that it scores, so a row counts for this share of what it would in a
+# likelihood.
+_TEMPER = 0.1
+
+
+class Weighing(NamedTuple):
+    """A loss of a point fit, on its own rows, and the weights that follow from several such losses."""
+
+    loss: Callable[[Estimate], float]
+    #: Takes the losses and the number of rows.
+    weights: Callable[[Array, int], Array]
+
+
+def squared_error(fitted: Estimate) -> float:
+    """Return the leave-one-out MSE in y's own units; for classes, the Brier score.
+
+    Weights from the log density would favor a transform that fits the small values and ruins the large.
+    """
+    process, theta = fitted.problem.process, fitted.problem.prior.theta(fitted.u[0, 0])
+    mean, variance, _ = process.condition(theta).cavities()
+    return float(np.mean((process.data.y - process.setting(theta).placed.moments(mean, variance)[0]) ** 2))
+
+
+def tempered(losses: Array, rows: int) -> Array:
+    """Weigh by a small power of the normal likelihood of errors of these mean squares."""
+    return softmax(-_TEMPER * rows / 2 * np.log(np.maximum(losses, np.finfo(float).tiny)))
+
+
+#: By the name that the loss has in `Stack.table` and in saved files.
+WEIGHINGS = {"mse_loo": Weighing(squared_error, tempered)}

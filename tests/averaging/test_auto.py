@@ -1,0 +1,150 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import logsumexp
+
+import bayesgp as bg
+from bayesgp.results.stacks import averaging
+from tests.helpers import base_data, quick_fit
+
+QUIET = {"seed": 0, "cores": 1, "progressbar": False}
+
+
+def skewed(rows, seed=0):
+    X, y = base_data(rows, seed)
+    return pd.DataFrame(X ** [1, 4, 1], columns=["a", "b", "<c>"]), pd.Series(np.exp(y), name="size")
+
+
+X, y = skewed(30)
+NEW, TRUTH = skewed(20, seed=1)
+
+
+@pytest.fixture(scope="module")
+def best():
+    return bg.auto(X, y, **QUIET)
+
+
+def numbers(predictor, new=NEW):
+    return predictor.predict(new).to_dataarray().values
+
+
+def test_the_printed_calls_rebuild_the_average(best):
+    assert all(call in repr(best) for call in best.table["call"])
+    fits = {name: eval(call, {"bg": bg, "X": X, "y": y}) for name, call in best.table["call"].items()}
+    assert len(fits) > 5
+    assert_allclose(numbers(bg.stack(fits, best.weights)), numbers(best), rtol=1e-9)
+    assert_allclose([fit.criteria["mse_loo"] for fit in fits.values()], best.table["mse_loo"], rtol=1e-9)
+    assert "&lt;" in bg.auto(X[["a"]], y.rename("<y>"), **QUIET)._repr_html_()
+
+
+def test_an_additive_function_puts_the_weight_on_additive_terms():
+    X = base_data(260)[0]
+    y = np.sin(9 * X).sum(axis=1)
+    result = bg.auto(X[:60], y[:60] + np.random.default_rng(0).normal(0, 0.1, 60), **QUIET)
+    assert result.weights.filter(like="additive").sum() > 0.9
+    assert result.score(X[60:], y[60:])["mse"] < 0.1 * result.fits["matern52"].score(X[60:], y[60:])["mse"]
+    assert result.weights.sum() == pytest.approx(1)
+
+
+def test_other_units_give_the_same_predictions(best):
+    moved = bg.auto(X * 1e4 + 1.7e9, y * 1e-6, **QUIET)
+    assert_allclose(numbers(moved, NEW * 1e4 + 1.7e9) * 1e6, numbers(best), rtol=5e-3, atol=5e-3)
+
+
+def test_far_outside_the_data_predictions_are_wide_but_bounded(best):
+    far = best.predict(pd.DataFrame(np.outer([-1e6, -30, 30, 1e6], [1, 1, 1]), columns=X.columns))
+    assert (np.abs(far["mean"] - y.mean()) < np.ptp(y)).all()
+    assert ((y.std() < far["sd"]) & (far["sd"] < 3 * np.ptp(y))).all()
+
+
+def test_the_fair_elpd_repeats_everything_without_the_fold():
+    result, groups = bg.auto(X, y, transform=None, **QUIET), np.arange(30) < 29
+    held = bg.loo(result, groups=np.where(groups, np.arange(30) % 2, 2), cores=1, progressbar=False)
+    without = bg.auto(X[:29], y[:29], transform=None, **QUIET)
+    assert held.elpd_i.sel(group=2) == pytest.approx(-without.score(X[29:], y[29:])["nlpd"], abs=1e-4)
+    fixed = logsumexp([-fit.score(X[29:], y[29:])["nlpd"] for fit in result.fits.values()], b=result.weights)
+    assert fixed > held.elpd_i.sel(group=2)
+
+
+def test_it_saves_loads_and_pickles(best, tmp_path):
+    best.save(tmp_path / "best.nc")
+    for copy in (bg.load(tmp_path / "best.nc"), pickle.loads(pickle.dumps(best))):
+        assert_allclose(numbers(copy), numbers(best), rtol=1e-12)
+        assert repr(copy) == repr(best)
+    elpds = [
+        bg.loo(each, folds=2, cores=1, progressbar=False).elpd
+        for each in (best, bg.load(tmp_path / "best.nc"))
+    ]
+    assert elpds[0] == pytest.approx(elpds[1])
+
+
+def test_a_stack_with_a_model_of_ones_own_needs_that_model_to_load(tmp_path):
+    own = bg.gp_model(X, y, override={"noise": pm.HalfNormal.dist(1)})
+    inner = bg.stack(
+        {"own": quick_fit(own), "se": quick_fit(bg.gp_model(X, y, kernel="se"))}, {"own": 1, "se": 2}
+    )
+    outer = bg.stack({"inner": inner, "se": inner.fits["se"]}, {"se": 1, "inner": 3})
+    outer.save(tmp_path / "stack.nc")
+    with pytest.raises(ValueError, match="member 'own'"):
+        bg.load(tmp_path / "stack.nc")
+    with pytest.raises(ValueError, match="by those names"):
+        bg.load(tmp_path / "stack.nc", own)
+    assert_allclose(numbers(bg.load(tmp_path / "stack.nc", {"inner": {"own": own}})), numbers(outer))
+
+
+def test_two_classes_get_probabilities_unless_told_otherwise():
+    labels = pd.Series(np.where(y > y.median(), "high", "low"))
+    result = bg.auto(X, labels, **QUIET)
+    assert result.score(NEW, np.where(y.median() < TRUTH, "high", "low"))["mse"] < 0.2
+    assert result.table["call"].str.contains("bernoulli").all()
+    with pytest.warns(UserWarning, match="is binary") as caught:
+        bg.auto(X, 1.0 * (labels == "low"), likelihood="gaussian", **QUIET)
+    assert sum("is binary" in str(each.message) for each in caught) == 1
+
+
+def test_the_users_arguments_hold_for_every_structure():
+    gappy = X.assign(kind=list("uvw") * 10, a=X["a"].mask(X.index == 3))
+    result = bg.auto(gappy, y, dropna=True, noise=np.linspace(0.3, 0.6, 30), warp_inputs=False, **QUIET)
+    assert not result.table.index.str.contains("warped|box-cox").any()
+    assert result.table["call"].str.contains("dropna=True, noise=noise").all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"kernel": "se"}, "no kernel="),
+        ({"drawz": 3}, "drawz"),
+        ({"starts": 0}, "starts"),
+        ({"solver": "cg"}, "leave-one-out"),
+        ({"likelihood": "poisson"}, "whole"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        bg.auto(X, y, **QUIET, **arguments)
+
+
+def test_a_structure_that_fails_is_left_out_with_a_warning():
+    with pytest.warns(UserWarning, match="box-cox' failed, and is left out.*fixed scale"):
+        result = bg.auto(X, y, "loo-mse", regularize=True, **QUIET)
+    assert not result.table.index.str.contains("box-cox").any()
+    assert result.weights.sum() == pytest.approx(1)
+
+
+def test_many_rows_go_only_to_the_best_on_a_sample(monkeypatch):
+    monkeypatch.setattr(averaging, "EFFORT", ((np.inf, 40, 2),))
+    result = bg.auto(*skewed(80), **QUIET)
+    assert len(result.table) == 2
+    assert "Tried and left out" in repr(result)
+    assert all(fit.idata.observed_data.sizes["row"] == 80 for fit in result.fits.values())
+
+
+def test_a_sampling_method_samples_the_structures_that_carry_weight(best):
+    result = bg.auto(X, y, "laplace", draws=100, **QUIET)
+    heavy = best.weights[best.weights >= 0.3 * best.weights.max()]
+    assert_allclose(result.weights[heavy.index], heavy / heavy.sum())
+    assert {fit.idata.posterior.sizes["draw"] for fit in result.fits.values()} == {100}
