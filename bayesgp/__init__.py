@@ -25,6 +25,7 @@ if _TYPE_CHECKING:
     from bayesgp.averaging.auto import auto as auto
     from bayesgp.estimator import GPClassifier as GPClassifier
     from bayesgp.estimator import GPRegressor as GPRegressor
+    from bayesgp.explain.curves import effects as effects
     from bayesgp.explain.shares import importance as importance
     from bayesgp.model.assembly import criteria as criteria
     from bayesgp.model.gp_model import gp_model as gp_model
@@ -46,6 +47,7 @@ _OBJECTS = {
     "compare": "assessment.comparison",
     "criteria": "model.assembly",
     "diagnose": "assessment.checks.diagnosis",
+    "effects": "explain.curves",
     "fit": "results.fitting",
     "gp_model": "model.gp_model",
     "importance": "explain.shares",

@@ -1,0 +1,115 @@
+"""The posterior of the expected y, averaged over rows, under one GP.
+
+Rows' errors are correlated and partly cancel, so the average's spread comes from their joint covariance.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesgp._types import Array, Index
+from bayesgp.explain.grids import Grid
+from bayesgp.explain.members import BLOCK, Member
+from bayesgp.solvers.threads import spans
+
+# The cells whose covariances with all training rows are held at once.
+_BATCH = 64
+
+
+class Rows(NamedTuple):
+    """The training rows to average over, with weights that sum to 1."""
+
+    positions: Index
+    weights: Array
+
+
+class Average(NamedTuple):
+    """By cell, the mean, and the distribution as equally likely normals that share a variance."""
+
+    mean: Array
+    centers: Array
+    variance: Array
+
+
+def average(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.Generator) -> Average:
+    """Average in each cell: in closed form if the expected y is f, and else over joint draws."""
+    if not member.linear:
+        return _drawn(member, grid, rows, draws, rng)
+    process, moments = member.process, []
+    columns, ends, signs = grid.encode(process)
+    for part in spans(grid.size, _BATCH):
+        points = list(_points(process.data.X[rows.positions], columns, ends[part]))
+        weights = [np.outer(sign, rows.weights).ravel() for sign in signs[part]]
+        sums: Any = _Sums(member.kernel, [process.inputs(X) for X in points], weights)
+        level = [w @ member.level(X) for X, w in zip(points, weights, strict=True)]
+        covariance = member.function.covariance(sums.tags, sums)
+        moments.append([level + member.function.mean(sums.tags, sums), covariance.diagonal()])
+    mean, variance = np.hstack(moments)
+    return Average(mean, mean[None], np.maximum(variance, 0.0))
+
+
+def _points(base: Array, columns: Index, ends: Array) -> Iterator[Array]:
+    """Yield each cell's inputs: the rows with some columns set, once for each end."""
+    for cell in ends:
+        X = np.tile(base, (len(cell), 1))
+        X[:, columns] = np.repeat(cell, len(base), axis=0)
+        yield X
+
+
+class _Sums:
+    """Weighted sums of f, posing as a kernel's term at the rows `tags`, so any solver conditions them."""
+
+    def __init__(self, kernel: Any, points: list[Array], weights: list[Array]) -> None:
+        self._kernel, self._sums = kernel, list(zip(points, weights, strict=True))
+        self.tags = np.empty((len(points), 0))
+        self._cross: tuple[Array | None, Array] = None, np.empty(0)
+
+    def block(self, A: Array, B: Array) -> tuple[Array, None]:
+        """Return the sums' covariances with rows. Among the sums, only the variances are filled in."""
+        if A is self.tags and B is self.tags:
+            return np.diag(list(self._variances())), None
+        other = B if A is self.tags else A
+        if self._cross[0] is not other:
+            self._cross = other, np.array([self._against(X, w, other) for X, w in self._sums])
+        return (self._cross[1] if A is self.tags else self._cross[1].T), None
+
+    def _against(self, X: Array, weights: Array, other: Array) -> Array:
+        blocks = spans(len(X), max(BLOCK // len(other), 32))
+        return np.sum([weights[b] @ self._kernel.block(X[b], other)[0] for b in blocks], axis=0)
+
+    def _variances(self) -> Iterator[float]:
+        """Yield the prior variances. Under a stationary kernel they repeat, which a few rows show."""
+        last, variance = None, 0.0
+        for X, weights in self._sums:
+            few = np.linspace(0, len(X) - 1, min(len(X), 16)).astype(int)
+            probe = self._kernel.block(X[few], X[few])[0] * np.outer(weights[few], weights[few])
+            if last is None or np.abs(probe - last).max() > 1e-13 * np.abs(probe).max():
+                last, variance = probe, float(self._against(X, weights, X) @ weights)
+            yield variance
+
+
+def _drawn(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.Generator) -> Average:
+    columns, ends, signs = grid.encode(member.process)
+    base = member.process.data.X[rows.positions]
+    base[:, columns] = 0.0
+    # Rows that differ only in their exposure share a value of f.
+    distinct, inverse = np.unique(base, axis=0, return_inverse=True)
+    copies = (inverse + len(distinct) * np.arange(ends.shape[1])[:, None]).ravel()
+    positions = np.tile(rows.positions, ends.shape[1])
+    # All cells share the random numbers, which keeps the band smooth.
+    z = rng.normal(size=(draws, len(distinct) * ends.shape[1]))
+    even = ndtri((np.arange(draws) + 0.5) / draws)
+    means, centers = [], []
+    for X, sign in zip(_points(distinct, columns, ends), signs, strict=True):
+        (mean, root), weights = member.joint(X), np.outer(sign, rows.weights).ravel()
+        X, mean, root = X[copies], mean[copies], root[copies]
+        expected, sd = member.expectation(X, positions), np.linalg.norm(root, axis=1)
+        # Along the direction that moves the average most, the draws are spaced evenly.
+        low, high = expected(np.array([mean - sd, mean + sd]))
+        direction = (weights * (high - low) / (sd + 1e-300)) @ root
+        direction /= np.linalg.norm(direction) or 1.0
+        centers.append(expected(mean + (z + np.outer(even - z @ direction, direction)) @ root.T) @ weights)
+        means.append(member.predicted_from(X, positions, mean, root) @ weights)
+    return Average(np.array(means), np.transpose(centers), np.zeros(grid.size))

@@ -1,0 +1,131 @@
+"""`effects`: the expected y along an input."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesgp._checks import check_fraction
+from bayesgp._types import Array, Index
+from bayesgp.explain.averages import Average, Rows, average
+from bayesgp.explain.grids import Grid
+from bayesgp.explain.inputs import Inputs
+from bayesgp.explain.members import conditioned, is_linear, thinned
+from bayesgp.likelihoods.gaussian import Gaussian
+from bayesgp.results.ensemble import Ensemble
+from bayesgp.results.predictive import Part, Predictive
+from bayesgp.results.predictor import Predictor, ensemble_of
+
+#: The least number of draws of the hyperparameters, and how many functions are drawn in all.
+_DRAWS, _FUNCTIONS = 10, 600
+#: The most rows to average over: in closed form, over draws of one GP, and over draws of many.
+_ROWS = 1000, 500, 250
+#: The most rows from which those are chosen.
+_POOL = 20_000
+
+
+def effects(
+    fit: Predictor,
+    input: Hashable,
+    by: Hashable | None = None,
+    grid: Any = None,
+    slope: bool = False,
+    prob: float = 0.9,
+) -> xr.Dataset:
+    """Return the expected y along an input, averaged over the training rows' other inputs.
+
+    Parameters
+    ----------
+    fit : Fit or the result of `stack`
+    input : column label
+        As your table labels it; for an array, its position.
+    by : column label, optional
+        A second input, with a curve for each of its values: its categories, its values if it has up to five,
+        or else its 10%, 50% and 90% points.
+    grid : array_like, int or mapping, optional
+        The input's values, which may reach past the data, or how many to spread over its range. A mapping
+        from labels to either sets those of `by` too. Up to 10,000 points in all.
+    slope : bool, default False
+        Return the change of y per unit of the input; for dates, per day. For categories, return each one's
+        difference from the first in the grid.
+    prob : float, default 0.9
+        The probability between ``lower`` and ``upper``, with equal tails.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``mean``, ``lower`` and ``upper`` in y's units, along dimensions named as the inputs are. For classes
+        they are the later one's probability; for counts, each row keeps its exposure or trials. The band
+        holds the uncertainty of the function and the hyperparameters, not the noise of a new row.
+    """
+    check_fraction("prob", prob)
+    ensemble = ensemble_of(fit)
+    return curves(ensemble, [Grid.of(ensemble, Inputs(ensemble), input, by, grid, slope)], prob)[0]
+
+
+def curves(ensemble: Ensemble, grids: Sequence[Grid], prob: float) -> list[xr.Dataset]:
+    """Find several effects, conditioning each GP once."""
+    rows, linear = [_rows(ensemble, grid) for grid in grids], all(map(is_linear, ensemble.members))
+    training = len(grids[0].inputs.data.y)
+    work = 5e7 * max(process.seconds for process in ensemble.members)
+    for grid, (positions, _) in zip(grids, rows, strict=True):
+        points = len(positions) * (1 + grid.slope)
+        work += grid.size * (points * training + 1e4 if linear else 4 * points * (training + points) + 1e5)
+    rng, weights, found = np.random.default_rng(0), [], []
+    for member in conditioned(thinned(ensemble, work, _DRAWS)):
+        draws = max(round(_FUNCTIONS * member.weight), 100)
+        found.append([average(member, *each, draws, rng) for each in zip(grids, rows, strict=True)])
+        weights.append(member.weight)
+    by_grid = zip(grids, zip(*found, strict=True), strict=True)
+    return [_summarize(grid, averages, np.array(weights), prob) for grid, averages in by_grid]
+
+
+def _rows(ensemble: Ensemble, grid: Grid) -> Rows:
+    """Choose the rows to average over. Those that agree outside the grid's inputs count as one."""
+    inputs, count = grid.inputs, len(grid.inputs.data.y)
+    curved = [process for process in ensemble.members if not is_linear(process)]
+    drawn = sum(len(ensemble.members[process]) for process in curved)
+    most = _ROWS[0 if not drawn else 1 if drawn == 1 else 2]
+    others = [np.zeros(count), *(inputs.numbers(name) for name in inputs.names if name not in grid.axes)]
+    sizes = [process.data.known for process in curved if process.data.known is not None]
+    sizes += [np.arange(count) for process in curved if process.is_per_row("noise")]
+    table = np.column_stack(others + sizes)
+
+    def distinct(positions: Index) -> Rows:
+        _, first, repeats = np.unique(table[positions], axis=0, return_index=True, return_counts=True)
+        return Rows(positions[first], repeats / len(positions))
+
+    rows = distinct(np.arange(count))
+    if len(rows.positions) <= most:
+        return rows
+    # Evenly through the rows in the order of their predictions, which keeps the average's level.
+    pool = np.random.default_rng(0).permutation(count)[:_POOL]
+    member = next(conditioned(Ensemble([max(ensemble.components, key=lambda each: each.weight)])))
+    (columns, ends, _), X = grid.encode(member.process), member.process.data.X[pool]
+    X[:, columns] = ends[len(ends) // 2, 0]
+    order = pool[np.argsort(member.expectation(X, pool)(member.center(X)[None])[0])]
+    return distinct(order[((np.arange(most) + 0.5) * len(order) / most).astype(int)])
+
+
+def _summarize(grid: Grid, averages: Sequence[Average], weights: Array, prob: float) -> xr.Dataset:
+    centers = np.vstack([each.centers for each in averages])
+    counts = np.array([len(each.centers) for each in averages])
+    variance = np.repeat([each.variance for each in averages], counts, axis=0)
+    part = Part(np.repeat(weights / counts, counts)[:, None], centers, variance, Gaussian(0.0))
+    mixture = Predictive([part.map(lambda array: np.broadcast_to(array, centers.shape))])
+    variables = {
+        "mean": weights @ [each.mean for each in averages],
+        "lower": mixture.quantile((1 - prob) / 2),
+        "upper": mixture.quantile((1 + prob) / 2),
+    }
+    # A Dataset cannot have a dimension and a variable of one name.
+    coords = {
+        name + "_" * (name in variables): pd.Index(values, name=None) for name, values in grid.axes.items()
+    }
+    return xr.Dataset(
+        {name: (list(coords), values.reshape(grid.shape)) for name, values in variables.items()},
+        coords={name: (name, index) for name, index in coords.items()},
+        attrs={"prob": prob},
+    )
