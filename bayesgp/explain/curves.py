@@ -74,12 +74,22 @@ def curves(ensemble: Ensemble, grids: Sequence[Grid], prob: float) -> list[xr.Da
         points = len(positions) * (1 + grid.slope)
         work += grid.size * (points * training + 1e4 if linear else 4 * points * (training + points) + 1e5)
     rng, weights, found = np.random.default_rng(0), [], []
-    for member in conditioned(thinned(ensemble, work, _DRAWS)):
+    for member in conditioned(thinned(ensemble, 2 * work, _DRAWS)):
         draws = max(round(_FUNCTIONS * member.weight), 100)
         found.append([average(member, *each, draws, rng) for each in zip(grids, rows, strict=True)])
         weights.append(member.weight)
     by_grid = zip(grids, zip(*found, strict=True), strict=True)
     return [_summarize(grid, averages, np.array(weights), prob) for grid, averages in by_grid]
+
+
+def residuals(ensemble: Ensemble, rows: Index) -> Array:
+    """Return y less its predictive mean, at some training rows."""
+    data = ensemble.components[0].process.data
+    work = 3 * len(rows) * len(data.y) + 5e7 * max(process.seconds for process in ensemble.members)
+    members = conditioned(thinned(ensemble, 4 * work, _DRAWS))
+    return data.y[rows] - sum(
+        each.weight * each.predicted(each.process.data.X[rows], rows) for each in members
+    )
 
 
 def _rows(ensemble: Ensemble, grid: Grid) -> Rows:

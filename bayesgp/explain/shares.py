@@ -1,6 +1,7 @@
 """`importance`: Sobol' indices of the fitted function."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from bayesgp.explain.dependence import partners
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import WORK, Member, conditioned, is_linear, thinned
 from bayesgp.model.numeric.process import Process
+from bayesgp.results.ensemble import Ensemble
 from bayesgp.results.predictor import Predictor, ensemble_of
 
 #: The least number of draws of the hyperparameters, and how many functions are drawn in all.
@@ -76,6 +78,13 @@ def importance(fit: Predictor, *, prob: float = 0.9) -> pd.DataFrame:
     table = pd.DataFrame(columns, index=pd.Index(inputs.names, name="input"))
     table.attrs["prob"] = prob
     return table.sort_values("total", ascending=False, kind="stable")
+
+
+def totals(ensemble: Ensemble, inputs: Inputs) -> pd.Series:
+    """Return rough total shares, which are enough to rank the inputs."""
+    pairs, members = _Pairs(inputs, 9, np.random.default_rng(0)), conditioned(thinned(ensemble, WORK, 4))
+    fitted: Any = sum(member.weight * pairs.evaluate(member.process, member.predicted) for member in members)
+    return pd.Series(_shares(fitted)[1], index=inputs.names)
 
 
 class _Pairs:

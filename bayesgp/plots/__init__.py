@@ -4,7 +4,9 @@ For traces, predictive checks and Pareto k, use ArviZ's plots on `Fit.idata`, `r
 """
 
 from bayesgp.plots.criteria import optimization, profile, surface
+from bayesgp.plots.explanations import effects, importance
 from bayesgp.plots.hyperparameters import prior_posterior, relevance
+from bayesgp.plots.one_page import overview
 from bayesgp.plots.predictions import prediction
 from bayesgp.plots.reliability import calibration
 from bayesgp.plots.scores import comparison, path
@@ -15,7 +17,10 @@ __all__ = [
     "calibration",
     "comparison",
     "critical_difference",
+    "effects",
+    "importance",
     "optimization",
+    "overview",
     "path",
     "prediction",
     "prior_posterior",

@@ -1,0 +1,228 @@
+"""What each input does to y, and how much it matters."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from bayesgp._checks import check_fraction
+from bayesgp._text import plot_label
+from bayesgp._types import Array, Index
+from bayesgp.explain import shares
+from bayesgp.explain.curves import curves, residuals
+from bayesgp.explain.grids import Grid
+from bayesgp.explain.inputs import Inputs
+from bayesgp.plots.canvas import axes, legend_above, target_label
+from bayesgp.results.predictor import Predictor, ensemble_of
+
+_MOST_BARS, _MOST_PANELS, _MOST_CURVES, _MOST_POINTS = 20, 6, 10, 1500
+#: A panel is drawn by default for an input with at least this share.
+_NOTABLE = 0.005
+#: The data are thin where fewer than this many rows, or 1% of them, lie within 7% of the input's range.
+_THIN = 3
+
+
+def importance(fit: Predictor | pd.DataFrame, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+    """Plot the shares of the fitted function's variance, for the 20 most important inputs.
+
+    Parameters
+    ----------
+    fit : Fit, Stack, or the table from `bayesgp.importance`
+    prob : float, default 0.9
+        The probability inside the intervals, unless a table is given.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    given = isinstance(fit, pd.DataFrame) and "correlated_with" in fit
+    table: Any = fit if given else shares.importance(fit, prob=prob)
+    shown = table[:_MOST_BARS]
+    ax, places = axes(ax, 1.5 + 0.28 * len(shown)), np.arange(len(shown))
+    ax.barh(places, shown["main"], 0.7, color="C0", label="alone")
+    ax.barh(places, shown["total"], 0.7, color="C0", alpha=0.35, label="with interactions")
+    ax.hlines(
+        places,
+        shown["lower"],
+        shown["upper"],
+        color="0.1",
+        label=f"{table.attrs.get('prob', prob):.0%} interval",
+    )
+    tied = shown["correlated_with"].astype(bool)
+    ax.set_yticks(places, [plot_label(name) + " *" * mark for name, mark in tied.items()])
+    notes = [
+        "share of the function's variance" + f", top {len(shown)} of {len(table)}" * (len(table) > len(shown))
+    ]
+    notes += ["* correlated inputs: their shares cannot be told apart"] * int(tied.any())
+    ax.set(xlabel="\n".join(notes), ylim=(len(shown) - 0.5, -0.5), xlim=(0, None))
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    legend_above(ax)
+    return ax
+
+
+def effects(
+    fit: Predictor,
+    inputs: Any = None,
+    *,
+    by: Hashable | None = None,
+    grid: Any = None,
+    slope: bool = False,
+    prob: float = 0.9,
+    ax: Any = None,
+) -> np.ndarray:
+    """Plot `bayesgp.effects` for several inputs, on one y axis.
+
+    The points are partial residuals: the curve plus each row's error of fit. For classes and counts they are
+    averaged in bins. Ticks mark the rows, and the curve is dotted where few lie near.
+
+    Parameters
+    ----------
+    fit : Fit or Stack
+    inputs : column label or list of them, optional
+        Default: the six most important, leaving out those with under 0.5% of the variance.
+    by, grid, slope, prob
+        As for `bayesgp.effects`. With several inputs, give `grid` as a mapping or a number of points.
+    ax : matplotlib Axes or a sequence of them, optional
+        One for each input.
+
+    Returns
+    -------
+    ndarray of matplotlib Axes
+    """
+    check_fraction("prob", prob)
+    ensemble = ensemble_of(fit)
+    table, panels = Inputs(ensemble), None if ax is None else np.ravel(ax)
+    by = None if by is None else table.find(by)
+    if inputs is None:
+        total = shares.totals(ensemble, table).drop([by] if by else []).sort_values(ascending=False)
+        notable = min(max((total >= _NOTABLE).sum(), 1), _MOST_PANELS)
+        inputs = list(total.index[: notable if panels is None else len(panels)])
+    names = [table.find(label) for label in (inputs if pd.api.types.is_list_like(inputs) else [inputs])]
+    if not names or (panels is not None and len(panels) != len(names)):
+        raise ValueError(
+            f"Give at least one input other than by, and one ax for each, not {len(names)} inputs."
+        )
+    if isinstance(grid, dict):
+        grid = {table.find(label): values for label, values in grid.items()}
+    owns = [
+        {k: v for k, v in grid.items() if k in (n, by)} if isinstance(grid, dict) else grid for n in names
+    ]
+    grids = [Grid.of(ensemble, table, name, by, own, slope) for name, own in zip(names, owns, strict=True)]
+    if by and grids[0].shape[1] > _MOST_CURVES:
+        raise ValueError(
+            f"by={by!r} has {grids[0].shape[1]} values. Choose {_MOST_CURVES} with grid={{{by!r}: [...]}}."
+        )
+    found, rows = curves(ensemble, grids, prob), np.random.default_rng(0).permutation(len(table.data.y))
+    rows = rows[:_MOST_POINTS]
+    errors = None if slope or by else residuals(ensemble, rows)
+    discrete, own_figure = any(p.likelihood.discrete for p in ensemble.members), panels is None
+    panels = _panels(len(names), share=not slope) if panels is None else panels
+    for index, (panel, each, curve) in enumerate(zip(panels, grids, found, strict=True)):
+        _draw_effect(panel, each, curve)
+        if errors is not None:
+            _draw_residuals(panel, each, curve["mean"].values, rows, errors, discrete)
+        unit = "against the first" if table.column(names[index]).levels else "per unit"
+        unit = "per day" if table.column(names[index]).kind in ("date", "duration") else unit
+        if slope or not own_figure or panel.get_subplotspec().is_first_col():
+            panel.set_ylabel(target_label(table.data) + f", change {unit}" * slope)
+    entries = {k: v for panel in panels for v, k in zip(*panel.get_legend_handles_labels(), strict=True)}
+    if any(line.get_gid() == "thin" for panel in panels for line in panel.lines):
+        entries["few rows"] = Line2D([], [], color="0.3", linestyle=":")
+    if own_figure:
+        options = {"ncols": min(len(entries), 4), "frameon": False, "fontsize": "small"}
+        panels[0].figure.legend(entries.values(), entries, loc="outside upper center", **options)
+    else:
+        legend_above(panels[0], entries)
+    return panels
+
+
+def _panels(count: int, share: bool) -> np.ndarray:
+    columns = 2 if count == 4 else min(count, 3)
+    lines = -(-count // columns)
+    size = max(3.3 * columns, 6.8), 1.0 + 2.7 * lines
+    panels = plt.subplots(lines, columns, figsize=size, sharey=share, squeeze=False, layout="constrained")[1]
+    for spare in panels.flat[count:]:
+        spare.remove()
+    return panels.ravel()[:count]
+
+
+def _axis(grid: Grid) -> tuple[str, Array, Array]:
+    """Return the input's name, and its grid and training rows as numbers; a category off the grid is NaN."""
+    name, values = next(iter(grid.axes.items()))
+    column, numbers = grid.inputs.column(name), grid.inputs.numbers(name)
+    if not column.levels:
+        return name, column.encode(values, "")[:, 0], numbers
+    place = {str(level): position for position, level in enumerate(values)}
+    places = np.array([place.get(level, np.nan) for level in column.levels])
+    return name, np.arange(len(values), dtype=float), places[numbers.astype(int)]
+
+
+def _placed(grid: Grid, name: str, numbers: Array) -> Any:
+    """Return numbers as Matplotlib should have them: dates as dates, and durations as days."""
+    return grid.inputs.values(name, numbers) if grid.inputs.column(name).kind == "date" else numbers
+
+
+def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> None:
+    (name, x, seen), (_, *by) = _axis(grid), grid.axes.items()
+    column, order = grid.inputs.column(name), np.argsort(x)
+    mean, lower, upper = (
+        curve[key].values.reshape(len(x), -1)[order].T for key in ("mean", "lower", "upper")
+    )
+    labels = [f"{key} = {_short(value)}" for key, values in by for value in values]
+    x, seen = x[order], np.sort(seen)
+    reach = 0.5 if column.levels else 0.07 * np.ptp(seen)
+    near = np.searchsorted(seen, x + reach, "right") - np.searchsorted(seen, x - reach)
+    thin, places = near < min(max(_THIN, len(seen) / 100), len(seen) / 15), _placed(grid, name, x)
+    for i, label in enumerate(labels or [f"expected, {curve.attrs['prob']:.0%} band"]):
+        style = {"color": f"C{i}", "zorder": 3}
+        if column.levels or len(x) < 3:
+            shifted = x + 0.6 * ((i + 0.5) / len(mean) - 0.5) if column.levels else places
+            ax.vlines(shifted, lower[i], upper[i], linewidth=2, **style)
+            ax.plot(shifted, mean[i], "o", markersize=5, label=plot_label(label), **style)
+            continue
+        ax.fill_between(places, lower[i], upper[i], alpha=0.25, linewidth=0, **style)
+        ax.plot(places, np.where(thin, np.nan, mean[i]), label=plot_label(label), **style)
+        if thin.any():
+            ax.plot(places, mean[i], ":", gid="thin", **style)
+    if grid.slope:
+        ax.axhline(0, color="0.4", linewidth=0.8)
+    ax.set_xlabel(plot_label(name) + " (days)" * (column.kind == "duration"))
+    if column.levels:
+        texts = [f"{plot_label(level)} ({n})" for level, n in zip(grid.axes[name], near, strict=True)]
+        tilt = {"rotation": 45 if len(x) < 13 else 90, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(x, texts, fontsize="small", **tilt if sum(map(len, texts)) > 32 else {})
+        ax.set(xlabel=f"{plot_label(name)} (rows)", xlim=(-0.5, len(x) - 0.5))
+        return
+    rug = _placed(grid, name, np.unique(seen[:: -(-len(seen) // _MOST_POINTS)]))
+    ax.plot(rug, np.full(len(rug), 0.015), "|", color="0.2", alpha=0.3, transform=ax.get_xaxis_transform())
+    if column.kind == "date":
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(column.zone or None, 3, 7))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, column.zone or None))
+
+
+def _short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value).partition(" 00:00:00")[0]
+
+
+def _draw_residuals(ax: Axes, grid: Grid, mean: Array, rows: Index, errors: Array, binned: bool) -> None:
+    name, x, seen = _axis(grid)
+    inside, order = (x.min() <= seen[rows]) & (seen[rows] <= x.max()), np.argsort(x)
+    seen = seen[rows][inside]
+    partial = np.interp(seen, x[order], mean[order]) + errors[inside]
+    category = bool(grid.inputs.column(name).levels)
+    if binned and len(seen):
+        edges = np.quantile(seen, np.linspace(0, 1, 2 + int(np.sqrt(len(seen))))[1:-1])
+        means = pd.DataFrame([seen, partial]).T.groupby(seen if category else np.digitize(seen, edges)).mean()
+        seen, partial = means.to_numpy().T
+    elif category:
+        seen = seen + np.random.default_rng(0).uniform(-0.25, 0.25, len(seen))
+    style = {"markersize": 8, "alpha": 0.8} if binned else {"markersize": 4, "alpha": 0.5}
+    label = "partial residuals" + ", binned" * binned
+    ax.plot(_placed(grid, name, seen), partial, ".", color="0.45", markeredgewidth=0, label=label, **style)

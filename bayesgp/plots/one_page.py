@@ -1,0 +1,93 @@
+"""A fit in one figure."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesgp._text import plot_label
+from bayesgp._types import Array
+from bayesgp.assessment.leave_out import loo_predict
+from bayesgp.data.training import Training
+from bayesgp.plots.canvas import legend_above, target_label
+from bayesgp.plots.explanations import importance
+from bayesgp.plots.reliability import draw_calibration
+from bayesgp.results.predictor import Predictor
+from bayesgp.results.stacks.stack import subject_of
+
+_MOST_POINTS = 3000
+
+
+def overview(
+    fit: Predictor,
+    groups: Any = None,
+    *,
+    prob: float = 0.9,
+    progressbar: bool = True,
+    cores: int | None = None,
+    ax: Any = None,
+) -> np.ndarray:
+    """Plot fair predictions against y, their residuals, their calibration, and the inputs' importance.
+
+    The predictions are those of `loo_predict`. For classes, the first panel shows each class's predicted
+    probabilities, and the residuals are averaged in bins.
+
+    Parameters
+    ----------
+    fit : Fit or Stack
+    groups, prob, progressbar, cores
+        As for `loo_predict`.
+    ax : sequence of four matplotlib Axes, optional
+
+    Returns
+    -------
+    ndarray of matplotlib Axes
+    """
+    if ax is not None and np.size(ax) != 4:
+        raise ValueError(f"overview draws four panels, so ax must hold four axes, not {np.size(ax)}.")
+    fair = loo_predict(fit, groups, prob=prob, progressbar=progressbar, cores=cores)
+    data, mean = subject_of(fit).process.data, fair["mean"].values
+    panels = np.ravel(plt.subplots(2, 2, figsize=(9.6, 7.6), layout="constrained")[1] if ax is None else ax)
+    if data.classes:
+        _draw_classes(panels[0], panels[1], data, mean)
+    else:
+        outside = (data.y < fair["lower"].values) | (data.y > fair["upper"].values)
+        _draw_numbers(panels[0], panels[1], data, mean, outside, prob)
+    panels[1].axhline(0, color="0.4", linewidth=0.8)
+    for panel in panels[:2]:
+        panel.set_xlabel(
+            f"{target_label(data)}, predicted without its {'row' if groups is None else 'group'}"
+        )
+    draw_calibration(panels[2], data, mean, fair["pit"].values, prob)
+    importance(fit, prob=prob, ax=panels[3])
+    return panels
+
+
+def _draw_numbers(left: Axes, right: Axes, data: Training, mean: Array, outside: Array, prob: float) -> None:
+    y, shown = data.y, np.random.default_rng(0).permutation(len(mean)) < _MOST_POINTS
+    label = f"outside its {prob:.0%} interval: {outside.mean():.0%} of rows"
+    for ax, values in ((left, y), (right, y - mean)):
+        ax.plot(mean[shown & ~outside], values[shown & ~outside], ".", color="C0", alpha=0.5)
+        ax.plot(mean[shown & outside], values[shown & outside], ".", color="C1", label=label)
+    left.axline((y.mean(), y.mean()), slope=1, color="0.4", linewidth=0.8)
+    error = np.mean((y - mean) ** 2)
+    left.set_title(f"RMSE {np.sqrt(error):.3g}, R² {1 - error / y.var():.3f}", fontsize="medium")
+    left.set_ylabel(plot_label(f"{data.target}, observed"))
+    right.set_ylabel("residual")
+    legend_above(right)
+
+
+def _draw_classes(left: Axes, right: Axes, data: Training, mean: Array) -> None:
+    labels = [plot_label(f"{data.target} = {label}") for label in data.classes]
+    left.hist([mean[data.y == 0], mean[data.y == 1]], np.linspace(0, 1, 21), label=labels)
+    left.set_ylabel("rows")
+    legend_above(left)
+    bins = np.array_split(np.argsort(mean, kind="stable"), int(min(np.sqrt(len(mean)), 40)))
+    predicted, observed = (np.array([values[rows].mean() for rows in bins]) for values in (mean, data.y))
+    errors = [np.sqrt(np.sum(mean[rows] * (1 - mean[rows]))) / len(rows) for rows in bins]
+    right.errorbar(
+        predicted, observed - predicted, 2 * np.array(errors), fmt="o", label="bins of rows, ± 2 se"
+    )
+    right.set_ylabel("mean residual")
+    legend_above(right)
