@@ -1,6 +1,8 @@
 """What optimizers and samplers evaluate."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +11,10 @@ from bayesgp._types import Array
 from bayesgp.latent.base import Posterior
 from bayesgp.likelihoods.base import Conjugate
 from bayesgp.model.numeric.problem import Problem
+from bayesgp.optimize.compiled.fused import Fused
+from bayesgp.optimize.compiled.writer import Unsupported
+
+_SAME_NATS = 1e-5
 
 
 def profiled(mse: float, rows: int) -> tuple[float, float]:
@@ -50,9 +56,33 @@ class Objective:
         """
         if isinstance(self.problem.process.likelihood, Conjugate):
             return self
-        copy = replace(self)
-        vars(copy)["_last"] = []
-        return copy
+        own = replace(self)
+        vars(own)["_last"] = []
+        return own
+
+    @cached_property
+    def compiled(self) -> Fused | None:
+        """The objective in machine code, if it has any. A subclass may compute anything, so it has none."""
+        if type(self) is not Objective:
+            return None
+        density = ("density" if self.jacobian else "declared") if self.penalized else None
+        try:
+            fused = Fused(self.problem, self.criterion, density)
+        except Unsupported:
+            return None
+        # One comparison catches any part of a model that the compiled code has overlooked.
+        u = self.problem.prior.initial + 0.1 * np.cos(np.arange(len(fused.u)))
+        with np.errstate(all="ignore"):
+            return fused if abs(fused.value(u) - self._value(u)) < _SAME_NATS else None
+
+    def compile(self) -> Fused | None:
+        """Return a new copy of `compiled`, for a thread of its own."""
+        return copy(self.compiled)
+
+    @property
+    def seconds(self) -> float:
+        """A guess at the time of one gradient."""
+        return (self.compiled or self.problem).seconds
 
     def _condition(self, u: Array) -> Posterior:
         posterior = self.problem.process.condition(self.problem.prior.theta(u), *self._last or ())
@@ -68,6 +98,9 @@ class Objective:
 
     def value(self, u: Array) -> float:
         """Evaluate without the gradient."""
+        return self.compiled.value(u) if self.compiled else self._value(u)
+
+    def _value(self, u: Array) -> float:
         prior = self.problem.prior
         try:
             value = self._in_nats(self._condition(u).value(self.criterion))[0]
@@ -78,6 +111,8 @@ class Objective:
 
     def __call__(self, u: Array) -> Evaluation:
         """Evaluate with the gradient."""
+        if self.compiled:
+            return Evaluation(*self.compiled(u))
         process, prior = self.problem.process, self.problem.prior
         try:
             posterior = self._condition(u)

@@ -117,7 +117,7 @@ class _Search:
     def _descend_all(self, points: list[Array], to_beat: float, run: Run) -> list[Optimum]:
         if not points:
             return []
-        seconds = TYPICAL_EVALUATIONS * self.objective.problem.seconds
+        seconds = TYPICAL_EVALUATIONS * self.objective.seconds
         found = run.map(self._descend, [(point, to_beat) for point in points], seconds)
         # A tie goes to the earliest start, or rounding would choose among the ends of one optimum.
         least = min(optimum.value for optimum in found) + _TIED

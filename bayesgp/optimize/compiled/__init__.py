@@ -1,0 +1,1 @@
+"""Machine code for evaluations so small that Python's overhead would be most of their time."""
