@@ -75,10 +75,10 @@ def test_an_outlier_is_named():
     assert finding.subjects == (11,)
 
 
-def test_nuts_mixes_on_nearly_linear_data_or_says_that_it_did_not():
+def test_nuts_mixes_on_nearly_linear_data():
     y = X @ [1.0, 2.0, 0.0] + 1e-3 * np.random.default_rng(0).normal(size=40)
-    fitted = quick_fit(bg.gp_model(X, y), "nuts", draws=200, chains=2)
-    assert fitted.summary()["r_hat"].max() <= 1.01 or findings(fitted, "r-hat")
+    fitted = quick_fit(bg.gp_model(X, y), "nuts")
+    assert fitted.summary()["r_hat"].max() <= 1.01 and fitted.summary()["ess_bulk"].min() > 400
     assert fitted.score(X, y)["mse"] < 1e-5
 
 
@@ -175,7 +175,7 @@ class Announcing(bg.kernels.SE):
 x = np.linspace(0, 1, 30)
 model = bg.gp_model(x, np.sin(6 * x) + np.cos(90 * x) / 5, kernel=Announcing())
 try:
-    bg.fit(model, draws=10**6, chains=2, starts=1, cores=int(sys.argv[1]), progressbar=False)
+    bg.fit(model, draws=10**6, chains=2, starts=1, cores=int(sys.argv[1]), surrogate=False)
 except KeyboardInterrupt:
     sys.exit(130)
 """

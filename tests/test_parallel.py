@@ -55,12 +55,12 @@ def test_results_keep_their_order_and_workers_report_progress(monkeypatch):
         time.sleep(item)
         return item, os.getpid()
 
-    def bar(label, fraction):
+    def bar(label, fraction, expect):
         yield
         seen.append(fraction())
 
     seen = []
-    monkeypatch.setattr("bayesgp._parallel.run.progress_bar", contextmanager(bar))
+    monkeypatch.setattr("bayesgp._parallel.run.watching", contextmanager(bar))
     items, processes = zip(*Run(0, 2, "work").map(task, [0.3, 0.0, 0.1], seconds=600), strict=True)
     assert items == (0.3, 0.0, 0.1)
     assert os.getpid() not in processes

@@ -5,28 +5,40 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
 
 _REFRESH_SECONDS = 0.5
+# Until then, the pace is that of starting workers and of warm-up.
+_SETTLED_SECONDS = 8.0
 
 
 @contextmanager
-def progress_bar(label: str, fraction: Callable[[], float]) -> Iterator[None]:
-    """Show ``fraction()`` while the block runs. Quick work shows nothing, and the bar leaves no trace."""
+def watching(
+    label: str | None, fraction: Callable[[], float], expect: Callable[[float], None]
+) -> Iterator[None]:
+    """Show ``fraction()`` while the block runs, if there is a label, and pass on the seconds left.
+
+    Quick work shows nothing, and the bar leaves no trace.
+    """
+    began = time.monotonic()
     finished = threading.Event()
     notebook = hasattr(getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)(), "kernel")
 
     def watch() -> None:
         if finished.wait(_REFRESH_SECONDS):
             return
-        with (_notebook_bar if notebook else _terminal_bar)(label) as show:
-            show(fraction())
-            while not finished.wait(_REFRESH_SECONDS):
-                show(fraction())
+        bar = _notebook_bar if notebook else _terminal_bar
+        with bar(label) if label else nullcontext(lambda _: None) as show:
+            while not finished.is_set():
+                done, elapsed = fraction(), time.monotonic() - began
+                show(done)
+                if elapsed > _SETTLED_SECONDS and done * elapsed > 0.3:
+                    expect(elapsed * (1 - done) / done)
+                finished.wait(_REFRESH_SECONDS)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()

@@ -97,6 +97,12 @@ class Method(NamedTuple):
     #: Its own lines in the printed summary.
     notes: Callable[[Estimate, pd.DataFrame], Iterable[str]] = _nothing
 
+    @property
+    def quicker(self) -> str:
+        """What to suggest when it will take long."""
+        own = "starts=1" if self.kind == "point" else "draws=250, method 'map'"
+        return f"{own}, fewer rows, or solver='sparse' for Gaussian noise"
+
 
 def point_estimate(problem: Problem, u: Array, optima: list[Optimum], uses_prior: bool) -> Estimate:
     """Wrap one value of u."""

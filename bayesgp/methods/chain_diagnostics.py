@@ -1,6 +1,7 @@
 """ArviZ's diagnostics of Markov chains, and their limits."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from bayesgp._findings import Finding
 from bayesgp._text import counted, listing
 from bayesgp._types import Array
 from bayesgp.methods.base import Estimate
+from bayesgp.optimize.geometry import Geometry
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -28,6 +30,32 @@ def mixing(draws: Array) -> dict[str, Array]:
             "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
             "r_hat": array_stats.rhat(several),
         }
+
+
+class Health(NamedTuple):
+    """The worst of a run's diagnostics."""
+
+    r_hat: float
+    ess: float
+    diverged: bool
+
+    @property
+    def good(self) -> bool:
+        """Whether all are within their limits."""
+        return not (self.diverged or self.r_hat > MAX_R_HAT or self.ess < MIN_ESS)
+
+
+def health(geometry: Geometry, drawn: dict[str, np.ndarray]) -> Health:
+    """Check a run's draws of u, and of the hyperparameters that depend on several of its entries."""
+    draws = drawn["u"]
+    # A slot with a value per row adds little to what its first values show.
+    mixed = np.flatnonzero(geometry.drives[~geometry.direct].any(axis=0))[: 4 * draws.shape[2]]
+    if len(mixed):
+        theta = np.array([[geometry.prior.theta(u)[mixed] for u in chain] for chain in draws])
+        draws = np.concatenate([draws, theta], axis=2)
+    found = mixing(np.moveaxis(draws[..., np.ptp(draws, axis=(0, 1)) > 0], 2, 0))
+    ess = np.min([found["ess_bulk"], found["ess_tail"]], initial=np.inf)
+    return Health(np.max(found["r_hat"], initial=1), ess, drawn["diverging"].mean() > MAX_DIVERGING)
 
 
 def chain_findings(estimate: Estimate, table: pd.DataFrame) -> Iterator[Finding]:

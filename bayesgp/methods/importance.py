@@ -33,6 +33,12 @@ def smooth(log_ratios: Array, efficiency: float = 1.0) -> tuple[Array, Array]:
         return np.vectorize(one, signature="(n)->(n),()")(log_ratios)
 
 
+def resample(weights: Array, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Pick positions systematically, in their order, by weights that sum to 1."""
+    marks = (np.arange(count) + rng.uniform()) / count
+    return np.searchsorted(np.cumsum(weights), marks).clip(max=len(weights) - 1)
+
+
 def good_k(draws: int) -> float:
     """Return the Pareto k above which this many draws are too few (Vehtari et al., 2024)."""
     return float(min(1 - 1 / np.log10(draws), 0.7))

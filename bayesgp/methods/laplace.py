@@ -1,7 +1,6 @@
 """Importance sampling from an approximation at the mode, adapted to its own weights."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +10,11 @@ from scipy.special import logsumexp, softmax
 
 from bayesgp._checks import check_count
 from bayesgp._findings import Finding
-from bayesgp._parallel.run import Report, Run
+from bayesgp._parallel.run import Run
 from bayesgp._types import Array
-from bayesgp.methods.base import DrawTerms, Estimate, Method, terms_along
-from bayesgp.methods.importance import good_k, smooth
+from bayesgp.methods.base import Estimate, Method
+from bayesgp.methods.batches import TERMS_COST, VALUE_COST, terms_at, values_at
+from bayesgp.methods.importance import good_k, resample, smooth
 from bayesgp.methods.rivals import distinct_optima
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.mode import Mode, find_mode
@@ -23,7 +23,6 @@ from bayesgp.optimize.mode import Mode, find_mode
 _DEGREES = 4
 _ROUNDS = 3
 _MIN_ESS = 200
-_CHUNK = 250
 
 
 class _Proposal(NamedTuple):
@@ -42,6 +41,7 @@ class _Proposal(NamedTuple):
 def fit_laplace(problem: Problem, run: Run, *, starts: int | None = None, draws: int = 1000) -> Estimate:
     """Draw from the posterior by Pareto-smoothed importance resampling."""
     check_count("draws", draws, least=100)
+    run.expect((4.5 * VALUE_COST + TERMS_COST) * problem.seconds, draws)
     mode = find_mode(problem, starts, run)
     problem, best, rng = mode.objective.problem, mode.optima[0], run.rng("draws")
     size = len(best.u)
@@ -50,10 +50,7 @@ def fit_laplace(problem: Problem, run: Run, *, starts: int | None = None, draws:
         return best.u + z @ mode.root.T
 
     def log_posterior(z: Array, stage: str) -> Array:
-        chunks = np.array_split(to_u(z), -(-len(z) // _CHUNK))
-        return np.concatenate(
-            run.labelled(stage).map(partial(_values, mode), chunks, _CHUNK * problem.seconds / 3)
-        )
+        return -values_at(mode.objective, to_u(z), run.labelled(stage))
 
     proposal = _Proposal(np.zeros(size), np.eye(size))
     proposals, points, values = [], np.empty((0, size)), np.empty(0)
@@ -70,27 +67,15 @@ def fit_laplace(problem: Problem, run: Run, *, starts: int | None = None, draws:
     z = proposal.draw(3 * draws, rng)
     log_weights, pareto_k = smooth(log_posterior(z, "weighing") - proposal.log_density(z))
     weights = np.exp(log_weights)
-    picks = np.searchsorted(np.cumsum(weights), (np.arange(draws) + rng.uniform()) / draws).clip(
-        max=len(z) - 1
-    )
-    unique, inverse = np.unique(rng.permutation(picks), return_inverse=True)
-    u = to_u(z[unique])
-    chunks = np.array_split([problem.prior.theta(point) for point in u], -(-len(u) // _CHUNK))
-    found = run.labelled("scoring").map(
-        partial(terms_along, problem.process), chunks, _CHUNK * problem.seconds / 2
-    )
-    terms = DrawTerms(*(np.concatenate(part)[inverse][None] for part in zip(*found, strict=True)))
-    estimate = Estimate(problem, u[inverse][None], terms, mode.optima)
+    picks = resample(weights, draws, rng)
+    u = to_u(z[rng.permutation(picks)])[None]
+    estimate = Estimate(problem, u, terms_at(mode.objective, u, run.labelled("scoring")), mode.optima)
     estimate.diagnostics.update(
         pareto_k=float(pareto_k),
         ess=float(min(1 / (weights @ weights), draws)),
         missed_modes=_missed_modes(estimate, mode, z[picks]),
     )
     return estimate
-
-
-def _values(mode: Mode, points: Array, report: Report) -> Array:
-    return -np.fromiter(map(mode.objective.warm().value, points), float)
 
 
 def _adapt(proposal: _Proposal, z: Array, log_ratios: Array) -> _Proposal:

@@ -7,8 +7,9 @@ from typing import Any
 
 import pymc as pm
 
+from bayesgp._parallel.notice import Notice
 from bayesgp._parallel.run import Run
-from bayesgp.methods.table import check_method, estimate
+from bayesgp.methods.table import METHODS, check_method, estimate
 from bayesgp.model.reading import read_model
 from bayesgp.results.convergence import convergence_findings
 from bayesgp.results.fit import Fit
@@ -57,7 +58,9 @@ def fit(
     **options
         - "nuts": ``chains=4``, ``draws=1000``, and ``tune`` and ``target_accept``, which are chosen from the
           problem. If none of the last three is given, a run that fails its diagnostics is redone once, with
-          2,500 draws and shorter steps.
+          2,500 draws and shorter steps. ``surrogate="auto"`` samples an interpolant of the evidence where
+          that is quicker, and corrects the draws by their exact weights; True tries it for any number of
+          rows, and False never. A surrogate that fails its check is dropped for direct NUTS.
         - "laplace": ``draws=1000``.
         - "map": ``jacobian=True``. False gives the mode that ``pm.find_MAP`` finds.
         - "loo-nlp", "loo-mse": ``regularize=False``. True adds the prior as a penalty.
@@ -76,7 +79,8 @@ def fit(
     """
     options = options if starts is None else options | {"starts": starts}
     check_method(method, options)
-    run = Run.checked(seed, cores, method if progressbar else None)
+    notice = Notice(f"Fitting by {method!r}", METHODS[method].quicker)
+    run = Run.checked(seed, cores, method if progressbar else None, notice)
     problem = read_model(model, gp)
     found = estimate(problem, method, options, run)
     record = Record(model, method, options, run.seed, problem.process.solver, found)

@@ -10,14 +10,15 @@ from scipy import stats
 
 import bayesgp as bg
 from bayesgp._parallel import run as running
-from bayesgp.methods.nuts.coordinates import Expanded
+from bayesgp.methods.nuts.coordinates import Coordinates
 from tests import quadrature
 from tests.helpers import LOG_CENTERS, base_data, finite_difference
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (effective sample|chains disagree)")
 
 
-def test_nuts_reproduces_posteriordb(data_dir):
+@pytest.mark.parametrize("surrogate", [False, True])
+def test_nuts_reproduces_posteriordb(data_dir, surrogate):
     table = pd.read_csv(data_dir / "posteriordb/gp_pois_regr.csv")
     reference = json.loads((data_dir / "posteriordb/gp_pois_regr-gp_regr_summary.json").read_text())[
         "parameters"
@@ -26,7 +27,9 @@ def test_nuts_reproduces_posteriordb(data_dir):
         kernel = bg.kernels.SE(pm.Gamma("rho", 25, 4), pm.HalfNormal("alpha", 2))
         # The reference model's sigma is a variance.
         bg.Marginal("y", table["x"], table["y"], kernel=kernel, noise=pm.HalfNormal("sigma", 1) ** 0.5)
-    summary = az.summary(bg.fit(model, seed=0, cores=1).idata, round_to="none")
+    fit = bg.fit(model, seed=0, cores=1, surrogate=surrogate)
+    assert ("Route: a surrogate" in repr(fit)) == surrogate
+    summary = az.summary(fit.idata, round_to="none")
     for name, theirs in reference.items():
         ours = summary.loc[name]
         assert abs(ours["mean"] - theirs["mean"]) < 4 * np.hypot(ours["mcse_mean"], theirs["mcse_mean"])
@@ -96,13 +99,17 @@ def test_laplace_warns_on_a_bimodal_posterior():
     assert "laplace-failed" in [finding.code for finding in bg.diagnose(fit)]
 
 
-def test_nuts_says_so_when_its_chains_find_different_modes():
+@pytest.mark.parametrize("surrogate", [False, True])
+def test_nuts_says_so_when_its_chains_find_different_modes(surrogate):
     with pytest.warns(UserWarning, match="chains disagree"):
-        bg.fit(bimodal_model(), seed=0, draws=200, cores=1)
+        bg.fit(bimodal_model(), seed=0, draws=200, cores=1, surrogate=surrogate)
 
 
-def test_the_seed_alone_decides_the_result(monkeypatch):
-    model, options = bg.gp_model(*base_data(20)), {"draws": 50, "chains": 2}
+@pytest.mark.parametrize("kernel, surrogate", [("se", False), ("se", True), ("rq", False)])
+def test_the_seed_alone_decides_the_result(monkeypatch, kernel, surrogate):
+    """Compiled chains run in threads, and others in processes."""
+    model = bg.gp_model(*base_data(20), kernel=kernel)
+    options = {"draws": 50, "chains": 2, "surrogate": surrogate}
     monkeypatch.setattr(running, "_WORTH_WORKERS_SECONDS", 0.0)
     first = bg.fit(model, cores=1, **options)
     again, other = (
@@ -125,15 +132,13 @@ def test_the_summary_shows_the_table_and_the_diagnostics():
 
 def test_expanded_coordinates_have_the_right_gradient():
     rng = np.random.default_rng(0)
-    coordinates, weights = (
-        Expanded(rng.normal(size=7), rng.normal(size=(7, 7)), (slice(1, 6),)),
-        rng.normal(size=7),
-    )
-    z = rng.normal(size=8) / 3
-    expected = finite_difference(
-        lambda z: weights @ coordinates.to_u(z) + coordinates.pull_back(z, weights)[0], z
-    )
-    assert_allclose(coordinates.pull_back(z, weights)[1], expected, rtol=1e-6)
+    coordinates = Coordinates(rng.normal(size=8), rng.normal(size=(8, 8)), ((1, 6),))
+    weights, z = rng.normal(size=7), rng.normal(size=8) / 3
+
+    def log_density(z):
+        return coordinates.pull_back(z, weights @ coordinates.to_u(z), weights)
+
+    assert_allclose(log_density(z)[1], finite_difference(lambda z: log_density(z)[0], z), rtol=1e-6)
 
 
 def test_with_many_inputs_and_no_information_nuts_returns_the_prior():

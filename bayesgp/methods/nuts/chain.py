@@ -1,79 +1,86 @@
 """One chain of nutpie's NUTS."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
-from bayesgp._parallel.run import Report
+from bayesgp._parallel.run import Report, Run
 from bayesgp._types import Array
-from bayesgp.methods.base import DrawTerms, terms_of
-from bayesgp.methods.nuts.coordinates import Whitened
-from bayesgp.optimize.objective import Objective
+from bayesgp.methods.nuts.callbacks import CREDIT, DRAWN, EARNED, compiled_model, python_model
+from bayesgp.methods.nuts.coordinates import Coordinates
+from bayesgp.optimize.compiled.routine import Function
 
-_STATS = ("diverging", "energy", "step_size", "n_steps", "depth", "maxdepth_reached", "mean_tree_accept")
-_ARVIZ_NAMES = {
-    "depth": "tree_depth",
-    "maxdepth_reached": "reached_max_treedepth",
-    "mean_tree_accept": "acceptance_rate",
+#: ArviZ's name for each statistic that is kept, and nutpie's.
+_STATS = {name: name for name in ("diverging", "energy", "step_size", "n_steps")} | {
+    "tree_depth": "depth",
+    "reached_max_treedepth": "maxdepth_reached",
+    "acceptance_rate": "mean_tree_accept",
 }
+MAX_DEPTH = 10
+TYPICAL_STEPS = 10
+# Trajectories are long until the first scales are learned, so a chain starts with the credit of some draws.
+_ADVANCE = 100
+_POLL_SECONDS = 0.1
+
+
+class Target(Protocol):
+    """A negative log density of u."""
+
+    def __call__(self, u: Array) -> Any:
+        """Return the value and the gradient first."""
+
+    @property
+    def seconds(self) -> float:
+        """A guess at the time of one call."""
+
+    def warm(self) -> "Target":
+        """Return a copy for one run of nearby evaluations."""
+
+    def compile(self) -> Function | None:
+        """Return a new copy in machine code, if there can be one."""
 
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """The settings of a chain."""
+    """The settings of a chain.
 
-    objective: Objective
-    coordinates: Whitened
+    A chain whose trajectories average more than 2^`mean_depth` steps starts again with that as their limit,
+    which bounds its cost whatever the posterior.
+    """
+
+    target: Target
+    coordinates: Coordinates
     draws: int
     tune: int
     target_accept: float
-    max_depth: int
+    mean_depth: int = MAX_DEPTH
+    max_depth: int = MAX_DEPTH
+    #: Whether warm-up learns the main correlations, as well as the scales.
+    low_rank: bool = False
+
+    def run(self, initial: Array, rng: np.random.Generator, run: Run) -> dict[str, np.ndarray]:
+        """Run a chain from each row of `initial`; return u and the statistics by chain and draw."""
+        items = list(zip(rng.integers(2**62, size=len(initial)).tolist(), initial, strict=True))
+        seconds = TYPICAL_STEPS * (self.draws + self.tune) * self.target.seconds
+        results = run.map(self.sample, items, seconds, threads=self.target.compile() is not None)
+        return {name: np.stack([result[name] for result in results]) for name in results[0]}
 
     def sample(self, item: tuple[int, Array], report: Report) -> dict[str, np.ndarray]:
-        """Run from a seed and an initial point; return u, the terms and the sampler's statistics by draw."""
+        """Run from a seed and an initial point; return u and the sampler's statistics by draw."""
         import nutpie
-        from nutpie.compiled_pyfunc import from_pyfunc
 
-        seed, initial = item
-        process = self.objective.problem.process
-        objective = self.objective.warm()
-        # The gradient has already inverted K at every point of a trajectory; one of them is the next draw.
-        visited: dict[bytes, DrawTerms] = {}
-        kept: list[tuple[Any, ...]] = []
-
-        def log_density(z: Array) -> tuple[float, Array]:
-            with np.errstate(all="ignore"):
-                value, gradient, posterior, _ = objective(self.coordinates.to_u(z))
-                if posterior is not None:
-                    visited[z.tobytes()] = terms_of(process, posterior)
-                extra, gradient = self.coordinates.pull_back(z, -gradient)
-            return extra - value, gradient
-
-        def keep(z: Array) -> dict[str, Array]:
-            key = z.tobytes()
-            terms = visited[key]
-            visited.clear()
-            visited[key] = terms
-            kept.append((self.coordinates.to_u(z), *terms))
-            report(len(kept) / (self.draws + self.tune))
-            return {"z": z}
-
-        while not np.isfinite(self.objective.value(self.coordinates.to_u(initial))) and initial.any():
+        seed, initial = item[0], item[1].copy()
+        compiled = self.target.compile()
+        target: Any = compiled or self.target.warm()
+        while not np.isfinite(target(self.coordinates.to_u(initial))[0]) and initial.any():
             initial = np.trunc(initial * 50) / 100
-        size = len(initial)
-        model = from_pyfunc(
-            size,
-            lambda: log_density,
-            lambda *_: keep,
-            [np.dtype(float)],
-            [(size,)],
-            ["z"],
-            make_initial_point_fn=lambda _: initial,
-        )
+        ledger = np.zeros(3, dtype=np.int64)
+        ledger[EARNED] = 2**self.mean_depth if self.mean_depth < self.max_depth else 2**32
+        ledger[CREDIT] = _ADVANCE * ledger[EARNED]
         # Not blocking, because nutpie would answer Ctrl-C with a silently shortened trace.
         sampler = nutpie.sample(
-            model,
+            (compiled_model if compiled else python_model)(target, self.coordinates, initial, ledger),
             draws=self.draws,
             tune=self.tune,
             chains=1,
@@ -81,16 +88,35 @@ class Chain:
             seed=seed,
             target_accept=self.target_accept,
             maxdepth=self.max_depth,
-            save_warmup=False,
+            adaptation="low_rank" if self.low_rank else "diag",
             progress_bar=False,
             blocking=False,
+            return_raw_trace=True,
         )
+        trace = None
         try:
-            stats = sampler.wait()["sample_stats"]
-        except BaseException:
-            sampler.cancel()
-            raise
-        columns = zip(("u", *DrawTerms._fields), zip(*kept[-self.draws :], strict=True), strict=True)
-        return {name: np.array(values) for name, values in columns} | {
-            _ARVIZ_NAMES.get(name, name): stats[name].values[0] for name in _STATS
-        }
+            while ledger[CREDIT] >= 0 and (trace := _wait(sampler)) is None:
+                report(ledger[DRAWN] / (self.draws + self.tune))
+        finally:
+            if trace is None:
+                sampler.cancel()
+        if trace is None or ledger[CREDIT] < 0:
+            return replace(self, max_depth=self.mean_depth).sample(item, report)
+        (points,), (stats,) = trace.get_arrow_trace()
+        z = _column(points, "z").reshape(-1, len(initial))[-self.draws :]
+        kept = {ours: _column(stats, theirs)[-self.draws :] for ours, theirs in _STATS.items()}
+        return kept | {"u": self.coordinates.to_u(z)}
+
+
+def _wait(sampler: Any) -> Any:
+    try:
+        return sampler.wait(timeout=_POLL_SECONDS)
+    except TimeoutError:
+        return None
+
+
+def _column(batch: Any, name: str) -> np.ndarray:
+    import pyarrow
+
+    column = pyarrow.array(batch.column(name))
+    return (column.flatten() if hasattr(column, "flatten") else column).to_numpy(zero_copy_only=False)

@@ -1,0 +1,97 @@
+"""Turning draws from the surrogate into draws from the posterior, or finding that they will not do."""
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesgp._parallel.run import Run
+from bayesgp.methods.base import DrawTerms, Estimate
+from bayesgp.methods.batches import TERMS_COST, terms_at
+from bayesgp.methods.chain_diagnostics import health
+from bayesgp.methods.importance import resample, smooth
+from bayesgp.methods.nuts.chain import Chain
+from bayesgp.methods.nuts.coordinates import choose_coordinates
+from bayesgp.methods.nuts.direct import DRAWS, Settings
+from bayesgp.methods.nuts.surrogate.learning import Learner, learning_gradients
+from bayesgp.methods.nuts.surrogate.posterior import Surrogate
+from bayesgp.optimize.geometry import Geometry
+from bayesgp.optimize.mode import Mode
+from bayesgp.optimize.objective import Objective
+
+# The share of the draws that their weights must leave effective.
+_LEAST_EFFICIENCY = 0.4
+_MAX_PARETO_K = 0.7
+# Below this, the weights are so even that the shape of their tail is of no account.
+_SLIGHT_WEIGHT = 4.0
+# Interpolating, and sampling the interpolant.
+_OWN_SECONDS = 2.0
+# Steps on the surrogate cost next to nothing, so only draws this far apart get an exact evaluation.
+_THIN, _THIN_AGAIN = 3, 12
+_SUSPECTS = 300
+
+
+def surrogate_seconds(objective: Objective, settings: Settings) -> float:
+    """Guess the time of this route; infinite if there are too many hyperparameters to interpolate."""
+    draws = settings.chains * (settings.draws or DRAWS)
+    return _OWN_SECONDS + (learning_gradients(objective) + TERMS_COST * draws) * objective.seconds
+
+
+def sample_surrogate(mode: Mode, run: Run, settings: Settings) -> Estimate | None:
+    """Return draws from the posterior, or None if the surrogate fails its check, and again once mended."""
+    try:
+        return _sample(mode, run, settings)
+    # A draw with no exact weight cannot be corrected. Direct NUTS reports such places as divergences.
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _sample(mode: Mode, run: Run, settings: Settings) -> Estimate | None:
+    problem, learner = mode.objective.problem, Learner(mode, run)
+    geometry = Geometry(problem)
+    for _ in range(2):
+        surrogate, foretold = learner.learn()
+        if foretold < _LEAST_EFFICIENCY:
+            break
+        drawn, mixed = _propose(surrogate, geometry, mode, run, settings)
+        terms, guess = (
+            terms_at(mode.objective, drawn["u"], run.labelled("weighing")),
+            surrogate.log_evidence(drawn["u"]),
+        )
+        ratios = -terms.nle - surrogate.power * guess
+        # Raw weights, since smoothing them would bias the tails. Each chain stands on its own.
+        weights = softmax(ratios, axis=1)
+        efficiency = 1 / np.mean((weights.shape[1] * weights) ** 2)
+        even = weights.shape[1] * weights.max() < _SLIGHT_WEIGHT
+        if efficiency >= _LEAST_EFFICIENCY and (even or smooth(ratios.ravel())[1] <= _MAX_PARETO_K):
+            # In order, so that repeats are neighbors, which ESS and R-hat count as a chain that stood still.
+            rng = run.rng("resampling")
+            picks = np.arange(len(weights))[:, None], np.array([resample(w, len(w), rng) for w in weights])
+            # A divergence is news even if its draw is dropped.
+            kept = {name: x if name == "diverging" else x[picks] for name, x in drawn.items()}
+            # Where the chains themselves do not mix, direct ones would do no better.
+            if not (settings.automatic and mixed) or health(geometry, kept).good:
+                u, terms = kept.pop("u"), DrawTerms(*(part[picks] for part in terms))
+                diagnostics = {"surrogate_efficiency": float(efficiency)}
+                return Estimate(problem, u, terms, mode.optima, sample_stats=kept, diagnostics=diagnostics)
+        worst = np.argsort(-np.abs(errors := np.clip(-terms.nle - guess, -2, 10).ravel()))[:_SUSPECTS]
+        learner.mend(surrogate, np.concatenate(drawn["u"])[worst], errors[worst])
+    return None
+
+
+def _propose(
+    surrogate: Surrogate, geometry: Geometry, mode: Mode, run: Run, settings: Settings
+) -> tuple[dict[str, np.ndarray], bool]:
+    """Sample the surrogate, again and with more care if need be, and say whether the chains mixed."""
+
+    def sample(thin: int, tune: int, accept: float) -> dict[str, np.ndarray]:
+        coordinates, initial, _ = choose_coordinates(mode, settings.chains, run.rng("chain starts"), False)
+        draws = thin * (settings.draws or DRAWS)
+        chain = Chain(surrogate, coordinates, draws, tune, settings.target_accept or accept, 7, low_rank=True)
+        drawn = chain.run(initial, run.rng("draws"), run)
+        return {name: values[:, ::thin] for name, values in drawn.items()}
+
+    drawn = sample(_THIN, settings.tune or 300, 0.85)
+    found = health(geometry, drawn)
+    if found.diverged or found.ess < drawn["diverging"].size / 4:
+        drawn = sample(_THIN_AGAIN, settings.tune or 1000, 0.95 if found.diverged else 0.85)
+        found = health(geometry, drawn)
+    return drawn, found.good
