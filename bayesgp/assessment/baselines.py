@@ -110,7 +110,7 @@ class Baseline:
     def __init__(self, processes: Sequence[Process], inputs: bool) -> None:
         self._processes = processes
         self._source = source = next((p for p in processes if p.likelihood.column), processes[0])
-        X = np.hstack([process.data.X for process in processes])
+        X = np.hstack([p.data.encoder.indicators(p.data.X) for p in processes])
         distinct = {column.tobytes(): j for j, column in enumerate(X.T) if not is_constant(column)}
         self._columns = list(distinct.values()) if inputs else []
         self._center, self._scale = X[:, self._columns].mean(axis=0), X[:, self._columns].std(axis=0)

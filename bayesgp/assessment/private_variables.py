@@ -66,5 +66,6 @@ def private_effects(process: Process, prior: Hyperprior, u: Array, held: Index, 
     raise PrivateVariableError(
         f"Rows {listing(process.data.labels[held[private]])} have a variable that no other row informs, such "
         "as a group's own offset or noise, and this point fit cannot average over it when they are left out. "
-        "Fit by 'nuts' and pass refit=True, or leave out parts of each group."
+        "Fit by 'nuts' and pass refit=True, or leave out parts of each group. For an offset, "
+        "kernels.Group(columns=...) in the kernel does the same as a variable per group, and needs neither."
     )

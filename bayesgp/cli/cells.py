@@ -32,7 +32,7 @@ def _tidy(cells: pd.Series) -> pd.Series:
 
 def as_fitted(cells: pd.Series, column: Column, args: argparse.Namespace) -> pd.Series:
     """Read new cells as the kind that a model was fitted on, which a few rows alone might not show."""
-    if column.kind == "category":
+    if column.levels:
         known = pd.Series(column.levels + column.unseen)
         levels, tidy = dict(zip(_tidy(known), known, strict=True)), _tidy(cells)
         matched = cells.where(cells.isin(known), tidy.map(levels))

@@ -73,7 +73,7 @@ def _read(args: argparse.Namespace, columns: dict[str, Column]) -> tuple[pd.Data
     table = read_cells(args.file, args, least=min(len(columns), 2))
     X = table[[files.find(name, list(table)) for name in columns]].set_axis(list(columns), axis=1)
     text = text_columns(X)
-    refuse_dotted_thousands(X[[name for name in text if columns[name].kind != "category"]], args)
+    refuse_dotted_thousands(X[[name for name in text if not columns[name].levels]], args)
     for name in text:
         X[name] = as_fitted(X[name], columns[name], args)
     X = files.complete_rows(X, list(X), args.dropna, least=1, fate="No prediction for")

@@ -1,5 +1,6 @@
 """From a table's columns to a matrix of floats, the same way at fitting and at prediction."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +10,7 @@ import pandas as pd
 
 from bayesgp._text import counted, listing
 from bayesgp._types import Array, Index
+from bayesgp.data.labels import as_text, group_codes, group_levels
 from bayesgp.data.tables import as_frame, as_numbers, incomplete, require_finite
 from bayesgp.data.times import DAY, require_zone, since_1970, zone_of
 
@@ -21,8 +23,8 @@ class Column:
     """How one input is encoded."""
 
     name: str
-    #: "number", "date" (days since 1970), "duration" (days), "category" (one-hot), "ignored", or "known": no
-    #: input, but numbers that the likelihood reads.
+    #: "number", "date" (days since 1970), "duration" (days), "category" (one-hot), "group" (a code for each
+    #: level), "ignored", or "known": no input, but numbers that the likelihood reads.
     kind: str
     levels: tuple[str, ...] = ()
     # The next two change no training row's encoding, and early files lack them, so equality ignores them.
@@ -36,19 +38,27 @@ class Column:
         """The number of matrix columns it becomes."""
         return {"category": len(self.levels), "ignored": 0, "known": 0}.get(self.kind, 1)
 
+    def codes(self, part: Array) -> Index:
+        """Return each training row's position among the `levels`, from the input's matrix columns."""
+        return part[:, 0].astype(int) if self.kind == "group" else part.argmax(axis=1)
+
     def encode(self, cells: pd.Series, remedy: str) -> Array:
         """Return the input's matrix columns; `remedy` ends the error for missing cells."""
         label = f"Column {self.name!r}"
-        if self.kind == "category":
+        if self.levels:
             require_finite(np.where(incomplete(cells), np.nan, 0.0), label, cells.index, remedy)
-            text = _as_text(cells)
+        if self.kind == "group":
+            return group_codes(cells, self.levels, label)[:, None]
+        if self.kind == "category":
+            text = as_text(cells)
             known = self.levels + self.unseen
             codes = pd.Index(known).get_indexer(text)
             if (codes < 0).any():
                 raise ValueError(
                     f"{label} has the unseen category {listing(text[codes < 0].unique())}. The model knows "
                     f"{listing(known, 10)}. Drop those rows, or fit on data that has the category. "
-                    "With a stationary kernel, declaring it in a categorical dtype is enough."
+                    "With a stationary kernel, declaring it in a categorical dtype is enough. "
+                    + _if_groups(self.name)
                 )
             # As far from each level as they are from each other, so a new level needs no column.
             apart = np.full(self.width, (1 - np.sqrt(1 + self.width)) / self.width)
@@ -75,15 +85,21 @@ class Encoder:
     named: bool
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame, named: bool, known: str | None = None) -> Self:
-        """Choose an encoding for each column; `known` names the one that the likelihood reads."""
+    def learn(
+        cls, frame: pd.DataFrame, named: bool, known: str | None = None, groups: Collection[str] = ()
+    ) -> Self:
+        """Choose an encoding for each column; the likelihood reads `known`, and `groups` hold labels."""
         _check_width(frame.shape[1])
         if known is not None and known not in frame.columns:
             raise ValueError(
                 f"The likelihood reads the column {known!r}, which X lacks. It has "
                 f"{listing(frame.columns, 10)}."
             )
-        columns = (Column(n, "known") if n == known else learn_column(str(n), c) for n, c in frame.items())
+        if known in groups:
+            raise ValueError(f"The likelihood reads the column {known!r}, so give Group a copy of it.")
+        given = {name: Column(name, "group", group_levels(frame[name])) for name in groups}
+        given |= {} if known is None else {known: Column(known, "known")}
+        columns = (given.get(str(n)) or learn_column(str(n), c) for n, c in frame.items())
         encoder = cls(tuple(columns), named)
         _check_width(len(encoder.owner))
         return encoder
@@ -113,8 +129,15 @@ class Encoder:
     def terms(self) -> list[str]:
         """The names of the matrix columns."""
         return [
-            f"{c.name}={level}" if c.levels else c.name for c in self.inputs for level in c.levels or [""]
+            term
+            for c in self.inputs
+            for term in ([f"{c.name}={level}" for level in c.levels] if c.kind == "category" else [c.name])
         ]
+
+    @cached_property
+    def coded(self) -> np.ndarray:
+        """Mark the matrix columns that hold a group's codes, which can only be equal or not."""
+        return np.array([column.kind == "group" for column in self.inputs], dtype=bool)[self.owner]
 
     def positions(self) -> dict[int | str, list[int]]:
         """Map each of the table's columns, by name and by position, to its place among `inputs`."""
@@ -126,7 +149,9 @@ class Encoder:
         return str(label) if self.named or isinstance(label, str) else f"x{label}"
 
     def indicators(self, matrix: Array) -> Array:
-        """Return the matrix with an unseen category as zeros, as a function of one-hot columns expects."""
+        """Return the matrix as quantities: with zeros for an unseen category, and for the codes of groups."""
+        if self.coded.any():
+            matrix = np.where(self.coded, 0.0, matrix)
         if not any(column.unseen for column in self.inputs):
             return matrix
         one_hot = np.array([bool(column.levels) for column in self.inputs])[self.owner]
@@ -135,7 +160,7 @@ class Encoder:
     def require_one_unseen(self, X: Any) -> None:
         """Refuse rows for a joint draw if they hold unseen categories that the encoding cannot tell apart."""
         for column in (column for column in self.inputs if column.unseen):
-            found = sorted(set(_as_text(self.match(X)[column.name])).intersection(column.unseen))
+            found = sorted(set(as_text(self.match(X)[column.name])).intersection(column.unseen))
             if len(found) > 1:
                 raise ValueError(
                     f"Column {column.name!r} has categories without training rows ({listing(found)}), "
@@ -155,8 +180,8 @@ class Encoder:
         table: dict[str, Any] = {}
         for position, column in enumerate(self.inputs):
             part = matrix[:, self.owner == position]
-            if column.kind == "category":
-                table[column.name] = pd.Categorical.from_codes(part.argmax(axis=1), list(column.levels))
+            if column.levels:
+                table[column.name] = pd.Categorical.from_codes(column.codes(part), list(column.levels))
             elif column.kind == "number":
                 table[column.name] = part[:, 0]
             else:
@@ -197,9 +222,8 @@ def _check_width(width: int) -> None:
         )
 
 
-def _as_text(cells: pd.Series) -> pd.Series:
-    # A level that was 1 must still match after a missing cell has turned its column into floats.
-    return cells.astype(object).map(lambda v: str(int(v) if isinstance(v, float) and v.is_integer() else v))
+def _if_groups(name: str) -> str:
+    return f"If it labels groups, such as subjects, add kernels.Group(columns={name!r}) to the kernel."
 
 
 def learn_column(name: str, cells: pd.Series, declare: str = "") -> Column:
@@ -225,16 +249,18 @@ def learn_column(name: str, cells: pd.Series, declare: str = "") -> Column:
                 f"Column {name!r} holds numbers, but also {listing(cells[~numeric].unique(), 3)} in rows "
                 f"{listing(cells.index[~numeric])}. Correct those cells, or make them missing. {declare}"
             )
-    levels = tuple(sorted(_as_text(pd.Series(cells.unique())).unique()))
+    levels = tuple(sorted(as_text(pd.Series(cells.unique())).unique()))
     if len(levels) > MAX_CATEGORIES:
         raise ValueError(
             f"Column {name!r} has {len(levels):,} distinct values; the limit for categories is "
-            f"{MAX_CATEGORIES}. Drop it if it is an identifier, convert it if it holds dates, or merge some."
+            f"{MAX_CATEGORIES}. Drop it if it is an identifier, convert it if it holds dates, or merge some. "
+            + _if_groups(name)
         )
     if not declared and (len(levels) > 100 or len(levels) > max(len(cells) / 2, 9)):
         raise ValueError(
             f"Column {name!r} has {len(levels):,} distinct texts in {len(cells):,} rows, such as "
-            f"{levels[0]!r}. Drop it if it is an identifier, or convert it if it holds dates. {declare}"
+            f"{levels[0]!r}. Drop it if it is an identifier, or convert it if it holds dates. {declare} "
+            + _if_groups(name)
         )
-    unseen = set(_as_text(cells.cat.categories.to_series())).difference(levels) if declared else ()
+    unseen = set(as_text(cells.cat.categories.to_series())).difference(levels) if declared else ()
     return Column(name, "category", levels, unseen=tuple(sorted(unseen)))

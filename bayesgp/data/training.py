@@ -1,5 +1,6 @@
 """A checked training set, and its scales."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -71,9 +72,11 @@ class Training:
         X = self.X[:, first]
         spread = X.std(axis=0, where=~is_remote(X))
         x_scale = np.where(is_constant(X), fallback.x_scale if fallback else 1.0, spread)
-        x_scale[[column.kind == "category" for column in self.encoder.inputs]] = 1.0
+        x_scale[[bool(column.levels) for column in self.encoder.inputs]] = 1.0
         y_scale = (fallback.y_scale if fallback else 1.0) if is_constant(self.y) else self.y.std()
-        return Scales(self.X.mean(axis=0), x_scale, float(self.y.mean()), float(y_scale))
+        return Scales(
+            self.encoder.indicators(self.X).mean(axis=0), x_scale, float(self.y.mean()), float(y_scale)
+        )
 
 
 def is_constant(values: Array) -> Any:
@@ -107,7 +110,14 @@ def spacing(values: Array, quantile: float) -> float:
 
 
 def read_training(
-    X: Any, y: Any, *, dropna: bool = False, remedy: str, known: str | None = None, classify: bool = False
+    X: Any,
+    y: Any,
+    *,
+    dropna: bool = False,
+    remedy: str,
+    known: str | None = None,
+    classify: bool = False,
+    groups: Collection[str] = (),
 ) -> tuple[Training, Index]:
     """Check and encode a user's data, and return it with the positions of the rows that were kept."""
     frame, named = as_frame(X)
@@ -126,7 +136,7 @@ def read_training(
         values = encode_classes(column, classes, remedy)
     else:
         values = require_finite(as_numbers(column, "y"), "y", frame.index, remedy)
-    encoder = Encoder.learn(frame, named, known)
+    encoder = Encoder.learn(frame, named, known, groups)
     target = "y" if column.name is None else str(column.name)
     matrix = encoder.encode(frame, remedy)
     sizes = np.abs(matrix).max(axis=0)

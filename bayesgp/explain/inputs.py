@@ -55,7 +55,7 @@ class Inputs:
         """Return an input's training values, with dates as days and categories as their positions."""
         process = self._holder(name)
         part = process.data.X[:, self.columns(process, name)]
-        return part.argmax(axis=1).astype(float) if self.column(name).levels else part[:, 0]
+        return self.column(name).codes(part).astype(float) if self.column(name).levels else part[:, 0]
 
     def values(self, name: str, numbers: Array) -> pd.Series:
         """Undo `numbers`."""

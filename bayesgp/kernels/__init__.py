@@ -5,6 +5,7 @@ Parameters are numbers or PyMC variables. Kernels combine with ``+`` and ``*``.
 
 from bayesgp.kernels.additive import Additive
 from bayesgp.kernels.base import Kernel
+from bayesgp.kernels.group import Group
 from bayesgp.kernels.matern import Matern
 from bayesgp.kernels.periodic import Periodic
 from bayesgp.kernels.polynomial import Polynomial
@@ -12,7 +13,17 @@ from bayesgp.kernels.rational_quadratic import RationalQuadratic
 from bayesgp.kernels.squared_exponential import SE
 from bayesgp.kernels.wendland import Wendland
 
-__all__ = ["SE", "Additive", "Kernel", "Matern", "Periodic", "Polynomial", "RationalQuadratic", "Wendland"]
+__all__ = [
+    "SE",
+    "Additive",
+    "Group",
+    "Kernel",
+    "Matern",
+    "Periodic",
+    "Polynomial",
+    "RationalQuadratic",
+    "Wendland",
+]
 
 _NAMED: dict[str, Kernel] = {
     "se": SE(),

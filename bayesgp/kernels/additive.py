@@ -10,6 +10,7 @@ import numpy as np
 from bayesgp._slots import Slot
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel, Leaf, Pullback
+from bayesgp.kernels.group import Group
 
 # Past this many numbers, the terms are computed again for the gradient rather than kept.
 _MOST_KEPT = 2e7
@@ -38,6 +39,8 @@ class Additive(Leaf):
     _widths: tuple[int, ...] | None = None
 
     def __init__(self, kernel: Kernel) -> None:
+        if isinstance(kernel, Group):
+            raise TypeError("Additive cannot take a Group. Write Group(columns=a) + Group(columns=b).")
         if not isinstance(kernel, Leaf) or isinstance(kernel, Additive):
             raise TypeError(
                 f"Additive takes one kernel, such as bg.kernels.Matern(), not {kernel!r}. For a sum, write "

@@ -13,6 +13,7 @@ import numpy as np
 from bayesgp._slots import Slot, is_symbolic
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel, Pullback
+from bayesgp.kernels.group import Group, beside_groups
 
 
 class Combination(Kernel):
@@ -78,7 +79,15 @@ class Combination(Kernel):
 
     def resolve(self, columns: Mapping[Any, Sequence[int]]) -> Self:
         """Copy the kernel with its columns as positions in the input matrix."""
-        return self._with(parts=tuple(part.resolve(columns) for part in self.parts))
+        groups = (leaf.resolve(columns) for leaf, _ in self.leaves() if isinstance(leaf, Group))
+        taken = {j for group in groups for j in group.columns or ()}
+
+        def resolved(part: Kernel) -> Any:
+            if isinstance(part, Combination):
+                return part._with(parts=tuple(map(resolved, part.parts)))
+            return beside_groups(part, taken, columns).resolve(columns)
+
+        return resolved(self)
 
     def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
         """Return K(A, B) and its pullback."""

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesgp._slots import Slot, is_symbolic
 from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Encoder
-from bayesgp.data.tables import per_row
+from bayesgp.data.tables import as_frame, per_row
 from bayesgp.data.training import Training, read_training, require_varying
 from bayesgp.data.warps import Warp
 from bayesgp.kernels.base import Kernel, check_size
@@ -21,9 +21,9 @@ from bayesgp.kernels.stationary import Stationary
 from bayesgp.latent.choose import check_rows, check_solver
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
+from bayesgp.model.grouping import group_columns, solver_for
 from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.base import CRITERIA, Solver
-from bayesgp.solvers.choose import choose_solver
 
 
 def criteria(X: Any, y: Any, *, kernel: Kernel, noise: Any) -> dict[str, float]:
@@ -49,7 +49,8 @@ def criteria(X: Any, y: Any, *, kernel: Kernel, noise: Any) -> dict[str, float]:
     require_kernel(kernel)
     if is_symbolic(noise) or any(is_symbolic(slot.value) for slot in kernel.slots()):
         raise TypeError("criteria takes numbers, not PyMC variables. To fit a model, use bg.fit.")
-    data, _ = read_training(X, y, remedy="Drop those rows first.")
+    groups = group_columns(kernel, as_frame(X)[0].columns)
+    data, _ = read_training(X, y, remedy="Drop those rows first.", groups=groups)
     likelihood = Gaussian(known_noise(noise, X, data.labels))
     process, _ = assemble(data, kernel=kernel, likelihood=likelihood, mean=0.0, solver="exact")
     conditioned = process.condition(np.empty(0))
@@ -88,11 +89,18 @@ def known_noise(noise: Any, X: Any, rows: pd.Index) -> Any:
 
 
 def read_data(
-    X: Any, y: Any, likelihood: Likelihood, remedy: str, dropna: bool = False
+    X: Any, y: Any, kernel: Kernel, likelihood: Likelihood, remedy: str, dropna: bool = False
 ) -> tuple[Training, Index]:
     """Do as `read_training`, and refuse what the likelihood cannot take."""
+    groups = group_columns(kernel, as_frame(X)[0].columns)
     data, kept = read_training(
-        X, y, dropna=dropna, remedy=remedy, known=likelihood.column, classify=likelihood.classifies
+        X,
+        y,
+        dropna=dropna,
+        remedy=remedy,
+        known=likelihood.column,
+        classify=likelihood.classifies,
+        groups=groups,
     )
     check_rows(likelihood, len(data.y))
     if data.known is not None:
@@ -197,7 +205,7 @@ def assemble(
         likelihood.bind([slot.value for slot in others if slot.owner == "likelihood"]),
         (*kernel.slots(), *others),
         learned,
-        choose_solver(solver, kernel, rows, width),
+        solver_for(solver, kernel, data.X),
         np.zeros(width) if origin is None else origin,
         warp=Warp.learn(data.X, _warpable(data.encoder, kernel) if warp_inputs else ()),
     )

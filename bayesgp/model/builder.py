@@ -14,6 +14,7 @@ from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayesgp._checks import check_choice
 from bayesgp._slots import Slot, is_symbolic
+from bayesgp._types import Index
 from bayesgp.data.training import Training
 from bayesgp.kernels.base import Kernel, checked_value
 from bayesgp.kernels.combine import regrouped
@@ -51,7 +52,7 @@ def build(data: Training, **recipe: Any) -> pm.Model:
     with pm.Model(model=None) as model:
         builder = _Builder(model, data, likelihood, recipe["prior"], recipe["ard"])
         values = {
-            s.name: builder.value(replace(s, value=recipe["override"].get(s.name, s.value))) for s in slots
+            s.name: builder.padded(replace(s, value=recipe["override"].get(s.name, s.value))) for s in slots
         }
         owned = {o: [values[s.name] for s in slots if s.owner == o] for o in ("kernel", "likelihood")}
         level = values.get("intercept", builder.y_center) if isinstance(mean, str) else float(mean)
@@ -157,8 +158,27 @@ class _Builder:
         value = add_log_normal(slot.name, float(np.log(slot.default)), _SPREADS.get(slot.role, 1.0))
         return pm.Deterministic(slot.name, 2 + value if slot.role == "degrees" else value)
 
+    def _quantities(self, purpose: str) -> tuple[list[str], Index]:
+        """Return the names and positions of the matrix columns that are not a group's codes."""
+        kept = np.flatnonzero(~self.encoder.coded)
+        if not len(kept):
+            raise ValueError(f"X has only columns of groups, so {purpose} has no input. Leave it out.")
+        return [self.encoder.terms[j] for j in kept], kept
+
+    def padded(self, slot: Slot) -> Any:
+        """Return `value`, with zeros for the columns of groups if it runs along the matrix columns."""
+        values, used = self.value(slot), ~self.encoder.coded
+        if slot.role not in ("slope", "weights") or used.all():
+            return values
+        values = values if is_symbolic(values) else np.atleast_1d(values)
+        size = shape_of(values)[0] if is_symbolic(values) else len(values)
+        if size % used.sum():
+            raise ValueError(f"{slot.name} needs values for {used.sum()} columns: a group's has none.")
+        used = np.repeat(used, size // used.sum())
+        return values[np.maximum(np.cumsum(used) - 1, 0)] * used
+
     def _weights(self, slot: Slot) -> Any:
-        terms = self.encoder.terms
+        terms = self._quantities("noise='varying'")[0]
         harmonics = range(1, np.clip(_WEIGHTS // len(terms), 1, _MOST_HARMONICS) + 1)
         self.model.add_coord("noise_term", [f"{term}, {k}" for term in terms for k in harmonics])
         size, scale = len(terms) * len(harmonics), _NOISE_VARIATION / np.sqrt(len(terms))
@@ -169,12 +189,13 @@ class _Builder:
         )
 
     def _slope(self, slot: Slot) -> Any:
-        terms = self.encoder.terms
+        terms, kept = self._quantities("mean='linear'")
         self.model.add_coord("term", terms)
         if slot.value is not None:
             return self._given(slot, len(terms), "term")
         unit = pm.Normal("slope" + RAW, 0.0, 1.0, shape=len(terms))
-        return pm.Deterministic("slope", self.y_scale * unit / self.x_scale[self.encoder.owner], dims="term")
+        spreads = self.x_scale[self.encoder.owner[kept]]
+        return pm.Deterministic("slope", self.y_scale * unit / spreads, dims="term")
 
     def _given(self, slot: Slot, size: int | None, dim: str | None) -> Any:
         """Register a copy of the user's distribution, so that theirs can be used again."""

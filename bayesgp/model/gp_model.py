@@ -48,6 +48,7 @@ def gp_model(
     X : array_like or table of shape (rows, inputs) or (rows,)
         NumPy, pandas, polars or xarray. Text and categorical columns are one-hot encoded, with one
         lengthscale per column. Dates and periods become days. Constant columns are ignored, with a warning.
+        A column that a `kernels.Group` names holds labels, of any number.
     y : array_like of shape (rows,)
     kernel : str or Kernel, default "matern52"
         "se", "matern12", "matern32", "matern52", "matern" (ν learned), "rq", "poly2", or a kernel object.
@@ -106,7 +107,7 @@ def gp_model(
     if callable(noise) and not is_symbolic(noise):
         raise TypeError("gp_model takes noise='varying'. For a noise function of your own, use bg.Marginal.")
 
-    data, kept = read_data(X, y, chosen, "Pass dropna=True to drop incomplete rows.", dropna)
+    data, kept = read_data(X, y, kernel, chosen, "Pass dropna=True to drop incomplete rows.", dropna)
     if noise is not None and not isinstance(noise, str):
         noise = known_noise(noise, X, as_frame(X)[0].index)
         noise = noise[kept] if isinstance(noise, np.ndarray) else noise

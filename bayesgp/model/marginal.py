@@ -83,11 +83,19 @@ def Marginal(
     if is_symbolic(X) and (names := column_names(model, X)) is not None:
         current[0] = pd.DataFrame(current[0], columns=names)
         current[1] = np.asarray(current[1])
-    data, _ = read_data(*current, likelihood, "Drop those rows first, for example with DataFrame.dropna().")
+    data, _ = read_data(
+        current[0],
+        current[1],
+        kernel,
+        likelihood,
+        "Drop those rows first, for example with DataFrame.dropna().",
+    )
     if is_symbolic(X) and data.known is not None:
         raise ValueError(
             f"The likelihood reads the column {likelihood.column!r}, so give X as a table, not pm.Data."
         )
+    if is_symbolic(X) and data.encoder.coded.any():
+        raise ValueError("A Group reads a column of labels, so give X as a table or an array, not pm.Data.")
     if is_symbolic(y) and not np.array_equal(np.ravel(current[1]), data.y):
         raise ValueError("Classes in a pm.Data must be 0 and 1. Recode them, or give y as an array.")
     dims = (dims,) if isinstance(dims, str) else dims

@@ -129,7 +129,7 @@ def _mean_rates(record: Record) -> Array:
     """Return the spread of the mean's linear part over the kernel's amplitude, by input and draw."""
     process, encoder = record.process, record.process.data.encoder
     draws = [process.unpack(component.theta) for component in record.ensemble.components]
-    X = process.X - process.X.mean(axis=0)
+    X = np.where(encoder.coded, 0.0, process.X - process.X.mean(axis=0))
     slopes = np.array([draw.slope if draw.slope.size else np.zeros(X.shape[1]) for draw in draws]).T
     if np.ndim(draws[0].mean):
         means, unit = np.array([draw.mean for draw in draws]).T, np.where(X.any(axis=0), X.std(axis=0), 1.0)

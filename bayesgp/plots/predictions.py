@@ -9,8 +9,11 @@ from matplotlib.axes import Axes
 
 from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
+from bayesgp.data.labels import as_text
 from bayesgp.plots.canvas import axes
 from bayesgp.results.predictor import Predictor, ensemble_of
+
+_MOST_TICKS = 100
 
 
 def prediction(
@@ -27,7 +30,8 @@ def prediction(
     ----------
     fit : Fit or the result of `stack`
     along : column label, optional
-        The input to vary, as your table labels it; for an array, its position. Default: the first.
+        The input to vary, as your table labels it; for an array, its position. Default: the first that
+        is no group.
     at : mapping, optional
         Values for other inputs. Default: their medians, or the commonest category.
     prob : float, default 0.9
@@ -42,7 +46,8 @@ def prediction(
     data = ensemble.components[0].process.data
     table = data.encoder.decode(data.X)
     at = {} if at is None else {data.encoder.name_of(label): value for label, value in dict(at).items()}
-    along = data.encoder.names[0] if along is None else data.encoder.name_of(along)
+    first = min(data.encoder.inputs, key=lambda column: column.kind == "group").name
+    along = first if along is None else data.encoder.name_of(along)
     check_choice("input", along, data.encoder.names)
     if known := [column.name for column in data.encoder.columns if column.kind == "known"]:
         at = {known[0]: np.quantile(np.asarray(data.known), 0.5, method="nearest")} | at
@@ -80,8 +85,14 @@ def prediction(
     points = (x.cat.codes if discrete else x)[::every], y[::every]
     label = "rows, at their own other inputs" if sliced else "rows"
     ax.plot(*points, ".", color="0.6" if sliced else "0.15", markersize=4, label=label)
+    held = {c.name: new[c.name][0] for c in data.encoder.inputs if c.kind == "group" and c.name != along}
+    if held:
+        own = np.all([table[name] == as_text(new[name][:1])[0] for name in held], axis=0)
+        label = plot_label(", ".join(f"{name} = {level}" for name, level in held.items()))
+        ax.plot((x.cat.codes if discrete else x)[own], y[own], "o", color="C1", markersize=4, label=label)
     if discrete:
-        ax.set_xticks(places, [plot_label(level) for level in grid])
+        step = -(-len(grid) // _MOST_TICKS)
+        ax.set_xticks(places[::step], [plot_label(level) for level in grid[::step]])
     target = f"P({data.target} = {data.classes[1]})" if data.classes else data.target
     target += f", at {known[0]} = {at[known[0]]:g}" if known else ""
     ax.set(xlabel=plot_label(along), ylabel=plot_label(target))

@@ -27,7 +27,7 @@ def convergence_findings(record: Record) -> Iterator[Finding]:
 
 def _remote_values(record: Record) -> Iterator[Finding]:
     data = record.process.data
-    remote = is_remote(data.X)
+    remote = is_remote(data.encoder.indicators(data.X))
     for column in np.flatnonzero(remote.any(axis=0)):
         rows, name = np.flatnonzero(remote[:, column]), data.encoder.names[data.encoder.owner[column]]
         dated = data.encoder.inputs[data.encoder.owner[column]].kind != "number"

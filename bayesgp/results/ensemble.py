@@ -181,7 +181,8 @@ class Ensemble:
         outside = np.zeros(len(new.labels), dtype=bool)
         for process in self.members:
             low, high = process.data.X.min(axis=0), process.data.X.max(axis=0)
-            margin = _MARGIN * (high - low)
+            # A new level of a group is what the model expects.
+            margin = np.where(process.data.encoder.coded, np.inf, _MARGIN * (high - low))
             for rows in spans(len(outside), max(_CELLS // len(low), 256)):
                 matrix = new.encode(process, rows)[0]
                 outside[rows] |= ((matrix < low - margin) | (matrix > high + margin)).any(axis=1)

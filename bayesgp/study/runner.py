@@ -84,7 +84,10 @@ def run(
     named = as_strategies(seven_kernels() if strategies is None else strategies)
     keys = _keys(list(datasets), list(named), replications)
     likelihoods = [likelihood_of(strategy) for strategy in named.values()]
-    tables = {name: Table.read(name, data, train_size, likelihoods) for name, data in datasets.items()}
+    kernels = [strategy.kernel for strategy in named.values() if not isinstance(strategy.kernel, str)]
+    tables = {
+        name: Table.read(name, data, train_size, likelihoods, kernels) for name, data in datasets.items()
+    }
     design = _design(tables, named, {"seed": how.seed, "train_size": train_size, "bayesgp": __version__})
 
     with open_store(out, create=True) as store, ExitStack() as stack:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -16,8 +16,10 @@ from bayesgp.data.classes import encode_classes, learn_classes
 from bayesgp.data.encoding import Encoder
 from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, per_row
 from bayesgp.data.training import is_constant, require_varying
+from bayesgp.kernels.base import Kernel
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.transformed import Transformed
+from bayesgp.model.grouping import group_columns
 
 
 class Split(NamedTuple):
@@ -49,9 +51,18 @@ class Table:
     X: pd.DataFrame
     y: pd.Series
     train_rows: int
+    #: The columns that a `Group` reads, whose new levels stay as they are.
+    groups: Collection[str] = ()
 
     @classmethod
-    def read(cls, name: str, data: Any, train_size: float, likelihoods: Sequence[Likelihood] = ()) -> Self:
+    def read(
+        cls,
+        name: str,
+        data: Any,
+        train_size: float,
+        likelihoods: Sequence[Likelihood] = (),
+        kernels: Sequence[Kernel] = (),
+    ) -> Self:
         """Check a user's ``(X, y)``, and that each likelihood can take all its rows."""
         if not isinstance(data, tuple | list) or len(data) != 2:
             raise TypeError(f"Data set {name!r} must be a pair (X, y), not {type(data).__name__}.")
@@ -59,6 +70,7 @@ class Table:
             frame, named = as_frame(data[0])
             column = as_column(data[1], "y", data[0], frame.index)
             train_rows = _train_rows(len(frame), train_size)
+            groups = {name for kernel in kernels for name in group_columns(kernel, frame.columns)}
             if any(likelihood.classifies for likelihood in likelihoods):
                 y = encode_classes(column, learn_classes(column), "Drop those rows.")
             else:
@@ -66,24 +78,28 @@ class Table:
             for likelihood in likelihoods:
                 # An exposure is never filled in: a guess would change the rate that its row observed.
                 known = (
-                    Encoder.learn(frame, named, likelihood.column).known(frame) if likelihood.column else None
+                    Encoder.learn(frame, named, likelihood.column, groups).known(frame)
+                    if likelihood.column
+                    else None
                 )
                 if known is not None:
                     likelihood.check_known(known, frame.index)
                 likelihood.given(known).check(y, frame.index)
             require_varying(y)
             # Only the kind of each column is decided on all rows, so that it is the same in every split.
-            kinds = Encoder.learn(frame, named).columns
+            kinds = Encoder.learn(frame, named, groups=groups).columns
+            for labels in (column for column in kinds if column.kind == "group"):
+                labels.encode(frame[labels.name], "A group is never guessed: drop those rows.")
             X = pd.DataFrame({c.name: _typed(frame[c.name].reset_index(drop=True), c.kind) for c in kinds})
         except ValueError as error:
             raise ValueError(f"Data set {name!r}: {error}") from None
-        return cls(X, pd.Series(y, name=column.name), train_rows)
+        return cls(X, pd.Series(y, name=column.name), train_rows, groups)
 
     def split(self, seed: int, replication: int) -> Split:
         """Return a split that depends on nothing but the seed, the replication and the number of rows."""
         order = np.random.default_rng([seed, replication]).permutation(len(self.y))
         train, test = np.sort(order[: self.train_rows]), np.sort(order[self.train_rows :])
-        X = pd.DataFrame({name: _filled(cells, train) for name, cells in self.X.items()})
+        X = pd.DataFrame({n: c if n in self.groups else _filled(c, train) for n, c in self.X.items()})
         return Split(X.iloc[train], self.y.iloc[train], X.iloc[test], self.y.iloc[test])
 
 
@@ -110,7 +126,7 @@ def _train_rows(rows: int, train_size: float) -> int:
 def _typed(cells: pd.Series, kind: str) -> pd.Series:
     if incomplete(cells).all():
         raise ValueError(f"Column {cells.name!r} is empty. Drop it.")
-    if kind == "category":
+    if kind in ("category", "group"):
         return cells.astype("category")
     if kind == "number":
         values = as_numbers(cells, f"Column {cells.name!r}")

@@ -114,7 +114,7 @@ def _calibration(record: Record, pit: Array) -> Iterator[Finding]:
 
 def _varying_noise(record: Record, z: Array, predicted: Array) -> Iterator[Finding]:
     data = record.process.data
-    columns = np.column_stack([data.X, predicted])
+    columns = np.column_stack([data.encoder.indicators(data.X), predicted])
     names = [*(data.encoder.names[j] for j in data.encoder.owner), None]
     size = np.abs(z)
     found: dict[str | None, float] = {}

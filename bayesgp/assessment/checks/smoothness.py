@@ -26,6 +26,7 @@ def smoothness_findings(record: Record) -> Iterator[Finding]:
     if (
         type(process.likelihood) is not Gaussian
         or np.sqrt(variance.max()) > _NOISE_FREE * data.y.std()
+        or data.encoder.coded.any()
         or len(data.y) > _MOST_ROWS
         or len(np.unique(data.X, axis=0)) < len(data.y)
         or not np.ptp(data.X, axis=0).any()

@@ -224,7 +224,9 @@ class Process:
     def _fixed_mean(self) -> Affine:
         """A mean given as numbers per row, which have no graph, if they are linear in X."""
         mean = self.slots[self.places["mean"]].value
-        return Affine.through(self.data.X, mean if self.rows is None else mean[self.rows])
+        return Affine.through(
+            self.data.encoder.indicators(self.data.X), mean if self.rows is None else mean[self.rows]
+        )
 
     def new_likelihood(self, X: Array, theta: Array, u: Array) -> Likelihood | None:
         """Return the likelihood of new rows at encoded inputs; None if their noise is unknown."""

@@ -28,6 +28,8 @@ class _Named(TensorVariable):
     def _places(self, name: str) -> list[int]:
         encoder = self.tag.encoder
         check_choice("column", name, dict.fromkeys([*encoder.names, *encoder.terms]))
+        if any(column.name == name and column.kind == "group" for column in encoder.inputs):
+            raise ValueError(f"Column {name!r} holds the labels of a Group, which no function of X can read.")
         if name in encoder.names:
             return np.flatnonzero(encoder.owner == encoder.names.index(name)).tolist()
         return [encoder.terms.index(name)]

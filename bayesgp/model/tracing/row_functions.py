@@ -72,7 +72,18 @@ def read_function(
             with suppress(*_MISFITS):
                 mean = read()
                 if np.allclose(mean(X[rows], u), expected, 0, tolerance, equal_nan=True):
-                    return mean
+                    break
+        else:
+            return None
+        with suppress(*_MISFITS):
+            blank = encoder.indicators(X[rows])
+            if not encoder.coded.any() or np.allclose(mean(blank, u), expected, 0, tolerance, equal_nan=True):
+                return mean
+    if function is not None:
+        raise ValueError(
+            f"The {name} function reads the column of a Group, whose codes are no quantities. Pick the other "
+            "columns, as in X['dose'] or X[:, 1:]."
+        )
     return None
 
 
