@@ -148,3 +148,20 @@ def test_a_sampling_method_samples_the_structures_that_carry_weight(best):
     heavy = best.weights[best.weights >= 0.3 * best.weights.max()]
     assert_allclose(result.weights[heavy.index], heavy / heavy.sum())
     assert {fit.idata.posterior.sizes["draw"] for fit in result.fits.values()} == {100}
+
+
+def test_diagnose_passes_clean_data_and_names_an_outlier():
+    X, y = base_data(60)
+    assert not bg.diagnose(bg.auto(X[:, 0], y, **QUIET), cores=1, progressbar=False)
+    y[7] += 20
+    fits = {kernel: quick_fit(bg.gp_model(X, y, kernel=kernel), starts=1) for kernel in ("se", "matern32")}
+    found = bg.diagnose(bg.stack(fits, {"se": 1, "matern32": 1}), cores=1, progressbar=False)
+    assert [finding.subjects for finding in found if finding.code == "outliers"] == [(7,)]
+
+
+def test_diagnose_says_which_member_is_at_fault():
+    X, y = base_data(20)
+    fits = {"fine": quick_fit(bg.gp_model(X, y), starts=1), "free": quick_fit(bg.gp_model(X, y), "ml")}
+    found = [bg.diagnose(bg.stack(fits, {"fine": 1, "free": w}), cores=1, progressbar=False) for w in (1, 0)]
+    assert "[unidentified] In 'free'" in repr(found[0])
+    assert "unidentified" not in repr(found[1])

@@ -10,7 +10,9 @@ from bayesgp.assessment.checks.row_checks import row_findings
 from bayesgp.assessment.checks.smoothness import smoothness_findings
 from bayesgp.assessment.checks.time_checks import time_findings
 from bayesgp.results.convergence import convergence_findings
-from bayesgp.results.fit import Fit, record_of
+from bayesgp.results.fit import Fit
+from bayesgp.results.stacks.findings import heaviest, member_findings
+from bayesgp.results.stacks.stack import Stack, subject_of
 from bayesgp.results.suitability import suitability_findings
 
 _HEALTHY = "No problems found."
@@ -36,14 +38,15 @@ class Diagnosis(tuple[Finding, ...]):
         return f'<ul class="tex2jax_ignore mathjax_ignore">{items}</ul>' if self else f"<p>{_HEALTHY}</p>"
 
 
-def diagnose(fit: Fit, *, progressbar: bool = True, cores: int | None = None) -> Diagnosis:
+def diagnose(fit: Fit | Stack, *, progressbar: bool = True, cores: int | None = None) -> Diagnosis:
     """Look for what would make a fit misleading, and say what to do about it.
 
     A point fit with few rows per hyperparameter is cross-fitted for this, as in `loo`.
 
     Parameters
     ----------
-    fit : Fit
+    fit : Fit or Stack
+        A stack's predictions are checked as a whole, and the fits that carry weight each on its own.
     progressbar, cores
         As for `fit`.
 
@@ -57,9 +60,10 @@ def diagnose(fit: Fit, *, progressbar: bool = True, cores: int | None = None) ->
         "discrete-target", "too-smooth", "autocorrelated", "cycle", "short-period",
         "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
     """
-    record = record_of(fit)
+    subject = subject_of(fit)
+    record = heaviest(subject)
     run = Run.checked(record.seed, cores, "diagnose" if progressbar else None)
     with blas_threads(record.process.seconds, run.cores):
         checks = convergence_findings, suitability_findings, hyperparameter_findings, smoothness_findings
-        found = [finding for check in checks for finding in check(record)]
-        return Diagnosis([*found, *row_findings(record, run), *time_findings(record)])
+        found = member_findings(subject, *checks)
+        return Diagnosis([*found, *row_findings(subject, run), *time_findings(record)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from scipy import stats
@@ -13,12 +14,14 @@ from bayesgp._types import Array
 from bayesgp.assessment.checks.dispersion import dispersion_findings
 from bayesgp.assessment.checks.outliers import outlier_findings
 from bayesgp.assessment.checks.remedies import for_spread, for_tails
-from bayesgp.assessment.cross_validation import assess, left_out
+from bayesgp.assessment.cross_validation import Assessment, assess, left_out
 from bayesgp.assessment.private_variables import PrivateVariableError
 from bayesgp.assessment.units import find_units
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.results.predictive import Predictive
 from bayesgp.results.record import Record
+from bayesgp.results.stacks.blend import Blend, Subject
+from bayesgp.results.stacks.findings import heaviest
 
 # The chance that each test cries wolf on clean data.
 _LEVEL = 0.002
@@ -29,23 +32,32 @@ _ROWS_PER_PARAMETER = 50
 _COVERAGE_GAP, _SPREAD_RATIO = 0.05, 2.0
 
 
-def row_findings(record: Record, run: Run) -> Iterator[Finding]:
-    """Check for twins, optimism, outliers and miscalibration."""
+def row_findings(subject: Subject, run: Run) -> Iterator[Finding]:
+    """Check for twins, optimism, outliers and miscalibration. A stack's heaviest member does any refits."""
+    record = heaviest(subject)
     # Equal classes or counts at equal inputs are ordinary.
     if not record.process.likelihood.discrete:
         yield from _duplicates(record)
-    if "loo" not in record.process.gives:
+    if any("loo" not in process.gives for process in subject.ensemble.members):
         return
     y, labels, likelihood = record.process.data.y, record.process.data.labels, record.process.likelihood
-    fair = plugin = record.left_out()
+    fair = plugin = subject.left_out()
+    if isinstance(subject, Blend) and not record.is_point:
+        # Sampling again for each fold would take too long for a check.
+        subject = replace(subject, procedure=None)
     if not record.is_point or len(labels) < _ROWS_PER_PARAMETER * record.estimate.u.size:
         # Where a fit cannot be cross-fitted, the other checks still apply.
         with suppress(PrivateVariableError):
-            fair = left_out(record, run)
-            yield from _optimism(record, run)
+            result = assess(subject, find_units(labels, None)[0], None, False, run)
+            fair = left_out(record, run) if subject is record else result.predictive or plugin
+            yield from _optimism(record, result, subject is not record)
     # Plug-in values here: an over-fitted model's fair residuals would make outliers of ordinary rows.
     (mean, sd), rng = plugin.moments(), run.rng("randomized levels")
-    z = (y - mean) / sd if isinstance(likelihood, Gaussian) else _normal_scores(plugin, y)
+    z = (
+        (y - mean) / sd
+        if subject is record and isinstance(likelihood, Gaussian)
+        else _normal_scores(plugin, y)
+    )
     yield from outlier_findings(record, z, _LEVEL)
     yield from _calibration(record, fair.pit(y, rng))
     if likelihood.discrete:
@@ -75,16 +87,17 @@ def _duplicates(record: Record) -> Iterator[Finding]:
         )
 
 
-def _optimism(record: Record, run: Run) -> Iterator[Finding]:
-    units, labels = find_units(record.process.data.labels, None)
-    result = assess(record, units, None, False, run)
-    optimism = (result.plugin - result.elpd).mean()
+def _optimism(record: Record, result: Assessment, stacked: bool) -> Iterator[Finding]:
+    labels, optimism = record.process.data.labels, (result.plugin - result.elpd).mean()
     if record.is_point and optimism > _OVERFIT_NATS_PER_ROW:
         yield Finding(
             "overfitted",
             f"The hyperparameters are over-fitted: rows that they have not seen score {optimism:.2f} nats a "
             "row worse than the training criteria suggest.",
-            "Use fit(model, 'nuts'), a stronger prior, or gp_model(..., ard=False), and choose with compare.",
+            "Fit the members by 'nuts', as auto(X, y, 'nuts') does, and choose with compare."
+            if stacked
+            else "Use fit(model, 'nuts'), a stronger prior, or gp_model(..., ard=False), and choose with "
+            "compare.",
         )
     if len(rows := labels[result.unreliable]):
         yield Finding(

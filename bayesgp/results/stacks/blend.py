@@ -10,6 +10,7 @@ import pandas as pd
 from bayesgp.methods.procedure import Procedure
 from bayesgp.model.numeric.process import Process
 from bayesgp.results.ensemble import Ensemble
+from bayesgp.results.predictive import Predictive
 from bayesgp.results.record import Record
 
 #: What can be scored.
@@ -56,6 +57,10 @@ class Blend:
         """The weights that matter, summing to 1."""
         used = self.weights[self.weights > 1e-9]
         return used / used.sum()
+
+    def left_out(self) -> Predictive:
+        """Predict each row from the others, with hyperparameters and weights that have seen it."""
+        return Predictive.mixed([self.members[name].left_out() for name in self.used.index], self.used)
 
     @cached_property
     def ensemble(self) -> Ensemble:

@@ -23,6 +23,11 @@ def heavy_members(subject: Subject, name: str = "") -> Iterator[tuple[str, Recor
         yield from heavy_members(subject.members[member], f"{name}: {member}" if name else str(member))
 
 
+def heaviest(subject: Subject) -> Record:
+    """Return the fit with the most weight."""
+    return next(heavy_members(subject))[1]
+
+
 def member_findings(subject: Subject, *checks: Callable[[Record], Iterable[Finding]]) -> list[Finding]:
     """Run checks of one fit on the members that carry weight. Each fault is told once, of the heaviest."""
     found: dict[str, list[Finding]] = {}
