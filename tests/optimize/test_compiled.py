@@ -4,6 +4,7 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
@@ -49,6 +50,13 @@ MODELS = {
     "default": lambda: bg.gp_model(X, y),
     "isotropic, linear mean": lambda: bg.gp_model(X, y, kernel="se", ard=False, mean="linear"),
     "log": lambda: bg.gp_model(X, np.exp(y), transform="log"),
+    "box-cox": lambda: bg.gp_model(X, np.exp(y), transform="box-cox"),
+    "a term per input": lambda: bg.gp_model(
+        pd.DataFrame(X).assign(kind=list("abc") * 12 + ["a"]),
+        y,
+        kernel=k.SE() + k.Additive(k.Matern()),
+        warp_inputs=True,
+    ),
     "pm.gp, with its jitter": adopted,
     "additive": lambda: own_model(additive),
     "noise and mean by row": lambda: own_model(
@@ -65,6 +73,8 @@ def test_the_compiled_objective_is_the_general_one(name):
     u = whole.prior.initial + 0.3 * np.random.default_rng(0).normal(size=len(whole.prior.initial))
     for problem in (whole, whole.refit_on(np.arange(36, 4, -1))):
         for settings in (("nle", True), ("nle", True, False), ("nlp_loo",), ("mse_loo", True)):
+            if name == "box-cox" and settings[0] == "mse_loo":
+                continue
             compiled, general = Objective(problem, *settings).compile(), General(problem, *settings)
             value, gradient = pickle.loads(pickle.dumps(compiled))(u)
             assert_allclose([value, compiled.value(u)], general.value(u), rtol=1e-10)
@@ -108,7 +118,7 @@ class Halved(k.SE):
         lambda: bg.gp_model(X, y, solver="sparse"),
         lambda: bg.gp_model(X, y, noise="varying"),
         lambda: bg.gp_model(X, y, likelihood="student-t"),
-        lambda: bg.gp_model(X, np.exp(y), transform="box-cox"),
+        lambda: bg.gp_model(X, np.exp(y), transform="box-cox", noise="varying"),
     ],
 )
 def test_what_it_does_not_know_is_declined(model):

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesgp._types import Array
 from bayesgp.model.numeric.problem import Problem
-from bayesgp.optimize.compiled import evidence, stationary
+from bayesgp.optimize.compiled import box_cox, evidence, stationary
 from bayesgp.optimize.compiled.layout import lay_out
 from bayesgp.optimize.compiled.prior import prior_step
 from bayesgp.optimize.compiled.routine import Function, difference, in_turn, padded, routine, runner
@@ -28,6 +28,8 @@ class Fused(Function):
         process, prior, size = problem.process, problem.prior, len(problem.prior.initial)
         if not size or not process.learned:
             raise Unsupported("nothing to learn")
+        if criterion == "mse_loo" and "squared-error" not in process.gives:
+            raise Unsupported("a criterion that this likelihood lacks")
         a, terms = lay_out(process)
         self._arrays, self._widths = a, [term["d"] for term in terms]
         u, (found, log_prior, result) = np.zeros(size), np.zeros((3, 1 + size))
@@ -37,6 +39,7 @@ class Fused(Function):
         build = in_turn([routine(stationary.write_term, t["nu"], t is terms[0]).on(**a, **t) for t in terms])
         self._factor = [
             prior_step(prior, "theta", [u], a["source"][:count]),
+            *([routine(box_cox.write_transform).on(**a)] if "log_y" in a else []),
             routine(evidence.write_factor).on(
                 **a, build=build.address, build_table=build.table.ctypes.data, owned=build
             ),
@@ -45,6 +48,7 @@ class Fused(Function):
         self._criterion = [routine(evidence.write_leave_one_out, criterion).on(**a)] if leave_one_out else []
         gradient = [
             routine(evidence.write_gradient, leave_one_out).on(**a),
+            *([routine(box_cox.write_pullback, leave_one_out).on(**a)] if "log_y" in a else []),
             *(routine(stationary.write_pullback).on(**a, **term) for term in terms),
             prior_step(prior, "pull", [u, a["pulled"][:count]], found[1:]),
         ]

@@ -4,11 +4,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from bayesgp.kernels import SE, Matern
+from bayesgp.kernels import SE, Additive, Matern
 from bayesgp.kernels.combine import Sum
 from bayesgp.likelihoods.base import Conjugate
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.likelihoods.transformed import Log, Logit
+from bayesgp.likelihoods.transformed import BoxCox, Log, Logit, Transformed
 from bayesgp.model.numeric.process import Process
 from bayesgp.optimize.compiled.evidence import FLOORS
 from bayesgp.optimize.compiled.routine import padded
@@ -29,17 +29,19 @@ def _terms(process: Process) -> tuple[Any, ...]:
     kernel, rows = process.kernel, len(process.X)
     terms = kernel.parts if type(kernel) is Sum else (kernel,)
     inner = process.likelihood
-    inner = inner.inner if isinstance(inner, Log | Logit) and type(inner) in (Log, Logit) else inner
+    inner = inner.inner if isinstance(inner, Transformed) and type(inner) in (Log, Logit, BoxCox) else inner
+    formulas = [term.formula if type(term) is Additive else term for term in terms]
+    count = sum(process.X.shape[1] if type(term) is Additive else 1 for term in terms)
     # Exact types, because a subclass may compute anything.
     if (
         type(process.solver) is not Exact
         or any(
-            type(term) not in (SE, Matern) or getattr(term, "nu", None) not in SMOOTHNESS for term in terms
+            type(term) not in (SE, Matern) or getattr(term, "nu", None) not in SMOOTHNESS for term in formulas
         )
         or type(inner) is not Gaussian
-        or list(process.places) != ["noise", "mean", "slope"]
+        or [name for name in process.places if name not in ("power", "pivot")] != ["noise", "mean", "slope"]
         or rows > MAX_ROWS
-        or len(terms) * rows**2 > _MOST_ENTRIES
+        or count * rows**2 > _MOST_ENTRIES
     ):
         raise Unsupported("this kind of GP")
     return terms
@@ -57,7 +59,11 @@ def lay_out(process: Process) -> tuple[Arrays, list[Arrays]]:
     values = [np.ravel(slots[i].value) for i in order]
     source = np.concatenate(values, dtype=float)
     places = np.split(np.arange(len(source), dtype=np.int64), np.cumsum([len(v) for v in values[:-1]]))
-    *at_kernel, at_noise, at_mean, at_slope = (places[order.index(i)] for i in range(len(slots)))
+    at_slots = [places[order.index(i)] for i in range(len(slots))]
+    at_kernel, (at_noise, *at_transform, at_mean, at_slope) = (
+        at_slots[: 2 * len(kernels)],
+        at_slots[2 * len(kernels) :],
+    )
 
     def by_row(at: np.ndarray) -> np.ndarray:
         return at[process.rows] if len(at) > 1 and process.rows is not None else np.resize(at, n)
@@ -65,11 +71,13 @@ def lay_out(process: Process) -> tuple[Arrays, list[Arrays]]:
     terms = []
     for kernel, at_length, at_amplitude in zip(kernels, at_kernel[::2], at_kernel[1::2], strict=True):
         X = process.X if kernel.columns is None else process.X[:, list(kernel.columns)]
-        d = X.shape[1]
-        term: Arrays = {"nu": getattr(kernel, "nu", None), "d": d, "X": padded(d, n), "Z": padded(d, n)}
-        term |= {"at_length": np.resize(at_length, d), "at_amplitude": at_amplitude}
-        term["X"][:, :n] = (X - X.mean(axis=0)).T
-        terms.append(term | {"shapes": padded(n, n), "slopes": padded(n, n)})
+        spans = kernel.inputs(X.shape[1]) if type(kernel) is Additive else [slice(0, X.shape[1])]
+        for span in spans:
+            d, share = span.stop - span.start, np.full(1, 1 / len(spans))
+            term: Arrays = {"nu": getattr(kernel, "nu", None), "d": d, "X": padded(d, n), "Z": padded(d, n)}
+            term |= {"at_length": np.resize(at_length, X.shape[1])[span], "at_amplitude": at_amplitude}
+            term["X"][:, :n] = (X[:, span] - X[:, span].mean(axis=0)).T
+            terms.append(term | {"share": share, "shapes": padded(n, n), "slopes": padded(n, n)})
 
     rows = padded(1, n)[0]
     # The padding is given a row number that no test for the lower triangle passes.
@@ -77,7 +85,11 @@ def lay_out(process: Process) -> tuple[Arrays, list[Arrays]]:
     whole: Arrays = {"n": n, "ld": len(rows), "linear": len(at_slope), "sources": len(source), "rows": rows}
     whole |= {"at_noise": by_row(at_noise), "at_mean": by_row(at_mean), "at_slope": at_slope}
     whole |= {"source": source, "pulled": np.zeros(len(source)), "floors": np.array(FLOORS)}
-    sites = cast(Conjugate, process.likelihood.bind([1.0])).sites(process.data.y)
+    if at_transform:
+        whole |= {"at_transform": np.concatenate(at_transform), "log_y": np.log(process.data.y)}
+    sites = cast(Conjugate, process.likelihood.bind([1.0, *(1.0 for _ in at_transform)])).sites(
+        process.data.y
+    )
     whole |= {"offset": np.zeros(n) + sites.offset, "nugget": np.full(1, float(process.nugget))}
     whole |= {"y": np.array(sites.value, float), "design": np.ascontiguousarray(process.X)}
     whole |= {name: np.zeros(1) for name in ("nle", "jitter", "signal", "d_signal")}

@@ -31,14 +31,14 @@ def _triangle(w: Writer, n: Value) -> Iterator[tuple[Value, Value]]:
 
 
 def write_term(w: Writer, nu: float | None, first: bool) -> None:
-    """Add the term to A and its variance to `signal`; the `first` term overwrites them."""
-    source, X, Z, A, signal, shapes, slopes = w.arrays("source X Z A signal shapes slopes")
+    """Add the term to A, and its variance, `share` × amplitude², to `signal`; the `first` overwrites them."""
+    source, X, Z, A, signal, shapes, slopes, share = w.arrays("source X Z A signal shapes slopes share")
     (at_length, at_amplitude), (n, ld, d) = w.arrays("at_length at_amplitude", WHOLE), w.sizes("n ld d")
     for k in w.range(0, d):
         inverse = 1 / source[at_length[k]]
         for i in w.range(k * ld, (k + 1) * ld, LANES):
             Z[i:] = X[i:] * inverse
-    own = source[at_amplitude[0]] * source[at_amplitude[0]]
+    own = source[at_amplitude[0]] * source[at_amplitude[0]] * share[0]
     signal[0] = own if first else own + signal[0]
     for i, j in _triangle(w, n):
         squared, at = Total(w, WIDE), j * ld + i
@@ -53,14 +53,14 @@ def write_term(w: Writer, nu: float | None, first: bool) -> None:
 def write_pullback(w: Writer) -> None:
     """Add the term's gradient to `pulled`, given 2Q below A's diagonal. This uses up `slopes`."""
     source, pulled, Z, A, d_signal = w.arrays("source pulled Z A d_signal")
-    shapes, slopes, rows = w.arrays("shapes slopes rows")
+    shapes, slopes, rows, share = w.arrays("shapes slopes rows share")
     (at_length, at_amplitude), (n, ld, d) = w.arrays("at_length at_amplitude", WHOLE), w.sizes("n ld d")
     amplitude, total = source[at_amplitude[0]], Total(w, WIDE)
     for i, j in _triangle(w, n):
         at, below = j * ld + i, rows[i:] > j
         total += w.where(below, A[at:] * shapes[at:], 0.0)
         slopes[at:] = w.where(below, A[at:] * slopes[at:], 0.0)
-    pulled[at_amplitude[0]] += 2 * amplitude * (w.across(total.value) + d_signal[0])
+    pulled[at_amplitude[0]] += 2 * amplitude * share[0] * (w.across(total.value) + d_signal[0])
     for k in w.range(0, d):
         total = Total(w, WIDE)
         for i in w.range(0, n, LANES):
@@ -68,4 +68,6 @@ def write_pullback(w: Writer) -> None:
             for j in w.range(0, w.minimum(i + LANES, n)):
                 gap = z - Z[k * ld + j]
                 total += slopes[j * ld + i :] * gap * gap
-        pulled[at_length[k]] += w.across(total.value) * amplitude * amplitude / source[at_length[k]]
+        pulled[at_length[k]] += (
+            w.across(total.value) * amplitude * amplitude * share[0] / source[at_length[k]]
+        )
