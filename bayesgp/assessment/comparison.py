@@ -1,5 +1,6 @@
 """`compare`: one fair table of fits."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,10 @@ from bayesgp.results.predictor import Predictor
 from bayesgp.results.record import Record
 from bayesgp.results.stacks.blend import Subject
 from bayesgp.results.stacks.stack import subject_of
+
+
+class DoubtfulLead(UserWarning):
+    """A gap of over two dse that may not hold on new rows."""
 
 
 def compare(
@@ -59,6 +64,11 @@ def compare(
         - ``nle``, ``nlp_loo``, ``mse_loo``: `Fit.criteria`.
         - ``rmse``, ``r2``: the root mean squared error of the same fair predictions, in y's units, and the
           share of the scored rows' variance that they explain. Classes count as 0 and 1.
+
+    Warns
+    -----
+    UserWarning
+        If a gap is over two ``dse`` but under 2 × √(dse² + the best fit's optimism²). Call that a tie.
     """
     subjects = check_fits(fits)
     if not isinstance(baselines, bool | np.bool_):
@@ -78,7 +88,31 @@ def compare(
         results[name] = scheme.score(subject, run.labelled(str(name)), f"For {name!r}, ")
     if baselines:
         results |= scheme.baselines(list(subjects.values()))
-    return _tabulate(subjects, results, scheme).sort_values("elpd", ascending=False, kind="stable")
+    table = _tabulate(subjects, results, scheme).sort_values("elpd", ascending=False, kind="stable")
+    if message := doubt(table):
+        warnings.warn(message, DoubtfulLead, stacklevel=2)
+    return table
+
+
+def wide_error(dse: pd.Series, optimism: pd.Series | float) -> pd.Series:
+    """Widen the standard error of a gap by the better fit's optimism, if it has one.
+
+    dse is the scatter of the rows. It misses that hyperparameters may suit this sample better than new rows,
+    in a way that every fold shares. The optimism is about the size of what is at stake there.
+    """
+    return (dse**2 + np.fmax(optimism, 0.0) ** 2) ** 0.5
+
+
+def doubt(table: pd.DataFrame) -> str | None:
+    """Name the gaps of a sorted table that look clear by dse, and are not."""
+    gap, dse, optimism = -table["elpd_diff"], table["dse"], table["optimism"].iloc[0]
+    if not (doubtful := (2 * dse < gap) & (gap <= 2 * wide_error(dse, optimism))).any():
+        return None
+    return (
+        f"The lead of {table.index[0]!r} over {listing(table.index[doubtful])} is over two dse, but may not "
+        f"hold on new rows: dse leaves out the luck of its hyperparameters, whose optimism is "
+        f"{optimism:.1f}. Call a gap under 2 × √(dse² + optimism²) a tie."
+    )
 
 
 def _tabulate(subjects: dict[str, Subject], results: dict[str, Assessment], scheme: Scheme) -> pd.DataFrame:

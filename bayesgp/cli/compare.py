@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _LEGEND = """\
 elpd: log predictive density of left-out rows, summed; higher is better. It accounts for the fitting of the
 hyperparameters. elpd_plugin does not, and optimism is the difference. An elpd_diff within about two dse
-of zero is a tie."""
+of zero is a tie, and so is a wider one that a note below doubts."""
 _FORMATS = {"weight": "{:.2f}", "mse_loo": "{:.4g}", "rmse": "{:.4g}", "r2": "{:.3f}", "estimator": "{}"}
 _KEPT = ("comparison.csv", "report.txt", "comparison.png", "relevance.png", "prediction.png")
 
@@ -118,10 +118,11 @@ def _report(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespa
 
 def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespace) -> list[str]:
     """Diagnose the best fit in full. Of the others, say only what makes their row of the table unreliable."""
+    from bayesgp.assessment.comparison import doubt
     from bayesgp.results.convergence import convergence_findings
     from bayesgp.results.fit import record_of
 
-    notes = []
+    notes = [message] if (message := doubt(table)) else []
     for rank, (method, estimator) in enumerate(table["estimator"].items()):
         fit = fits[method]
         findings = convergence_findings(record_of(fit)) if rank else bg.diagnose(fit, cores=args.cores)
