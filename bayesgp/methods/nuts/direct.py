@@ -17,7 +17,7 @@ _SHORT_TUNE, _LONG_TUNE, _MORE_TUNE = 150, 400, 500
 _ROWS_FOR_NORMALITY = 25
 # In a funnel the step can shrink without end. So a run's trajectories may average as many steps as fit in
 # about this time, guessed from the sizes, or 2 to the power of its least depth if that is more.
-_BUDGET_SECONDS = 120.0
+_BUDGET_SECONDS = 60.0
 _LEAST_DEPTH, _LEAST_DEPTH_AGAIN = 6, 4
 # Chains this far apart most likely sit in separate modes, which more effort will not join.
 _HOPELESS_R_HAT = 1.5
@@ -47,27 +47,29 @@ def sample_directly(mode: Mode, run: Run, settings: Settings) -> dict[str, np.nd
     objective, chains, problem = mode.objective, settings.chains, mode.objective.problem
 
     def affordable_depth(iterations: int) -> int:
-        return min(round(np.log2(_BUDGET_SECONDS / (chains * iterations * objective.seconds))), MAX_DEPTH)
+        return min(int(np.log2(_BUDGET_SECONDS / (chains * iterations * objective.seconds))), MAX_DEPTH)
 
     normal = len(problem.process.data.y) >= _ROWS_FOR_NORMALITY * len(mode.root)
     accept = settings.target_accept or (0.8 if normal else 0.9)
-    coordinates, initial, scaled = choose_coordinates(mode, chains, run.rng("chain starts"))
+    geometry = Geometry(problem)
+    # Where parameters multiply, as in a non-centered hierarchy, the mode is far from the mass and unlike it.
+    whiten = geometry.drives.sum(axis=0).max(initial=0) <= 1
+    coordinates, initial, scaled = choose_coordinates(mode, chains, run.rng("chain starts"), whiten)
     draws, tune = settings.draws or DRAWS, settings.tune or (_SHORT_TUNE if scaled else _LONG_TUNE)
     # Whoever sets target_accept has chosen the length of the steps, and their cost.
     depth = MAX_DEPTH if settings.target_accept else max(affordable_depth(draws + tune), _LEAST_DEPTH)
-    # Without a mode, the correlations are still to be learned.
-    chain = Chain(objective, coordinates, draws, tune, accept, depth, low_rank=not mode.proper)
+    chain = Chain(objective, coordinates, draws, tune, accept, depth)
     drawn = chain.run(initial, run.rng("draws"), run)
-    if not settings.automatic or (found := health(Geometry(problem), drawn)).good:
+    if not settings.automatic or (found := health(geometry, drawn)).good:
         return drawn
 
     depth, steps = affordable_depth(MORE_DRAWS + _MORE_TUNE), drawn["n_steps"].mean()
     dear, depth = depth < _LEAST_DEPTH, max(depth, _LEAST_DEPTH_AGAIN)
     if steps > 2**depth or (dear and found.r_hat > _HOPELESS_R_HAT):
         return drawn
-    # The mode's curvature has not served, so this run learns its own.
+    # The mode's curvature has not served, so this run learns its own scales.
     coordinates, initial, _ = choose_coordinates(mode, chains, run.rng("chain starts"), whiten=False)
     accept = 0.96 if found.diverged or steps < 2 * TYPICAL_STEPS else accept
     depth = min(depth, round(np.log2(steps + 1)) + 2)
-    chain = Chain(objective, coordinates, MORE_DRAWS, _MORE_TUNE, accept, depth, low_rank=True)
+    chain = Chain(objective, coordinates, MORE_DRAWS, _MORE_TUNE, accept, depth)
     return chain.run(initial, run.rng("draws"), run.labelled("again, longer"))

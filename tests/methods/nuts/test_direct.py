@@ -2,6 +2,7 @@
 
 import logging
 
+import numpy as np
 import pymc as pm
 import pytest
 
@@ -49,6 +50,18 @@ def test_long_trajectories_are_cut_and_get_no_second_run(monkeypatch, runs, kern
         bg.Marginal("y", X, y, kernel=kernel(), noise=0.3, mean=a)
     steps = quick_fit(model, "nuts", chains=1).idata.sample_stats["n_steps"]
     assert len(runs) == 1 and steps.max() == 15
+
+
+def test_a_non_centered_hierarchical_mean_mixes():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(6), 5)
+    x = np.tile(np.linspace(0, 3, 5), 6)
+    with pm.Model() as model:
+        offset = pm.HalfNormal("tau", 3) * pm.Normal("z", shape=6)
+        kernel = bg.kernels.SE(pm.LogNormal("ls"), pm.LogNormal("eta"))
+        values = np.sin(x) + rng.normal(0, 2, 6)[group] + rng.normal(0, 0.15, 30)
+        bg.Marginal("y", x, values, kernel=kernel, noise=pm.LogNormal("sigma", -1, 1), mean=offset[group])
+    summary = quick_fit(model, "nuts", draws=400).summary()
+    assert summary["ess_bulk"].min() > 80
 
 
 def test_a_long_call_says_so_before_it_starts(monkeypatch, caplog):

@@ -82,16 +82,18 @@ def _propose(
 ) -> tuple[dict[str, np.ndarray], bool]:
     """Sample the surrogate, again and with more care if need be, and say whether the chains mixed."""
 
-    def sample(thin: int, tune: int, accept: float) -> dict[str, np.ndarray]:
+    def sample(thin: int, tune: int, accept: float, low_rank: bool) -> dict[str, np.ndarray]:
         coordinates, initial, _ = choose_coordinates(mode, settings.chains, run.rng("chain starts"), False)
         draws = thin * (settings.draws or DRAWS)
-        chain = Chain(surrogate, coordinates, draws, tune, settings.target_accept or accept, 7, low_rank=True)
+        chain = Chain(
+            surrogate, coordinates, draws, tune, settings.target_accept or accept, 7, low_rank=low_rank
+        )
         drawn = chain.run(initial, run.rng("draws"), run)
         return {name: values[:, ::thin] for name, values in drawn.items()}
 
-    drawn = sample(_THIN, settings.tune or 300, 0.85)
+    drawn = sample(_THIN, settings.tune or 300, 0.85, low_rank=True)
     found = health(geometry, drawn)
     if found.diverged or found.ess < drawn["diverging"].size / 4:
-        drawn = sample(_THIN_AGAIN, settings.tune or 1000, 0.95 if found.diverged else 0.85)
+        drawn = sample(_THIN_AGAIN, settings.tune or 1000, 0.95 if found.diverged else 0.85, low_rank=False)
         found = health(geometry, drawn)
     return drawn, found.good
