@@ -1,6 +1,8 @@
 """Telling the user, early, that a call will be long."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 LONG_SECONDS = 60.0
@@ -13,7 +15,8 @@ class Notice:
     """Speaks once for a call, and again only if the outlook gets much worse."""
 
     subject: str
-    quicker: str
+    #: By default, for leaving rows out.
+    quicker: str = "folds=5, refit=False, or held-out rows in compare(validation=)"
     _said: float = 0.0
 
     def expect(self, seconds: float) -> None:
@@ -24,6 +27,16 @@ class Notice:
                 "%s %s roughly %s. Quicker: %s.", self.subject, lead, _spell(seconds), self.quicker
             )
             self._said = seconds
+
+
+@contextmanager
+def unannounced() -> Iterator[None]:
+    """Silence notices, for the parts of a larger work that reports its own time."""
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before
 
 
 def _spell(seconds: float) -> str:

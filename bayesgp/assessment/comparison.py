@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesgp._parallel.notice import Notice
 from bayesgp._parallel.run import Run
 from bayesgp._text import listing
 from bayesgp.assessment.baselines import NAMES
@@ -75,7 +76,10 @@ def compare(
         raise TypeError(f"baselines must be True or False, not {baselines!r}.")
     if baselines and (taken := [name for name in NAMES if name in fits]):
         raise ValueError(f"baselines=True adds the rows {listing(NAMES)}. Rename your {listing(taken)}.")
-    run, first = Run.checked(0, cores, "compare" if progressbar else None), next(iter(subjects.values()))
+    run, first = (
+        Run.checked(0, cores, "compare" if progressbar else None, Notice("compare")),
+        next(iter(subjects.values())),
+    )
     scheme: Scheme
     if validation is None:
         scheme = LeaveOut(first, groups, folds, refit)

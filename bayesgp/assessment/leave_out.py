@@ -7,6 +7,7 @@ import xarray as xr
 from arviz_stats.utils import ELPDData, ELPDDataLOO
 
 from bayesgp._checks import check_fraction
+from bayesgp._parallel.notice import Notice
 from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp.assessment.schemes import LeaveOut
@@ -53,7 +54,7 @@ def loo(
         whose hyperparameters have seen every row.
     """
     subject = subject_of(fit)
-    run = Run.checked(subject.seed, cores, "loo" if progressbar else None)
+    run = Run.checked(subject.seed, cores, "loo" if progressbar else None, Notice("loo"))
     scheme = LeaveOut(subject, groups, folds, refit)
     result = scheme.score(subject, run)
 
@@ -112,7 +113,7 @@ def loo_predict(
     """
     subject = subject_of(fit)
     check_fraction("prob", prob)
-    run = Run.checked(subject.seed, cores, "loo_predict" if progressbar else None)
+    run = Run.checked(subject.seed, cores, "loo_predict" if progressbar else None, Notice("loo_predict"))
     result, data = LeaveOut(subject, groups, folds, refit).score(subject, run), subject.process.data
     assert result.predictive is not None
     values = dict(zip(SUMMARIES, summarize(result.predictive, prob), strict=True))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesgp._parallel.notice import unannounced
 from bayesgp._parallel.run import blas_threads
 from bayesgp.model.gp_model import gp_model
 from bayesgp.results.fit import Fit, record_of
@@ -70,7 +71,8 @@ def _measure(split: Split, strategy: Strategy, seed: int) -> dict[str, Any]:
         model = gp_model(split.X, split.y, **strategy._model_arguments())
     else:
         model = strategy.model(split.X.copy(), split.y.copy())
-    result = fit(model, strategy.method, seed=seed, progressbar=False, cores=1, **strategy.options)
+    with unannounced():
+        result = fit(model, strategy.method, seed=seed, progressbar=False, cores=1, **strategy.options)
     if strategy.model is not None:
         _require_as_declared(result, strategy)
         _require_same_rows(result, split)
