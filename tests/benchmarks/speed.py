@@ -9,14 +9,12 @@ import time
 import tracemalloc
 import warnings
 
-import arviz as az
 import numpy as np
-import pymc as pm
 from scipy.linalg import lapack
 from threadpoolctl import threadpool_limits
 
 import bayesgp as bg
-from tests.benchmarks.peers import PEERS, Ours, ScikitLearn, pymc_model
+from tests.benchmarks.peers import PEERS, Ours, ScikitLearn
 from tests.benchmarks.tables import load, split, standardized
 
 
@@ -82,22 +80,6 @@ def optimize():
             print(f"{name:9}{label:13}{seconds:7.2f} s {seconds / times[0]:5.1f}x  nle {nle:.2f}")
 
 
-def nuts():
-    """Worst bulk ESS per second over the whole call, with the same priors, each at its defaults."""
-    X, y = standardized(*split("yacht", 250, 0)[:2])
-    samplers = {
-        "bayesgp": lambda model: bg.fit(model, seed=0, progressbar=False).idata,
-        "pm.gp": lambda model: pm.sample(
-            model=model, nuts_sampler="nutpie", random_seed=0, progressbar=False
-        ),
-    }
-    for library, sample in samplers.items():
-        model = pymc_model(X, y, "se", library)
-        seconds, idata = timed(lambda sample=sample, model=model: sample(model))
-        ess = az.summary(idata, var_names=["ls", "eta", "sigma"], round_to="none")["ess_bulk"].min()
-        print(f"{library}: {seconds:.1f} s, ESS {ess:.0f}, {ess / seconds:.1f} per second")
-
-
 _FIRST_FIT = """
 import time, pymc as pm, bayesgp as bg
 from tests.benchmarks.peers import pymc_model
@@ -154,9 +136,7 @@ def growth():
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (floor, gradient, optimize, nuts, first, further, command, growth)
-    }
+    parts = {part.__name__: part for part in (floor, gradient, optimize, first, further, command, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     for name in parser.parse_args().parts:
