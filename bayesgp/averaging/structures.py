@@ -11,29 +11,32 @@ from bayesgp.results.stacks.averaging import Structure
 from bayesgp.solvers.choose import AUTO_EXACT_ROWS
 
 _KERNELS: dict[str, Kernel] = {
-    "matern52": Matern(),
     "se": SE(),
+    "matern52": Matern(),
     "matern32": Matern(nu=1.5),
-    "matern52 + additive": Matern() + Additive(Matern()),
+    "matern12": Matern(nu=0.5),
 }
 _CHANGES: dict[str, dict[str, Any]] = {
     "warped": {"warp_inputs": True},
     "box-cox": {"transform": "box-cox"},
 }
-#: A kernel, then changes. The first is `gp_model`'s default.
+#: A kernel, then changes; "additive" adds one term of the same kernel per input.
+#: The first is `gp_model`'s default.
 _TABLE = (
     "matern52",
     "se",
-    "matern32",
-    "matern52 + additive",
-    "matern52, warped",
+    "matern12",
+    "se, additive",
+    "matern32, additive",
     "se, warped",
-    "matern52 + additive, warped",
-    "matern52, box-cox",
-    "matern52 + additive, warped, box-cox",
+    "matern32, warped",
+    "matern52, additive, warped",
+    "matern52, warped, box-cox",
+    "matern52, additive, box-cox",
+    "matern32, additive, warped, box-cox",
 )
 # An additive kernel costs one kernel per input.
-_MOST_ADDITIVE_INPUTS = 30
+_MOST_ADDITIVE_INPUTS, _MOST_ADDITIVE_ENTRIES = 30, 1e8
 
 
 class Plan(NamedTuple):
@@ -47,11 +50,14 @@ def plan_for(data: Training, given: Mapping[str, Any]) -> Plan:
     """Choose the structures, given the checked data and the user's own arguments for `gp_model`."""
     useless, structures = _useless(data, given), dict[str, Structure]()
     for entry in _TABLE:
-        kernel, *changes = (part for part in entry.split(", ") if part not in useless)
-        kernel = kernel.removesuffix(" + additive") if "additive" in useless else kernel
-        arguments = {key: value for change in changes for key, value in _CHANGES[change].items()}
+        kernel, *changes = entry.split(", ")
+        if kernel in useless:
+            continue
+        changes = [change for change in changes if change not in useless]
+        arguments = {key: value for change in changes for key, value in _CHANGES.get(change, {}).items()}
         name = ", ".join([kernel, *changes])
-        arguments = {"kernel": _KERNELS[kernel]} | arguments
+        joint = _KERNELS[kernel]
+        arguments = {"kernel": joint + Additive(joint) if "additive" in changes else joint} | arguments
         structures.setdefault(
             name, Structure(name, arguments, model_call({**arguments, **given}), not structures)
         )
@@ -60,14 +66,17 @@ def plan_for(data: Training, given: Mapping[str, Any]) -> Plan:
 
 def _useless(data: Training, given: Mapping[str, Any]) -> set[str]:
     """Name the parts that this table cannot take, that would change nothing, or that the user has settled."""
-    inputs = data.encoder.inputs
+    inputs, rows = data.encoder.inputs, len(data.y)
     numbers = [j for j, owner in enumerate(data.encoder.owner) if inputs[owner].kind == "number"]
     warps = Warp.learn(data.X, numbers).columns.values()
     normal = given.get("likelihood", "gaussian") == "gaussian"
     # A noise that the user knows is in y's units, and would be read on the transformed scale.
     known_noise = not isinstance(given.get("noise", ""), str)
     allowed = {
-        "additive": 1 < len(inputs) <= _MOST_ADDITIVE_INPUTS and len(data.y) <= AUTO_EXACT_ROWS,
+        # A few basis points cannot follow so rough a function, and the ranking would not show that.
+        "matern12": rows <= AUTO_EXACT_ROWS,
+        "additive": 1 < len(inputs) <= min(_MOST_ADDITIVE_INPUTS, _MOST_ADDITIVE_ENTRIES / rows**2)
+        and rows <= AUTO_EXACT_ROWS,
         "warped": any(warp and abs(warp.power - 1) > 0.15 for warp in warps),
         "box-cox": normal and not known_noise and isinstance(given.get("mean", ""), str) and data.y.min() > 0,
     }

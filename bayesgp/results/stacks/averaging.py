@@ -22,7 +22,7 @@ from bayesgp.results.stacks.weighing import WEIGHINGS
 from bayesgp.solvers import Exact
 
 #: Up to each number of rows: the size of the sample that ranks the structures, and how many see all rows.
-EFFORT = ((400, None, None), (1000, 300, 4), (2000, 400, 3), (5000, 500, 2), (np.inf, 1000, 1))
+EFFORT = ((400, None, None), (1000, 300, 4), (2000, 400, 3), (5000, 500, 2), (np.inf, 800, 1))
 #: A sampling method is run on the structures with at least this share of the largest weight.
 _WORTH_SAMPLING = 0.3
 
@@ -112,8 +112,8 @@ class Averaging:
             small = {name: p.refit_on(some).with_solver(Exact()) for name, p in problems.items()}
             ranked = attempt(small, run.labelled("ranking"))[1].sort_values(kind="stable").index
             problems = {name: problems[name] for name in ranked[:kept]}
-            # All rows can show a finer scale than the sample did.
-            options[ranked[0]] = dict(given)
+            # All rows can show a finer scale than the sample did. An additive kernel is dear to search.
+            options[min(problems, key=lambda name: _is_additive(problems[name]))] = dict(given)
         fitted, losses = attempt(problems, run)
         weights = pd.Series(WEIGHINGS[self.weighing].weights(losses.to_numpy(), count), losses.index)
         if self._samples:
@@ -131,6 +131,10 @@ def pose(
     """Return each structure's PyMC model, and its problem."""
     models = {s.name: build(data, **{**recipe, **s.arguments}) for s in structures}
     return models, {name: read_model(model) for name, model in models.items()}
+
+
+def _is_additive(problem: Problem) -> bool:
+    return any(slot.alone for slot in problem.process.slots)
 
 
 def _fit(problem: Problem, method: str, options: dict[str, Any], run: Run) -> Estimate | Exception:

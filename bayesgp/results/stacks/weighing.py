@@ -11,7 +11,7 @@ from bayesgp.methods.base import Estimate
 
 # Each loss has been tuned on the rows that it scores, so a row counts for this share of what it would in a
 # likelihood.
-_TEMPER = 0.1
+_TEMPER = 0.08
 
 
 class Weighing(NamedTuple):
