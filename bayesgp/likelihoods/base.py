@@ -72,6 +72,10 @@ class Likelihood(ABC):
         """Copy it for rows with these values of `column`."""
         return self
 
+    def trained_on(self, y: Array) -> Self:
+        """Copy it with whatever it measures on the training targets."""
+        return self
+
     def at(self, X: Array) -> "Likelihood":
         """Return the likelihood of rows with these centered inputs, once it is bound to numbers."""
         return self

@@ -15,6 +15,9 @@ from bayesgp.likelihoods.base import Conjugate, Likelihood, Sites, refuse_rows
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.likelihoods.quadrature import spread_of
 
+#: Box-Cox is a power up to this multiple of the largest training y.
+_HEADROOM = 3.0
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transformed(Conjugate):
@@ -142,12 +145,14 @@ class Logit(Transformed):
 class BoxCox(Transformed):
     """g(y) = c + ((y / eᶜ)^power − 1) / power, which for every power agrees with log y near eᶜ.
 
-    g has a lowest value. What the GP puts below it counts as y = 0.
+    g has a lowest value. What the GP puts below it counts as y = 0. Above `ceiling`, g goes on along its
+    tangent: far from the data f is very uncertain, and a small power would make the mean of y astronomical.
     """
 
     power: Any = None
     #: c, the mean of log y.
     pivot: Any = None
+    ceiling: Any = 1e60
 
     name, nodes = "box-cox", 80
     # A learned power could shrink any squared error.
@@ -158,16 +163,25 @@ class BoxCox(Transformed):
         """Return log y."""
         return np.log(y)
 
+    def trained_on(self, y: Array) -> Self:
+        """Put the ceiling well above every training row."""
+        return self._with(ceiling=_HEADROOM * float(y.max()))
+
     def _forward(self, y: Array) -> Array:
-        return self.pivot + boxcox(y * np.exp(-self.pivot), self.power)
+        curved = self.pivot + boxcox(np.minimum(y, self.ceiling) * np.exp(-self.pivot), self.power)
+        return curved + np.maximum(y - self.ceiling, 0.0) * np.exp(self._log_slope(self.ceiling))
 
     def _log_slope(self, y: Array) -> Array:
+        y = np.minimum(y, self.ceiling)
         return self.power * (np.log(y) - self.pivot) - np.log(y)
 
     def response(self, f: Array) -> Array:
         """Transform back."""
-        inside = self.power * (f - self.pivot) > -1
-        return np.exp(self.pivot) * inside * inv_boxcox(inside * (f - self.pivot), self.power)
+        top = self._forward(self.ceiling)
+        curved, straight = np.minimum(f, top) - self.pivot, np.maximum(f - top, 0.0)
+        inside = self.power * curved > -1
+        y = np.exp(self.pivot) * inside * inv_boxcox(inside * curved, self.power)
+        return y + straight * np.exp(-self._log_slope(self.ceiling))
 
     def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
         """Return the gradients for the noise and the power; the pivot is never learned."""

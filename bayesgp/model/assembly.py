@@ -202,7 +202,7 @@ def assemble(
     process = Process(
         _without_unreachable_categories(data, kernel, centered=origin is not None),
         kernel,
-        likelihood.bind([slot.value for slot in others if slot.owner == "likelihood"]),
+        likelihood.bind([slot.value for slot in others if slot.owner == "likelihood"]).trained_on(data.y),
         (*kernel.slots(), *others),
         learned,
         solver_for(solver, kernel, data.X),

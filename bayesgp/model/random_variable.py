@@ -39,7 +39,9 @@ class Specification:
                 "or use Fit.predict to predict at them."
             )
         self.process.likelihood.given(data.known).check(y, data.labels)
-        return replace(self.process, data=replace(data, X=X, y=y))
+        return replace(
+            self.process, data=replace(data, X=X, y=y), likelihood=self.process.likelihood.trained_on(y)
+        )
 
 
 class _SolverOp(Op):

@@ -61,6 +61,17 @@ def test_far_outside_the_data_predictions_are_wide_but_bounded(best):
     assert ((y.std() < far["sd"]) & (far["sd"] < 3 * np.ptp(y))).all()
 
 
+def test_a_transform_does_not_explode_outside_the_data():
+    steep = np.exp(12 * X["a"])
+    far = quick_fit(bg.gp_model(X, steep, transform="box-cox")).predict(100 * NEW)
+    assert (far["mean"] < 10 * steep.max()).all() and (far["sd"] < 30 * steep.max()).all()
+
+
+def test_twins_do_not_leak_into_the_weights():
+    twice = bg.auto(pd.concat([X, X]), pd.concat([y, y]), noise=0.3, **QUIET)
+    assert twice.table["mse_loo"].min() > 0.1
+
+
 def test_the_fair_elpd_repeats_everything_without_the_fold():
     result, groups = bg.auto(X, y, transform=None, **QUIET), np.arange(30) < 29
     held = bg.loo(result, groups=np.where(groups, np.arange(30) % 2, 2), cores=1, progressbar=False)

@@ -25,6 +25,10 @@ def _box_cox(y):
     return 0.3 + ((y / np.exp(0.3)) ** 0.2 - 1) / 0.2
 
 
+def _straightened(y):
+    return np.where(y < 2, _box_cox(y), _box_cox(2) + (y - 2) * (2 / np.exp(0.3)) ** 0.2 / 2)
+
+
 def _negative_binomial(y, f):
     return stats.nbinom.logpmf(y, 2.5, 2.5 / (2.5 + np.exp(f)))
 
@@ -41,6 +45,11 @@ CASES = {
         BoxCox(Gaussian(0.4), 0.2, 0.3),
         _through(_box_cox, lambda y: (y / np.exp(0.3)) ** 0.2 / y, 0.4),
         (0.2, 1.1, 6),
+    ),
+    "box-cox, past its ceiling": Case(
+        BoxCox(Gaussian(0.4), 0.2, 0.3, 2.0),
+        _through(_straightened, lambda y: (np.minimum(y, 2) / np.exp(0.3)) ** 0.2 / np.minimum(y, 2), 0.4),
+        (0.2, 1.1, 4),
     ),
     "student-t": Case(StudentT(4.0, 0.5), lambda y, f: stats.t.logpdf(y, 4, f, 0.5), (-0.5, 0.3, 1.4)),
     "probit": Case(Bernoulli(), lambda y, f: stats.norm.logcdf((2 * y - 1) * f), (0, 1, 1)),

@@ -27,7 +27,8 @@ class Problem:
     def refit_on(self, rows: Index) -> Self:
         """Pose the problem as if only these rows existed: the others no longer inform any scale."""
         process = self.process.select(rows)
-        process = replace(process, warp=process.warp.learn(process.data.X, process.warp.columns))
+        warp = process.warp.learn(process.data.X, process.warp.columns)
+        process = replace(process, warp=warp, likelihood=process.likelihood.trained_on(process.data.y))
         scales = measure(process.data, process.likelihood, fallback=self.scales)
         if not self.relative:
             return replace(self, process=process, scales=scales)

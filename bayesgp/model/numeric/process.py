@@ -136,8 +136,10 @@ class Process:
         return replace(self, data=self.data.select(rows), rows=rows if self.rows is None else self.rows[rows])
 
     def like(self, other: Self) -> Self:
-        """Keep these rows, with what `other` learned from its own: the origin, warp and prepared solver."""
-        return replace(self, origin=other.origin, warp=other.warp, solver=other.solver)
+        """Keep these rows, with what `other` measured on its own, and its prepared solver."""
+        return replace(
+            self, origin=other.origin, warp=other.warp, likelihood=other.likelihood, solver=other.solver
+        )
 
     def values(self, theta: Array) -> list[Any]:
         """Return each slot's value at θ."""

@@ -28,6 +28,10 @@ def squared_error(fitted: Estimate) -> float:
     Weights from the log density would favor a transform that fits the small values and ruins the large.
     """
     process, theta = fitted.problem.process, fitted.problem.prior.theta(fitted.u[0, 0])
+    if not process.likelihood.discrete:
+        # A row's exact twin would leak through leave-one-out, and reward the structure that interpolates.
+        distinct = np.unique(np.column_stack([process.data.X, process.data.y]), axis=0, return_index=True)[1]
+        process = process.select(np.sort(distinct))
     mean, variance, _ = process.condition(theta).cavities()
     return float(np.mean((process.data.y - process.setting(theta).placed.moments(mean, variance)[0]) ** 2))
 
