@@ -103,7 +103,7 @@ class Run:
                 stack.enter_context(blas_threads(0.0))
                 pool, stopped = stack.enter_context(ThreadPoolExecutor(workers)), threading.Event()
                 stack.callback(stopped.set)
-                return list(pool.map(lambda call: _run(*call, stopped), calls))
+                return list(pool.map(lambda call: _run(*call, stopped=stopped), calls))
             results = dict(stack.enter_context(closing(as_finished(_run, calls, workers))))
         return [results[i] for i in range(len(items))]
 
@@ -113,6 +113,7 @@ def _run[T, R](
     item: T,
     done: np.ndarray,
     position: int,
+    *,
     stopped: threading.Event | None = None,
 ) -> R:
     def report(fraction: float) -> None:

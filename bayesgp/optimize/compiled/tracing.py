@@ -58,7 +58,10 @@ _RULES: dict[str, Callable[..., Value]] = {
     "less_equal": _test("ole"),
     "greater": _test("ogt"),
     "greater_equal": _test("oge"),
-} | {name: _library(name) for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "erfc")}
+    **{
+        name: _library(name) for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "erfc")
+    },
+}
 
 
 class Traced(np.ndarray):
@@ -143,7 +146,7 @@ def bind_traced(program: Program, data: Sequence[Any]) -> Callable[..., tuple[An
     """Bind a program as `Program.bind` does, but so that it takes `Traced` arrays."""
     numpy = SimpleNamespace(**vars(np) | {"array": _vector})
     names = {k: partial(_node, v) if isinstance(v, partial) else v for k, v in program.names.items()}
-    namespace = names | {"np": numpy}
+    namespace: dict[str, Any] = names | {"np": numpy}
     exec(program.source, namespace)
     return namespace["bind"](*data)
 
