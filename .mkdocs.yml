@@ -31,6 +31,7 @@ nav:
       - kernels.md
       - likelihoods.md
       - choosing.md
+      - sampling.md
       - comparison.md
       - checks.md
       - large-data.md
