@@ -5,6 +5,7 @@ integrated out instead: exactly for normal noise, and by Laplace's method for wh
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -160,6 +161,13 @@ class Baseline:
     def fit(self, positions: Index) -> Line:
         """Fit to some training rows."""
         return self._prior(positions).given(self.rows.at(positions))[0]
+
+    def tuned_on(self, positions: Index) -> tuple[Line, Rows]:
+        """Return the prior that some rows alone lead to, and all rows standardized as those are."""
+        early, Z = copy(self), self.rows.Z[:, 1:]
+        spread = np.where(is_constant(Z[positions]), np.inf, Z[positions].std(axis=0))
+        early.rows = self.rows._replace(Z=np.c_[np.ones(len(Z)), (Z - Z[positions].mean(axis=0)) / spread])
+        return early._prior(positions), early.rows
 
     def score_without(self, units: list[Index]) -> Scores:
         """Choose the hyperparameters without some units, then score each given all other rows."""

@@ -1,7 +1,7 @@
 """`compare`: one fair table of fits."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ import pandas as pd
 from bayesgp._parallel.notice import Notice
 from bayesgp._parallel.run import Run
 from bayesgp._text import listing
-from bayesgp.assessment.baselines import NAMES
 from bayesgp.assessment.cross_validation import Assessment
 from bayesgp.assessment.schemes import LeaveOut, Scheme, Validation
+from bayesgp.assessment.series.forecast import forecast_scheme
 from bayesgp.assessment.weights import stacking_weights
 from bayesgp.results.predictor import Predictor
 from bayesgp.results.record import Record
@@ -31,6 +31,8 @@ def compare(
     folds: int | None = None,
     refit: bool = False,
     validation: tuple[Any, ...] | None = None,
+    forecast: int | None = None,
+    along: Hashable | None = None,
     baselines: bool = False,
     progressbar: bool = True,
     cores: int | None = None,
@@ -41,7 +43,7 @@ def compare(
     ----------
     fits : mapping from name to Fit or Stack
         They may differ in kernel, likelihood, transform, prior, method, solver and inputs, but not in y.
-    groups, folds, refit, progressbar, cores
+    groups, folds, refit, forecast, along, progressbar, cores
         As for `loo`.
     validation : tuple, optional
         ``(X, y)``, or ``(X, y, noise)`` for models with a noise per row: held-out rows to score on, instead
@@ -49,7 +51,8 @@ def compare(
         rows, and each group is scored jointly.
     baselines : bool, default False
         Whether to add the rows "mean", which uses no input, and "linear", a ridge regression on every input
-        that any fit has. It is logistic for classes and trials, and negative binomial for counts.
+        that any fit has. It is logistic for classes and trials, and negative binomial for counts. With
+        `forecast`, also "last value".
 
     Returns
     -------
@@ -65,6 +68,8 @@ def compare(
         - ``nle``, ``nlp_loo``, ``mse_loo``: `Fit.criteria`.
         - ``rmse``, ``r2``: the root mean squared error of the same fair predictions, in y's units, and the
           share of the scored rows' variance that they explain. Classes count as 0 and 1.
+        - ``coverage``, with `forecast` only: of the 90% intervals. ``pd.DataFrame(table.attrs["horizons"])``
+          then has every fit's scores by horizon.
 
     Warns
     -----
@@ -74,19 +79,24 @@ def compare(
     subjects = check_fits(fits)
     if not isinstance(baselines, bool | np.bool_):
         raise TypeError(f"baselines must be True or False, not {baselines!r}.")
-    if baselines and (taken := [name for name in NAMES if name in fits]):
-        raise ValueError(f"baselines=True adds the rows {listing(NAMES)}. Rename your {listing(taken)}.")
     run, first = (
         Run.checked(0, cores, "compare" if progressbar else None, Notice("compare")),
         next(iter(subjects.values())),
     )
     scheme: Scheme
-    if validation is None:
+    others = {"groups": groups is not None, "refit": refit, "validation": validation is not None}
+    if rolling := forecast_scheme(first, forecast, along, folds, **others):
+        scheme = rolling
+    elif validation is None:
         scheme = LeaveOut(first, groups, folds, refit)
     elif folds is not None or refit:
         raise ValueError("folds and refit apply to leaving training rows out. Omit them, or validation.")
     else:
         scheme = Validation(first, groups, validation)
+    if baselines and (taken := [name for name in scheme.rivals if name in fits]):
+        raise ValueError(
+            f"baselines=True adds the rows {listing(scheme.rivals)}. Rename your {listing(taken)}."
+        )
     results = {}
     for name, subject in subjects.items():
         results[name] = scheme.score(subject, run.labelled(str(name)), f"For {name!r}, ")
@@ -95,7 +105,7 @@ def compare(
     table = _tabulate(subjects, results, scheme).sort_values("elpd", ascending=False, kind="stable")
     if message := doubt(table):
         warnings.warn(message, DoubtfulLead, stacklevel=2)
-    return table
+    return scheme.annotate(table, results)
 
 
 def wide_error(dse: pd.Series, optimism: pd.Series | float) -> pd.Series:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
@@ -39,6 +40,8 @@ class Assessment(NamedTuple):
     #: For draws, by unit: NaN where a refit has replaced the importance-sampling estimate.
     pareto_k: Array | None = None
     draws: int = 1
+    #: For forecasts: the error and coverage by horizon.
+    horizons: pd.DataFrame | None = None
 
     @classmethod
     def of(cls, elpd: Array, plugin: Array, how: str, predictive: Predictive) -> "Assessment":

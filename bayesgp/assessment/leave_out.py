@@ -1,5 +1,6 @@
 """`loo` and `loo_predict`: each training row, judged by a fit that has not seen it."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayesgp._parallel.notice import Notice
 from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp.assessment.schemes import LeaveOut
+from bayesgp.assessment.series.forecast import forecast_scheme
 from bayesgp.methods.importance import good_k
 from bayesgp.results.inference_data import by_row
 from bayesgp.results.predictor import SUMMARIES, Predictor, row_coordinate, summarize
@@ -23,6 +25,8 @@ def loo(
     *,
     folds: int | None = None,
     refit: bool = False,
+    forecast: int | None = None,
+    along: Hashable | None = None,
     progressbar: bool = True,
     cores: int | None = None,
 ) -> ELPDData:
@@ -44,6 +48,12 @@ def loo(
         For a point fit. Default: one per row (or group) up to 150 rows, else 10. For `auto`: 10.
     refit : bool, default False
         For draws: fit again without each row whose Pareto k is too high.
+    forecast : int, optional
+        Score forecasts instead: from origins in the later half of the times, the rows of the next `forecast`
+        distinct times are predicted from earlier rows only. The whole fit is repeated before `folds` of the
+        origins, 5 by default, whatever its method.
+    along : column label, optional
+        The time, for `forecast`. Default: the only column of dates, or else the only one of numbers.
     progressbar, cores
         As for `fit`.
 
@@ -51,10 +61,14 @@ def loo(
     -------
     arviz ELPDData
         ``elpd_i`` holds the pointwise values. ``p`` is the optimism: how much higher the plug-in value is,
-        whose hyperparameters have seen every row.
+        whose hyperparameters have seen every row. With `forecast`, a row's value is the average over its
+        forecasts, ``se`` allows for their overlap, ``p`` is NaN, and ``horizons`` is a table by horizon of
+        ``rmse``, the ``coverage`` of 90% intervals and ``elpd`` per row.
     """
     subject = subject_of(fit)
     run = Run.checked(subject.seed, cores, "loo" if progressbar else None, Notice("loo"))
+    if rolling := forecast_scheme(subject, forecast, along, folds, groups=groups is not None, refit=refit):
+        return rolling.report(subject, run)
     scheme = LeaveOut(subject, groups, folds, refit)
     result = scheme.score(subject, run)
 

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesgp._checks import check_count
 from bayesgp._parallel.run import Run
 from bayesgp._text import listing
 from bayesgp._types import Array
-from bayesgp.assessment.baselines import baselines_for
+from bayesgp.assessment.baselines import NAMES, baselines_for
 from bayesgp.assessment.cross_validation import Assessment, assess, gather
 from bayesgp.assessment.new_groups import joint_log_density
 from bayesgp.assessment.units import DEFAULT_FOLDS, find_units, split, standard_error
@@ -23,6 +24,8 @@ class Scheme(ABC):
 
     #: The targets of the scored rows.
     y: Array
+    #: The names of the `baselines`.
+    rivals: tuple[str, ...] = NAMES
 
     @abstractmethod
     def score(self, subject: Subject, run: Run, prefix: str = "") -> Assessment:
@@ -35,6 +38,10 @@ class Scheme(ABC):
     def standard_error(self, pointwise: Array) -> float:
         """Return the standard error of a sum over the units."""
         return standard_error(pointwise)
+
+    def annotate(self, table: pd.DataFrame, results: dict[str, Assessment]) -> pd.DataFrame:
+        """Add what only this scheme knows to a comparison."""
+        return table
 
 
 class LeaveOut(Scheme):

@@ -10,7 +10,7 @@ from bayesgp.plots.one_page import overview
 from bayesgp.plots.predictions import prediction
 from bayesgp.plots.reliability import calibration
 from bayesgp.plots.scores import comparison, path
-from bayesgp.plots.series import terms
+from bayesgp.plots.series import forecast, terms
 from bayesgp.plots.study import critical_difference
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "comparison",
     "critical_difference",
     "effects",
+    "forecast",
     "importance",
     "optimization",
     "overview",

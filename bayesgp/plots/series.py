@@ -7,9 +7,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
+from bayesgp.assessment.series.forecast import PROB, ForecastScore
 from bayesgp.results.predictor import Predictor, ensemble_of
 
 _MOST_ROWS, _GRID = 2000, 400
@@ -70,6 +72,47 @@ def terms(
     )
     panels[-1].set_title(plot_label(f"remainder of {data.target}"), loc="left", fontsize="medium")
     panels[-1].set_xlabel(plot_label(along))
+    return panels
+
+
+def forecast(result: Any, *, ax: Sequence[Axes] | None = None) -> Any:
+    """Plot the error of forecasts, and the coverage of their 90% intervals, against the horizon.
+
+    Parameters
+    ----------
+    result : from `loo` or `compare`
+        Made with ``forecast=``.
+    ax : two matplotlib Axes, optional
+
+    Returns
+    -------
+    ndarray of matplotlib Axes
+    """
+    if isinstance(result, ForecastScore):
+        tables, rivals = {"": result.horizons.reset_index()}, []
+    elif isinstance(result, pd.DataFrame) and "horizons" in result.attrs:
+        every = pd.DataFrame(result.attrs["horizons"])
+        tables = {name: every[every["fit"].isin([name])] for name in result.index}
+        rivals = list(result.index[result["weight"].isna()]) if "weight" in result else []
+    else:
+        raise TypeError("Give the result of bg.loo(fit, forecast=h) or of bg.compare(fits, forecast=h).")
+    error, coverage = panels = _panels(ax, 2, 2.3)
+    coverage.axhline(PROB, color="0.7", linewidth=1)
+    for name, table in tables.items():
+        style = {"linestyle": "--" if name in rivals else "-", "marker": "." if len(table) <= 30 else ""}
+        (line,) = error.plot(table["horizon"], table["rmse"], label=plot_label(name), **style)
+        coverage.plot(table["horizon"], table["coverage"], color=line.get_color(), **style)
+    errors = pd.concat(tables.values())["rmse"]
+    if errors.max() > 10 * errors.min() > 0:
+        error.set_yscale("log")
+    else:
+        error.set_ylim(bottom=0)
+    error.set_ylabel("root mean squared error")
+    coverage.set(xlabel="times ahead", ylabel=f"inside the {PROB:.0%} interval", ylim=(-0.03, 1.03))
+    coverage.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    coverage.yaxis.set_major_formatter(PercentFormatter(1))
+    if isinstance(result, pd.DataFrame):
+        error.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return panels
 
 

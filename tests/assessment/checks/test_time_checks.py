@@ -8,8 +8,8 @@ from scipy import linalg, signal, stats
 import bayesgp as bg
 from bayesgp import kernels as k
 from bayesgp.assessment.checks.time_checks import _innovations, time_findings
-from bayesgp.assessment.series.clock import evident_time
 from bayesgp.results.fit import record_of
+from bayesgp.results.forecasts.clock import evident_time
 from tests.helpers import base_data, quick_fit
 
 T = np.arange(200.0)
