@@ -38,6 +38,7 @@ nav:
       - studies.md
       - pm-gp.md
       - scikit-learn.md
+      - command-line.md
   - Measurements:
       - accuracy.md
       - performance.md

@@ -11,14 +11,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from bayesgp._types import Array
+from bayesgp.averaging.either import fit_table
 from bayesgp.data.tables import as_column, as_frame, incomplete, require_finite
 from bayesgp.kernels.base import Kernel
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.binomial import Bernoulli
 from bayesgp.likelihoods.choose import choose_likelihood
-from bayesgp.model.gp_model import gp_model
 from bayesgp.model.priors.base import Prior
-from bayesgp.results.fitting import fit
 from bayesgp.results.predictor import Predictor, ensemble_of
 from bayesgp.solvers.base import Solver
 
@@ -33,9 +32,9 @@ class _Estimator(BaseEstimator):
         return X, y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
 
     def _fit(self, X: Any, y: Any, **more: Any) -> Predictor:
-        model = gp_model(X, y, kernel=self.kernel, ard=self.ard, prior=self.prior, mean=self.mean, **more)
+        model = {"kernel": self.kernel, "ard": self.ard, "prior": self.prior, "mean": self.mean, **more}
         options = {"seed": _as_seed(self.random_state), "progressbar": False, "cores": self.cores}
-        return fit(model, self.method, **options | (self.options or {}))
+        return fit_table(X, y, model, self.method, **options | (self.options or {}))
 
     def _fits(self) -> list[Predictor]:
         return list(self.fit_.values()) if isinstance(self.fit_, dict) else [self.fit_]
@@ -56,7 +55,7 @@ class GPRegressor(RegressorMixin, _Estimator):
     Parameters
     ----------
     kernel, ard, prior, mean, solver, likelihood, transform
-        As for `gp_model`. For classes, use `GPClassifier`.
+        As for `gp_model`, and ``kernel="auto"`` uses `auto`. For classes, use `GPClassifier`.
     noise : float or "varying", optional
         A known standard deviation of the noise, or one learned as a function. Default: one learned value.
     method : str, default "map"
@@ -70,7 +69,7 @@ class GPRegressor(RegressorMixin, _Estimator):
 
     Attributes
     ----------
-    fit_ : Fit
+    fit_ : Fit or Stack
         For `diagnose`, `loo`, `plots` and the rest.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
@@ -171,7 +170,7 @@ class GPClassifier(ClassifierMixin, _Estimator):
     Parameters
     ----------
     kernel, ard, prior, mean
-        As for `gp_model`.
+        As for `gp_model`, and ``kernel="auto"`` uses `auto`.
     link : {"probit", "logit"}, default "probit"
         As for `likelihoods.Bernoulli`.
     method, options, random_state, cores
@@ -181,7 +180,7 @@ class GPClassifier(ClassifierMixin, _Estimator):
     ----------
     classes_ : ndarray
         The labels in sorted order, which is that of the probabilities.
-    fit_ : Fit or dict
+    fit_ : Fit, Stack or dict
         The fit of the later of two classes. With more, a dict from each label to its fit against the rest.
     n_features_in_ : int
     feature_names_in_ : ndarray of str

@@ -107,3 +107,13 @@ def test_wrong_labels_are_refused():
             bg.GPClassifier().fit(table, y)
     with pytest.raises(ValueError, match="GPClassifier"):
         bg.GPRegressor(likelihood="bernoulli").fit(X, Y > 0.5)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_auto_kernel_is_auto():
+    x, high, quick = X[:25, :1], Y[:25] > 0.5, {"seed": 0, "cores": 1, "starts": 1, "progressbar": False}
+    for y, likelihood in ((np.exp(Y[:25]), None), (5.0 * high, "gaussian")):
+        expected = bg.auto(x, y, likelihood=likelihood, **quick).predict(x)["mean"]
+        np.testing.assert_allclose(bg.GPRegressor("auto", **QUICK).fit(x, y).predict(x), expected)
+    chances = bg.GPClassifier("auto", **QUICK).fit(x, high).predict_proba(x)
+    np.testing.assert_allclose(chances[:, 1], bg.auto(x, high, **quick).predict(x)["mean"])

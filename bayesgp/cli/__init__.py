@@ -18,7 +18,7 @@ from typing import Any
 from bayesgp._version import __version__
 from bayesgp.cli.advice import reworded
 
-_SUBCOMMANDS = ("predict", "compare", "study", "reproduce")
+_SUBCOMMANDS = ("fit", "predict", "compare", "study", "reproduce")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -33,9 +33,12 @@ def add_parser(subparsers: Any) -> None:
     ).add_argument
     add(
         "--kernels",
-        help="se, matern12, matern32, matern52, matern, rq, poly2; isotropic, unless as in se-ard",
+        help="se, matern12, matern32, matern52, matern, rq, poly2; isotropic, unless as in se-ard; or auto",
     )
-    add("--methods", help="ml (default), map, loo-nlp, loo-mse, mixed, validation, laplace, nuts")
+    add(
+        "--methods",
+        help="ml (default), map (default for auto), loo-nlp, loo-mse, mixed, validation, laplace, nuts",
+    )
     add("--priors", help="shrinkage (default), weak, sparse, ridge, pc")
     add("--starts", type=int, metavar="N", help="the optimizer's starts for each fit (default: 4)")
     add("--strategies", metavar="TOML", help="instead, a file with a [strategies.NAME] table for each")

@@ -30,8 +30,16 @@ def write(results: xr.Dataset, folder: Path, extra: Mapping[str, pd.DataFrame] |
     """Write the files, and return a summary for the terminal. `extra` are tables to lead the report with."""
     fits = as_table(results)
     spreadsheet_safe(fits).to_csv(folder / "results.csv", index=False)
-    rankings = {metric: rank(results, metric) for metric in ("mse", "nlpd", "nle")}
-    flags = [f"A sign of over-fitting in model selection: {r}" for r in overfitting(results)["reason"] if r]
+    rankings, flags = {metric: rank(results, metric) for metric in ("mse", "nlpd")}, []
+    # An average of structures has no evidence to rank.
+    single = results.sel(
+        strategy=~(results["nle"].isnull() & (results["status"] == "ok")).any(["dataset", "replication"])
+    )
+    if single.sizes["strategy"]:
+        rankings["nle"] = rank(single, "nle")
+        flags = [
+            f"A sign of over-fitting in model selection: {r}" for r in overfitting(single)["reason"] if r
+        ]
     notes = [*flags, *_trouble(fits)]
     error = rankings["mse"]
 
@@ -61,7 +69,8 @@ def write(results: xr.Dataset, folder: Path, extra: Mapping[str, pd.DataFrame] |
     (folder / "report.html").write_text(f"{page}\n</body></html>\n", encoding="utf-8")
 
     means = error.means.to_string(float_format="{:.4g}".format, na_rep="failed", index_names=False)
-    return "\n\n".join([f"Mean test MSE\n{means}", repr(error), repr(rankings["nle"]), *notes])
+    shown = [repr(ranking) for metric, ranking in rankings.items() if metric != "nlpd"]
+    return "\n\n".join([f"Mean test MSE\n{means}", *shown, *notes])
 
 
 def _headline(results: xr.Dataset, error: Ranking) -> str:

@@ -28,14 +28,15 @@ def choose(args: argparse.Namespace) -> dict[str, Strategy]:
     kernels = {name: (each.kernel, each.ard) for name, each in seven_kernels().items()}
     if args.kernels is not None:
         kernels = {
-            name: kernels.get(name, (name.removesuffix("-ard"), name.endswith("-ard")))
+            name: kernels.get(name, (name.removesuffix("-ard"), name.endswith("-ard") or name == "auto"))
             for name in _items(args.kernels)
         }
-    methods, priors = _items(args.methods or "ml"), _items(args.priors or "shrinkage")
+    methods, priors = _items(args.methods or ""), _items(args.priors or "shrinkage")
     strategies = {}
     every = itertools.product(kernels.items(), methods, priors, _likelihoods(args).items())
     for (label, (kernel, ard)), method, prior, (kind, more) in every:
         name = " ".join(filter(None, [label, args.methods and method, args.priors and prior, kind]))
+        method = method or ("map" if kernel == "auto" else "ml")
         strategies[name] = Strategy(
             kernel=kernel, ard=ard, method=method, prior=prior, options=options, **more
         )

@@ -27,6 +27,7 @@ class Strategy:
     ----------
     kernel, ard, prior, mean, solver, likelihood, transform
         As in `gp_model`, with the same defaults. With `model`, `likelihood` declares your model's.
+        ``kernel="auto"`` uses `auto`, whose average has no ``nle``, ``nlp_loo`` or ``mse_loo``.
     noise : "varying", optional
         As in `gp_model`.
     method : str, default "nuts"
@@ -65,7 +66,7 @@ class Strategy:
             if self.options.get(name) is not None:
                 check_count(name, self.options[name])
         if isinstance(self.kernel, str):
-            check_choice("kernel", self.kernel, kernels._NAMED)
+            check_choice("kernel", self.kernel, ["auto", *kernels._NAMED])
         else:
             require_kernel(self.kernel)
         as_prior(self.prior)

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesgp._parallel.notice import unannounced
 from bayesgp._parallel.run import blas_threads
-from bayesgp.model.gp_model import gp_model
+from bayesgp.averaging.either import fit_table
 from bayesgp.results.fit import Fit, record_of
 from bayesgp.results.fitting import fit
 from bayesgp.study.splits import Split, Table
@@ -67,25 +67,25 @@ def describe_error(error: BaseException) -> str:
 
 def _measure(split: Split, strategy: Strategy, seed: int) -> dict[str, Any]:
     split, scale = split.standardized(likelihood_of(strategy)) if strategy.standardize else (split, 1.0)
+    options = {"seed": seed, "progressbar": False, "cores": 1, **strategy.options}
     if strategy.model is None:
-        model = gp_model(split.X, split.y, **strategy._model_arguments())
+        result = fit_table(split.X, split.y, strategy._model_arguments(), strategy.method, **options)
     else:
-        model = strategy.model(split.X.copy(), split.y.copy())
-    with unannounced():
-        result = fit(model, strategy.method, seed=seed, progressbar=False, cores=1, **strategy.options)
-    if strategy.model is not None:
+        result = fit(strategy.model(split.X.copy(), split.y.copy()), strategy.method, **options)
         _require_as_declared(result, strategy)
         _require_same_rows(result, split)
-    score, criteria, shift = result.score(split.X_test, split.y_test), result.criteria, float(np.log(scale))
-    if not np.isfinite([score["mse"], score["nlpd"], criteria["nle"]]).all():
+    score, shift = result.score(split.X_test, split.y_test), float(np.log(scale))
+    # An average of structures has no one evidence.
+    criteria = result.criteria if isinstance(result, Fit) else {}
+    if not np.isfinite([score["mse"], score["nlpd"], criteria.get("nle", 0.0)]).all():
         raise FloatingPointError("The test scores or the evidence are not finite.")
     return {
         "mse": score["mse"] * scale**2,
         "nlpd": score["nlpd"] + shift,
         "coverage": score["coverage"],
-        "nle": criteria["nle"] + len(split.y) * shift,
-        "nlp_loo": criteria["nlp_loo"] + len(split.y) * shift,
-        "mse_loo": criteria["mse_loo"] * scale**2,
+        "nle": criteria.get("nle", np.nan) + len(split.y) * shift,
+        "nlp_loo": criteria.get("nlp_loo", np.nan) + len(split.y) * shift,
+        "mse_loo": criteria.get("mse_loo", np.nan) * scale**2,
     }
 
 

@@ -64,6 +64,12 @@ def test_one_file_and_strategies_from_flags(study, capsys):
     assert stored["nle"].idxmin() == "se-ard ml"
 
 
+def test_auto_is_ranked_by_test_scores_only(study, capsys):
+    assert study("--kernels", "auto,se", "--starts", "1", "--replications", "1", "--train-size", "15") == 0
+    table = pd.read_csv("out/results.csv")
+    assert table["mse"].notna().all() and table["nle"].isna().equals(table["strategy"] == "auto")
+
+
 def test_likelihoods_from_flags_and_from_toml(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = base_data(30)

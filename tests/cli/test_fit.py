@@ -1,0 +1,69 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesgp as bg
+from bayesgp.cli import main
+from tests.helpers import base_data
+
+A, Y = base_data(30)
+X = pd.DataFrame({"dose": A[:, 0], "=age": A[:, 1]})
+
+
+@pytest.fixture
+def fit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def fit(y, *flags):
+        X.assign(y=y).to_csv("d.csv", index=False)
+        return main(["fit", "d.csv", "--out", "m.nc", "--folds", "2", "--cores", "1", *flags])
+
+    return fit
+
+
+def predicted():
+    assert main(["predict", "m.nc", "d.csv", "--out", "p.csv"]) == 0
+    return pd.read_csv("p.csv")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_from_a_file_to_autos_predictions(fit, capsys):
+    assert fit(Y) == 0
+    out, expected = capsys.readouterr().out, bg.auto(X, Y, seed=0, cores=1, progressbar=False)
+    np.testing.assert_allclose(predicted()["mean"], expected.predict(X)["mean"], atol=1e-4)
+    rmse = {name: float(value) for name, value in re.findall(r"^(GP|linear|mean) +([\d.]+)", out, re.M)}
+    assert rmse["GP"] < rmse["linear"] < rmse["mean"] == pytest.approx(Y.std(), rel=0.15)
+    assert re.search(r"Importance.*\ndose .*\n=age ", out, re.S)
+
+
+def test_two_values_are_two_classes(fit, capsys):
+    assert fit(np.where(Y > 0.5, "yes", "no"), "--kernel", "se") == 0
+    assert "predicting whether y is 'yes'" in capsys.readouterr().out
+    assert np.mean((predicted()["mean"] > 0.5) == (Y > 0.5)) > 0.9
+
+
+def test_the_advice_can_be_followed(fit, capsys):
+    y = Y + 20 * (np.arange(30) == 7)
+    assert fit(y, "--kernel", "se") == 0
+    out = " ".join(capsys.readouterr().out.split())
+    assert "row 9" in out and "gp_model" not in out
+    assert fit(y, "--kernel", "se", *re.search("--likelihood student-t", out)[0].split()) == 0
+    assert predicted()["mean"][7] == pytest.approx(Y[7], abs=0.7)
+
+
+@pytest.mark.parametrize(
+    ("y", "flags", "message"),
+    [
+        (Y, ["--out", "d.csv"], "would overwrite"),
+        (Y, ["--out", "absent/m.nc"], "does not exist"),
+        (Y, ["--method", "nut"], "Did you mean 'nuts'"),
+        (Y, ["--likelihood", "poisson", "--exposure", "DOSE"], "whole number"),
+        (np.resize(list("abc"), 30), [], "Two classes, and no more"),
+    ],
+)
+def test_a_mistake_is_one_line_before_any_work(fit, y, flags, message, capsys):
+    assert fit(y, *flags) == 2
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1) and message in err
