@@ -34,6 +34,7 @@ nav:
       - sampling.md
       - comparison.md
       - checks.md
+      - explaining.md
       - large-data.md
       - studies.md
       - pm-gp.md

@@ -102,7 +102,7 @@ def _methods(args: argparse.Namespace) -> None:
     stored.sort(key=lambda results: (results.attrs["train_size"] < 1, results.attrs["train_size"]))
     table = published.against_baseline({str(results.attrs["train_size"]): results for results in stored})
     table.to_csv(args.out / "against_ml.csv", index=False)
-    figure, panels = plt.subplots(1, 3, figsize=(11, 4), layout="constrained")
+    figure, panels = plt.subplots(1, 3, figsize=(11, 5), sharey=True, layout="constrained")
     for name, panel in zip(("LOO", "MAP", "NUTS"), panels, strict=True):
         error_by_rows(table, name, published.BASELINE, ax=panel)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)

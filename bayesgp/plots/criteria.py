@@ -15,7 +15,7 @@ from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.methods.table import METHODS
 from bayesgp.methods.validation import held_out_objective
 from bayesgp.optimize.geometry import Geometry
-from bayesgp.plots.canvas import CRITERION_LABELS, axes
+from bayesgp.plots.canvas import CRITERION_LABELS, axes, legend_above
 from bayesgp.results.ensemble import Component, Ensemble
 from bayesgp.results.fit import Fit, record_of
 from bayesgp.results.naming import hyperparameter_name, theta_names
@@ -108,7 +108,7 @@ def profile(fit: Fit, name: str, *, factor: float = 10.0, ax: Axes | None = None
     ax.axvline(sweep.center, color="0.5", linestyle="--", linewidth=1, label="fitted")
     top = min(np.nanmax(values), 30 + 2 * np.nanmax(values[30])) + 0.1
     ax.set(xscale="log", xlabel=sweep.label, ylabel="nats above the minimum", ylim=(-0.03 * top, top))
-    ax.legend(fontsize="small")
+    legend_above(ax)
     return ax
 
 
@@ -146,7 +146,7 @@ def surface(
     ax.figure.colorbar(filled, ax=ax, format="%g", label=f"{criterion}, nats above the minimum")
     ax.plot(across.center, up.center, "X", color="C1", markeredgecolor="white", markersize=9, label="fitted")
     ax.set(xscale="log", yscale="log", xlabel=across.label, ylabel=up.label)
-    ax.legend()
+    legend_above(ax)
     return ax
 
 

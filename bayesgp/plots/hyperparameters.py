@@ -12,7 +12,7 @@ from bayesgp._types import Array
 from bayesgp.assessment.comparison import check_fits
 from bayesgp.model.tracing.prior_draws import draw_prior
 from bayesgp.optimize.geometry import Geometry
-from bayesgp.plots.canvas import axes
+from bayesgp.plots.canvas import axes, legend_above
 from bayesgp.results.fit import Fit, record_of
 from bayesgp.results.inference_data import named_draws
 from bayesgp.results.naming import hyperparameter_name
@@ -66,7 +66,7 @@ def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None
         else:
             ax.axvline(values[0], color=f"C{index}", linestyle="--", label=plot_label(label))
     ax.set(xscale="log" if logged else "linear", xlabel=plot_label(name), yticks=[], ylim=(0, None))
-    ax.legend(frameon=False)
+    legend_above(ax)
     return ax
 
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
 from bayesgp.data.labels import as_text
-from bayesgp.plots.canvas import axes
+from bayesgp.plots.canvas import axes, legend_above
 from bayesgp.results.predictor import Predictor, ensemble_of
 
 _MOST_TICKS = 100
@@ -96,5 +96,5 @@ def prediction(
     target = f"P({data.target} = {data.classes[1]})" if data.classes else data.target
     target += f", at {known[0]} = {at[known[0]]:g}" if known else ""
     ax.set(xlabel=plot_label(along), ylabel=plot_label(target))
-    ax.legend(fontsize="small")
+    legend_above(ax)
     return ax

@@ -1,5 +1,7 @@
 """Fair scores beside plug-in ones."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -7,8 +9,9 @@ from matplotlib.axes import Axes
 
 from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
-from bayesgp.plots.canvas import axes
+from bayesgp.plots.canvas import axes, legend_above
 
+_MOST_LINES = 20
 _PLUGIN = "plug-in (has seen the rows)"
 
 
@@ -61,15 +64,26 @@ def path(result: xr.Dataset, name: str = "elpd", *, ax: Axes | None = None) -> A
     if name == "elpd":
         ax.errorbar(strength, values, yerr=result["dse"], fmt="o-", label="fair, ± se of its gap to the best")
         ax.plot(strength, result["elpd_plugin"], "o:", markerfacecolor="white", label=_PLUGIN)
-        ax.legend(frameon=False)
+        legend_above(ax)
     else:
         lines = ax.plot(strength, values.values.reshape(len(strength), -1), ".-")
-        if values.ndim == 2 and len(lines) <= 10:
-            labels = [plot_label(label) for label in values[values.dims[1]].values]
-            ax.legend(
-                lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small"
-            )
+        if values.ndim == 2:
+            _name_lines(ax, lines, values)
         if values.min() > 0 and name not in ("nle", "nlp_loo"):
             ax.set_yscale("log")
     ax.set(xscale="log", xlabel="strength of the prior", ylabel=plot_label(name))
     return ax
+
+
+def _name_lines(ax: Axes, lines: list[Any], values: xr.DataArray) -> None:
+    """Name the lines in the order of their left ends. Of too many, only the lowest are told apart."""
+    entries, order = {}, np.argsort(values.values[0], kind="stable")
+    for rank, index in enumerate(order):
+        named = rank < _MOST_LINES
+        style = {"color": f"C{rank % 10}", "linestyle": "--" if rank >= 10 else "-"}
+        lines[index].set(**style if named else {"color": "0.8", "zorder": 1})
+        entries[plot_label(values[values.dims[1]].values[index]) if named else "the others"] = lines[index]
+    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "ncols": 1 + (len(entries) > 16)}
+    ax.legend(
+        entries.values(), entries, reverse=True, frameon=False, fontsize="small", labelspacing=0.3, **place
+    )

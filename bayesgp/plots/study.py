@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter
 
 from bayesgp._text import counted, plot_label
 from bayesgp.plots.canvas import axes
@@ -91,9 +91,15 @@ def error_by_rows(table: pd.DataFrame, strategy: str, baseline: str, *, ax: Axes
             label=plot_label(name),
         )
     ax.axhline(1, color="0.2", linewidth=0.9)
-    ax.set(xscale="log", yscale="log", xlabel="training rows", title=f"{strategy} over {baseline}, test MSE")
+    ax.set(xscale="log", xlabel="training rows", title=f"{strategy} over {baseline}, test MSE")
+    # Differences of a few percent must show beside a hundredfold one.
+    scale = (lambda r: np.arcsinh(5 * np.log(np.maximum(r, 1e-300))), lambda s: np.exp(np.sinh(s) / 5))
+    ax.set_yscale("function", functions=scale)
+    ax.yaxis.set_major_locator(
+        FixedLocator([0.01, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3, 10, 100])
+    )
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if axis is ax.xaxis else (1, 1.5, 2, 3, 5, 7)))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter(NullFormatter())
     return ax

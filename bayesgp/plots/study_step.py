@@ -18,15 +18,15 @@ def criteria_against_theta(results: xr.Dataset, replication: int = 0) -> Figure:
         one = results.sel(target=target, replication=replication)
         top.plot(one["x"], one["y"], ".", color="0.6", label="data")
         top.plot(one["grid"], one["truth"], color="k", linewidth=1, label="truth")
-        top.plot(one["grid"], one["prediction"], label="fit by evidence")
+        top.plot(one["grid"], one["prediction"], color="C3", label="fit by evidence")
         fitted = f"a = {one['a']:.2f}, θ = {one['theta']:.0f}, σ² = {one['noise_variance']:.3f}"
         top.set(xlabel="x", ylabel="y", title=f"{target}: {fitted}")
         _draw(middle, curves.sel(target=target, replication=replication), float(one["theta"]))
         middle.set(xlabel="θ", title="that replication")
         _draw(bottom, _scaled(curves.sel(target=target).mean("replication")), 1.0)
         bottom.set(xlabel="θ over the evidence's", title=f"average of {results.sizes['replication']}")
-    for panel in panels[:2, 0]:
-        panel.legend(fontsize="small")
+    entries = [entry for panel in panels[:2, 0] for entry in panel.get_legend_handles_labels()[0]]
+    figure.legend(handles=entries, loc="outside upper center", ncols=7, frameon=False, fontsize="small")
     return figure
 
 

@@ -21,8 +21,9 @@ SAMPLE = ("chain", "draw")
 
 
 def standardized_names(model: Any, problem: Problem) -> list[str]:
-    """Name the free variables that `gp_model` made, each the twin of one in the user's units."""
-    return [name for name in problem.prior.structure.free if problem.relative and name.endswith(RAW)]
+    """Name the free variables that `gp_model` or a prior made, each the twin of one in the user's units."""
+    raw = (name for name in problem.prior.structure.free if name.endswith(RAW))
+    return [name for name in raw if problem.relative or hasattr(model[name].tag, "standardized")]
 
 
 def named_draws(model: Any, problem: Problem, u: Array, uses_prior: bool = True) -> xr.Dataset:

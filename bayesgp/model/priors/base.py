@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph import ancestors
 
 from bayesgp.data.tables import as_frame, per_row
 from bayesgp.data.training import read_training, require_varying
@@ -57,15 +58,15 @@ class Prior(ABC):
         """
         data, _ = read_training(X, np.zeros(len(as_frame(X)[0])), remedy="Drop those rows first.")
         scale = data.scales().x_scale
-        return pm.Deterministic(name, scale * self._lengthscale(name, len(scale) if ard else 1, len(scale)))
+        return _reported(name, scale * self._lengthscale(name, len(scale) if ard else 1, len(scale)))
 
     def amplitude(self, name: str, y: Any) -> Any:
         """Add the function's standard deviation, in the units of `y`, to the current model."""
-        return pm.Deterministic(name, _spread(y) * self._amplitude(name))
+        return _reported(name, _spread(y) * self._amplitude(name))
 
     def noise(self, name: str, y: Any) -> Any:
         """Add the noise's standard deviation, in the units of `y`, to the current model."""
-        return pm.Deterministic(name, _spread(y) * self._noise(name))
+        return _reported(name, _spread(y) * self._noise(name))
 
     @abstractmethod
     def _lengthscale(self, name: str, size: int, width: int) -> Any:
@@ -76,6 +77,14 @@ class Prior(ABC):
 
     def _noise(self, name: str) -> Any:
         return add_log_normal(name, *self._NOISE)
+
+
+def _reported(name: str, value: Any) -> Any:
+    """Add a variable in the user's units, and mark those it is made of: a user's may end in `RAW` too."""
+    for variable in ancestors([value]):
+        if (variable.name or "").endswith(RAW):
+            variable.tag.standardized = True
+    return pm.Deterministic(name, value)
 
 
 def add_log_normal(name: str, mu: float, sigma: float, shape: tuple[int, ...] = ()) -> Any:

@@ -124,3 +124,17 @@ def test_models_that_differ_in_a_dimensions_length_are_not_confused():
             kernel = bg.kernels.SE(pm.LogNormal("ls", dims="input"))
             bg.Marginal("y", X[:, :width], y, kernel=kernel, noise=0.2)
         assert bg.fit(model, "map").idata.posterior["ls"].sizes["input"] == width
+
+
+def test_a_users_own_model_reports_in_its_units_and_keeps_its_own_raw_names(tmp_path):
+    X, y = base_data()
+    prior = bg.priors.Sparse()
+    with pm.Model() as model:
+        kernel = bg.kernels.SE(prior.lengthscale("ls", X), prior.amplitude("eta", y))
+        level = pm.Deterministic("level", 2 * pm.Normal("level_raw"))
+        bg.Marginal("y", X, y, kernel=kernel, noise=prior.noise("sigma", y), mean=level)
+    fit = quick_fit(model)
+    fit.save(tmp_path / "fit.nc")
+    for each in (fit, bg.load(tmp_path / "fit.nc", model=model)):
+        assert [name for name in each.summary().index if "_raw" in name] == ["level_raw"]
+        assert {rv.name for rv in model.free_RVs} <= set(each.idata.posterior)
