@@ -91,7 +91,8 @@ def _model(fitted: Any, args: argparse.Namespace) -> str:
         return f"An average of structures, by {args.method}\n" + "\n".join(
             f"{weight:6.2f}  {name}" for name, weight in weights.items()
         )
-    return f"Kernel {args.kernel}; likelihood {record_of(fitted).process.likelihood.describe()}; by {args.method}"
+    likelihood = record_of(fitted).process.likelihood.describe()
+    return f"Kernel {args.kernel}; likelihood {likelihood}; by {args.method}"
 
 
 def _accuracy(table: pd.DataFrame) -> str:

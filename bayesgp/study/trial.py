@@ -47,7 +47,7 @@ MEASURES = tuple(name for name in Outcome._fields if name not in TEXTS)
 
 def run_trial(table: Table, strategy: Strategy, seed: int, replication: int) -> Outcome:
     """Fit and score, on one BLAS thread so that the result is the same wherever it runs."""
-    with _ONE_AT_A_TIME, blas_threads(0.0), warnings.catch_warnings(record=True) as caught:
+    with _ONE_AT_A_TIME, blas_threads(0.0), unannounced(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", UserWarning)
         began = time.perf_counter()

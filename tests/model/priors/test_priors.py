@@ -9,7 +9,7 @@ from bayesgp.model.priors import _NAMED
 from bayesgp.model.reading import read_model
 from bayesgp.model.tracing import compiler
 from bayesgp.model.tracing.prior_draws import draw_prior
-from tests.helpers import base_data
+from tests.helpers import base_data, quick_fit
 
 X, y = base_data()
 every_prior = pytest.mark.parametrize("prior", _NAMED)
