@@ -141,7 +141,7 @@ class GPRegressor(RegressorMixin, _Estimator):
         """
         X = self._checked(X)
         # Noise moves the mean only under a transform, so otherwise a noise per row need not be known.
-        noisy = return_std or vars(self)["transform"] is not None or not np.ndim(self.noise)
+        noisy = return_std or vars(self)["transform"] is not None or not np.asarray(self.noise).ndim
         mean, sd = _moments(self.fit_, X, bool(noisy))
         return (mean, sd) if return_std else mean
 

@@ -100,7 +100,7 @@ def _rows(ensemble: Ensemble, grid: Grid) -> Rows:
     most = _ROWS[0 if not drawn else 1 if drawn == 1 else 2]
     others = [np.zeros(count), *(inputs.numbers(name) for name in inputs.names if name not in grid.axes)]
     sizes = [process.data.known for process in curved if process.data.known is not None]
-    sizes += [np.arange(count) for process in curved if process.is_per_row("noise")]
+    sizes += [np.arange(count, dtype=float) for process in curved if process.is_per_row("noise")]
     table = np.column_stack(others + sizes)
 
     def distinct(positions: Index) -> Rows:

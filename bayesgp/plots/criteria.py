@@ -136,7 +136,7 @@ def surface(
         raise ValueError(f"{x!r} and {y!r} overlap. Choose two different hyperparameters.")
     theta = np.median(record.theta, axis=(0, 1))
     thetas = [up.at(across.at(theta, a), b) for b in up.factors for a in across.factors]
-    values = _evaluate(fit, thetas, (criterion,)).reshape(31, 31)
+    values = _evaluate(record, thetas, (criterion,)).reshape(31, 31)
     ax = axes(ax)
     grid = across.center * across.factors, up.center * up.factors
     levels = [0, 0.5, 1, 2, 4, 8, 16, 32, 64]

@@ -181,7 +181,7 @@ def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> None:
     near = np.searchsorted(seen, x + reach, "right") - np.searchsorted(seen, x - reach)
     thin, places = near < min(max(_THIN, len(seen) / 100), len(seen) / 15), _placed(grid, name, x)
     for i, label in enumerate(labels or [f"expected, {curve.attrs['prob']:.0%} band"]):
-        style = {"color": f"C{i}", "zorder": 3}
+        style: dict[str, Any] = {"color": f"C{i}", "zorder": 3}
         if column.levels or len(x) < 3:
             shifted = x + 0.6 * ((i + 0.5) / len(mean) - 0.5) if column.levels else places
             ax.vlines(shifted, lower[i], upper[i], linewidth=2, **style)
@@ -196,7 +196,7 @@ def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> None:
     ax.set_xlabel(plot_label(name) + " (days)" * (column.kind == "duration"))
     if column.levels:
         texts = [f"{plot_label(level)} ({n})" for level, n in zip(grid.axes[name], near, strict=True)]
-        tilt = {"rotation": 45 if len(x) < 13 else 90, "ha": "right", "rotation_mode": "anchor"}
+        tilt: Any = {"rotation": 45 if len(x) < 13 else 90, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(x, texts, fontsize="small", **tilt if sum(map(len, texts)) > 32 else {})
         ax.set(xlabel=f"{plot_label(name)} (rows)", xlim=(-0.5, len(x) - 0.5))
         return
@@ -223,6 +223,6 @@ def _draw_residuals(ax: Axes, grid: Grid, mean: Array, rows: Index, errors: Arra
         seen, partial = means.to_numpy().T
     elif category:
         seen = seen + np.random.default_rng(0).uniform(-0.25, 0.25, len(seen))
-    style = {"markersize": 8, "alpha": 0.8} if binned else {"markersize": 4, "alpha": 0.5}
+    style: Any = {"markersize": 8, "alpha": 0.8} if binned else {"markersize": 4, "alpha": 0.5}
     label = "partial residuals" + ", binned" * binned
     ax.plot(_placed(grid, name, seen), partial, ".", color="0.45", markeredgewidth=0, label=label, **style)

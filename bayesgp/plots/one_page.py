@@ -64,7 +64,7 @@ def overview(
     return panels
 
 
-def _draw_numbers(left: Axes, right: Axes, data: Training, mean: Array, outside: Array, prob: float) -> None:
+def _draw_numbers(left: Axes, right: Axes, data: Training, mean: Array, outside: Any, prob: float) -> None:
     y, shown = data.y, np.random.default_rng(0).permutation(len(mean)) < _MOST_POINTS
     label = f"outside its {prob:.0%} interval: {outside.mean():.0%} of rows"
     for ax, values in ((left, y), (right, y - mean)):
@@ -80,7 +80,7 @@ def _draw_numbers(left: Axes, right: Axes, data: Training, mean: Array, outside:
 
 def _draw_classes(left: Axes, right: Axes, data: Training, mean: Array) -> None:
     labels = [plot_label(f"{data.target} = {label}") for label in data.classes]
-    left.hist([mean[data.y == 0], mean[data.y == 1]], np.linspace(0, 1, 21), label=labels)
+    left.hist([mean[data.y == 0], mean[data.y == 1]], 20, range=(0, 1), label=labels)
     left.set_ylabel("rows")
     legend_above(left)
     bins = np.array_split(np.argsort(mean, kind="stable"), int(min(np.sqrt(len(mean)), 40)))

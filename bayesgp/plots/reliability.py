@@ -1,5 +1,7 @@
 """Whether predicted probabilities come true."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
@@ -7,7 +9,7 @@ from scipy import stats
 from bayesgp._checks import check_fraction
 from bayesgp._parallel.run import Run
 from bayesgp._text import plot_label
-from bayesgp._types import Array
+from bayesgp._types import Array, Index
 from bayesgp.assessment.schemes import LeaveOut
 from bayesgp.data.training import Training
 from bayesgp.plots.canvas import axes
@@ -57,7 +59,7 @@ def calibration(
 def draw_calibration(ax: Axes, data: Training, mean: Array, pit: Array, prob: float = 0.9) -> Axes:
     """Draw `calibration` from each row's fair mean and PIT."""
     ax.plot([0, 1], [0, 1], color="0.4", linewidth=0.8)
-    chance = {"color": "0.85", "label": f"if calibrated, {prob:.0%}", "zorder": 0}
+    chance: dict[str, Any] = {"color": "0.85", "label": f"if calibrated, {prob:.0%}", "zorder": 0}
     if data.classes:
         predicted, observed, rows = _binned(mean, data.y)
         ax.vlines(predicted, *(stats.binom.interval(prob, rows, predicted) / rows), linewidth=7, **chance)
@@ -75,7 +77,7 @@ def draw_calibration(ax: Axes, data: Training, mean: Array, pit: Array, prob: fl
     return ax
 
 
-def _binned(predicted: Array, y: Array) -> tuple[Array, Array, Array]:
+def _binned(predicted: Array, y: Array) -> tuple[Array, Array, Index]:
     """Return each bin's mean probability, share and size. Edges are values, so that ties share a bin."""
     count = int(np.clip(np.sqrt(len(y)) / 2, 2, _MOST_BINS))
     edges = np.quantile(predicted, np.arange(1, count) / count)

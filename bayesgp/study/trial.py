@@ -103,8 +103,9 @@ def _require_same_rows(result: Fit, split: Split) -> None:
     """A function that rescales its rows would be scored on test rows in other units, with no other sign."""
     data = record_of(result).process.data
     frame = data.encoder.match(split.X)
-    given = data.encoder.encode(frame), split.y, data.encoder.known(frame)
-    if not all(map(np.array_equal, (data.X, data.y, data.known), given)):
+    given: tuple[Any, ...] = data.encoder.encode(frame), split.y, data.encoder.known(frame)
+    held: tuple[Any, ...] = data.X, data.y, data.known
+    if not all(map(np.array_equal, held, given)):
         raise ValueError(
             "The model's data differ from the training rows that its function was given, so the test rows "
             "would not match it. Pass X and y on as they are; to scale them, use Strategy(standardize=True)."
