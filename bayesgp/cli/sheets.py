@@ -64,12 +64,10 @@ def _text(path: Path, args: argparse.Namespace) -> pd.DataFrame:
     # Excel's way to name the separator.
     if len(lines) and (hint := re.fullmatch("sep=(.)", lines.iloc[0])):
         separator, lines = separator or hint[1], lines.iloc[1:]
-    # Commas come late, because names and numbers contain them.
     filled = lines[lines.str.strip() != ""].tolist() or [""]
-    found = [mark for mark in "\t;,|" if mark in re.sub(r'"[^"]*"', "", filled[0])]
-    separator = separator or max(
-        found or [";" if args.decimal == "," or args.thousands else ","], key=lambda mark: mark in filled[-1]
-    )
+    header, last = re.sub(r'"[^"]*"', "", filled[0]), filled[-1]
+    # Commas come late, because names and numbers contain them. csv.Sniffer gives up on ragged lines.
+    separator = separator or max("\t;,|", key=lambda mark: (mark in header) * (1 + (mark in last)))
     if len(separator) != 1:
         raise ValueError(f"--sep must be one character, 'tab' or 'space', not {args.sep!r}.")
     rows = _split(lines.str.strip() if separator == " " else lines, separator)

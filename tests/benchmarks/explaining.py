@@ -1,9 +1,10 @@
 """CPU time and peak memory of the explanations on Friedman's function, beside scikit-learn's bare curve."""
 
 import argparse
+import re
 import time
-import tracemalloc
 from functools import partial
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -16,40 +17,50 @@ import bayesgp as bg
 from tests.helpers import quick_fit
 
 X, y = make_friedman1(500, 10, noise=1.0, random_state=0)
+QUIET = {"progressbar": False, "cores": 1}
 FITS = {
-    "map": lambda: quick_fit(bg.gp_model(X, y), starts=1),
-    "nuts": lambda: quick_fit(bg.gp_model(X, y), "nuts", chains=1, draws=200),
-    "classes": lambda: quick_fit(bg.gp_model(X, y > 14, likelihood="bernoulli"), starts=1),
-    "log-laplace": lambda: quick_fit(bg.gp_model(X, np.exp(y / 10), transform="log"), "laplace", draws=100),
-    "auto": lambda: bg.auto(X, y, seed=0, progressbar=False, cores=1),
+    "map": lambda: quick_fit(bg.gp_model(X, y)),
+    "nuts": lambda: quick_fit(bg.gp_model(X, y), "nuts", chains=2, draws=500),
+    "auto": lambda: bg.auto(X, y, seed=0, **QUIET),
+    "classes": lambda: quick_fit(bg.gp_model(X, y > 14, likelihood="bernoulli")),
 }
+# In order: the last two reuse the refits of loo_predict.
 CALLS = {
-    "importance": bg.importance,
     "effects": partial(bg.effects, input=0),
+    "importance": bg.importance,
     "plots.effects": bg.plots.effects,
+    "loo_predict": partial(bg.loo_predict, **QUIET),
+    "baselines": lambda fit: bg.compare({"GP": fit}, baselines=True, **QUIET),
+    "overview": partial(bg.plots.overview, **QUIET),
 }
+
+
+def megabytes(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
 
 
 def measure(call):
-    tracemalloc.start()
-    start = time.process_time()
+    """Return the CPU time, and the rise of the resident memory at its peak. Linux only."""
+    Path("/proc/self/clear_refs").write_text("5")
+    start, before = time.process_time(), megabytes("VmRSS")
     call()
-    seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    found = {"seconds": time.process_time() - start, "MB": megabytes("VmHWM") - before}
     plt.close("all")
-    return {"seconds": seconds, "MB": peak / 1e6}
+    return found
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fits", nargs="+", choices=list(FITS), default=list(FITS))
+    parser.add_argument("--fits", nargs="+", choices=list(FITS), default=["map", "nuts", "auto"])
     peer = GaussianProcessRegressor(kernels.Matern(np.ones(10), nu=2.5), optimizer=None).fit(X, y)
     unit = measure(partial(partial_dependence, peer, X, [0], grid_resolution=30))["seconds"]
     print(f"scikit-learn's partial_dependence, 30 points and no band: {unit:.2f} s")
     for name in parser.parse_args().fits:
+        start = time.process_time()
         fit = FITS[name]()
+        print(f"{name}: fitted in {time.process_time() - start:.1f} s")
         table = pd.DataFrame({label: measure(partial(call, fit)) for label, call in CALLS.items()}).T
-        print(name, table.assign(ratio=table["seconds"] / unit).round(1), sep="\n", flush=True)
+        print(table.assign(ratio=table["seconds"] / unit).round(1), flush=True)
 
 
 if __name__ == "__main__":
