@@ -7,6 +7,7 @@ user's mistake by raising ValueError or OSError.
 
 import argparse
 import io
+import logging
 import os
 import sys
 import warnings
@@ -24,7 +25,7 @@ _SUBCOMMANDS = ("fit", "predict", "compare", "study", "reproduce")
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status: 0, 2 for a mistake, 130 after Ctrl-C."""
     parser = argparse.ArgumentParser(
-        prog="bayesgp", description="Gaussian-process regression: fit every way, compare the fits fairly."
+        prog="bayesgp", description="Gaussian processes: fit, check, compare fairly, and predict."
     )
     parser.add_argument("--version", action="version", version=f"bayesgp {__version__}")
     parser.add_argument("--traceback", action="store_true", help="show where an error arose")
@@ -35,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A column name that the terminal cannot show must not lose a finished comparison.
         sys.stdout.reconfigure(errors="backslashreplace")
     args = parser.parse_args(argv)
+    notices, reword = logging.getLogger("bayesgp"), partial(_reword_notice, args)
+    notices.addFilter(reword)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = partial(_show_warning, args)
@@ -52,7 +55,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"bayesgp: error: {reworded(_describe(error), args)}", file=sys.stderr)
         return 2
+    finally:
+        notices.removeFilter(reword)
     return status or 0
+
+
+def _reword_notice(args: argparse.Namespace, record: logging.LogRecord) -> bool:
+    record.msg, record.args = reworded(record.getMessage(), args), ()
+    return True
 
 
 def _show_warning(args: argparse.Namespace, message: Warning | str, *_: Any, **__: Any) -> None:

@@ -25,6 +25,10 @@ _REWORDINGS = {
     r", or leave twins out together with groups=[^.]*| to loo or compare| or a bg\.solvers object": "",
     r"Raise target_accept.*?, or use": "Use",
     r"Raise draws( and tune)?": "Raise --draws",
+    r"folds=5, refit=False, or held-out rows in compare\(validation=\)": "fewer --folds, and no --refit",
+    r"^compare (?=will take|is slower)": "Leaving rows out ",
+    r"starts=1, (?=fewer rows)": "",
+    r"method ('map'), (?=fewer rows)": r"method=\1, ",
     r"\bard=False": "--isotropic",
 }
 _KEYWORD = re.compile(r"(?<![\w'(])([a-z_]+)=(?:'([^']*)'|(True|\d+)\b|(?=[ .,]))")

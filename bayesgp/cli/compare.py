@@ -32,7 +32,7 @@ def add_parser(subparsers: Any) -> None:
     add("file", nargs="?", metavar="FILE", help="a table (default: scikit-learn's diabetes table)")
     add("--methods", default="ml,map,loo-nlp,nuts", help="separated by commas (default: %(default)s)")
     add("--out", type=Path, metavar="DIR", help="keep the table, the pictures and the fits in this folder")
-    models.add_arguments(parser, kernel="matern52")
+    models.add_arguments(parser, kernel="matern52", folds="one per row up to 150, else 10")
     files.add_arguments(parser)
     parser.set_defaults(run=run)
 

@@ -13,6 +13,8 @@ from bayesgp.cli import advice, files, models
 if TYPE_CHECKING:
     import pandas as pd
 
+# Each fold repeats the fit. Only its hyperparameters lack the fold, and with many rows they hardly move.
+_MANY_ROWS, _FEW_FOLDS = 150, 4
 _ACCURACY = {"rmse": "{:.4g}", "r2": "{:.3f}", "elpd": "{:.1f}", "elpd_diff": "{:.1f}", "dse": "{:.1f}"}
 _LEGEND = """\
 mean uses no input, and linear is a ridge regression on all. r2 is the share of the variance explained. elpd
@@ -28,7 +30,8 @@ def add_parser(subparsers: Any) -> None:
     add("file", type=Path, metavar="FILE", help="a table")
     add("--out", type=Path, metavar="MODEL.nc", help="save the model here, for bayesgp predict")
     add("--method", default="map", help="map (default), nuts, laplace, ml, loo-nlp")
-    models.add_arguments(parser, kernel="auto")
+    folds = f"10 for auto, else one per row; {_FEW_FOLDS} past {_MANY_ROWS} rows"
+    models.add_arguments(parser, kernel="auto", folds=folds)
     files.add_arguments(parser)
     parser.set_defaults(run=run)
 
@@ -56,16 +59,15 @@ def run(args: argparse.Namespace) -> None:
         fitted.save(args.out)
     process = ensemble_of(fitted).components[0].process
     data = process.data
-    what = f"whether {data.target} is {data.classes[1]!r}" if data.classes else data.target
+    what = f"whether {models.event(data)}" if data.classes else data.target
     inputs, rows = counted(len(data.encoder.names), "input"), counted(len(data.y), "row")
     print(f"{args.file.name}: predicting {what} from {inputs}, {rows}\n\n{_model(fitted, args)}", flush=True)
     if args.out:
         print(f"\nThe model is in {args.out}, for bayesgp predict.", flush=True)
 
     with warnings.catch_warnings(record=True):
-        table = bg.compare(
-            {"GP": fitted}, folds=args.folds, refit=args.refit, baselines=True, cores=args.cores
-        )
+        folds = args.folds or (_FEW_FOLDS if len(data.y) > _MANY_ROWS else None)
+        table = bg.compare({"GP": fitted}, folds=folds, refit=args.refit, baselines=True, cores=args.cores)
         estimator = str(table["estimator"]["GP"])
         print(f"\nAccuracy on left-out rows ({estimator})\n{_accuracy(table)}\n{_LEGEND}", flush=True)
         findings = bg.diagnose(fitted, cores=args.cores)
@@ -74,9 +76,8 @@ def run(args: argparse.Namespace) -> None:
     notes = [*(advice.reworded(text, args) for text in said), *advice.notes(findings, estimator, args)]
     print(f"\nFindings\n{advice.bullets(notes) or 'None.'}", flush=True)
     shares = bg.importance(fitted)
-    shares = (
-        shares if shares["correlated_with"].astype(bool).any() else shares.drop(columns="correlated_with")
-    )
+    if not shares["correlated_with"].astype(bool).any():
+        del shares["correlated_with"]
     print(
         "\nImportance: shares of the fitted function's variance, alone (main) and with interactions (total)"
     )

@@ -6,6 +6,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bayesgp.data.training import Training
     from bayesgp.likelihoods.base import Likelihood
 
 
@@ -20,7 +21,7 @@ def add_likelihood_arguments(parser: argparse.ArgumentParser, description: str |
     add("--noise", metavar="KIND", help="constant (default), varying, or a known standard deviation")
 
 
-def add_arguments(parser: argparse.ArgumentParser, kernel: str) -> None:
+def add_arguments(parser: argparse.ArgumentParser, kernel: str, folds: str) -> None:
     """Add the options of one model, and of the methods that fit and assess it."""
     add = parser.add_argument
     kernels = ["auto (an average of several)"] * (kernel == "auto") + ["se, matern12, matern32, matern52"]
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser, kernel: str) -> None:
     add("--solver", default="auto", help="auto (default), exact or sparse")
     add("--draws", type=int, metavar="N", help="draws per chain, for nuts and laplace (default: 1000)")
     add("--chains", type=int, metavar="N", help="chains, for nuts (default: 4)")
-    add("--folds", type=int, metavar="N", help="for point fits (default: one per row up to 150, else 10)")
+    add("--folds", type=int, metavar="N", help=f"for point fits (default: {folds})")
     add("--refit", action="store_true", help="refit for each row whose Pareto k is too high")
     add("--seed", type=int, default=0, help="default: %(default)s")
     add("--cores", type=int, metavar="N", help="default: all")
@@ -73,6 +74,11 @@ def arguments(args: argparse.Namespace, columns: Any) -> dict[str, Any]:
     given = {name: getattr(args, name) for name in ("kernel", "prior", "solver", "transform")}
     likelihood = as_likelihood(args.likelihood, exposure, trials)
     return given | {"ard": not args.isotropic, "likelihood": likelihood, "noise": as_noise(args.noise)}
+
+
+def event(data: Training) -> str:
+    """Say what a classifier's probability is of. A file's numbers are all read as floats."""
+    return f"{data.target} is {repr(data.classes[1]).removesuffix('.0')}"
 
 
 def method_options(names: list[str], args: argparse.Namespace) -> dict[str, dict[str, Any]]:

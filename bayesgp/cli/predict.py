@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import bayesgp as bg
-from bayesgp.cli import files
+from bayesgp.cli import files, models
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
         )
     _write(table.join(found.to_dataframe()[list(SUMMARIES)]), args)
     if args.out:
-        what = f"the probability that {data.target} is {data.classes[1]!r}" if data.classes else data.target
+        what = f"the probability that {models.event(data)}" if data.classes else data.target
         print(
             f"Predicted {what} for {counted(len(X), 'row')}, with {args.prob * 100:g}% bounds, in {args.out}"
         )

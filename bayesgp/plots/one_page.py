@@ -24,6 +24,7 @@ def overview(
     groups: Any = None,
     *,
     prob: float = 0.9,
+    folds: int | None = None,
     progressbar: bool = True,
     cores: int | None = None,
     ax: Any = None,
@@ -36,7 +37,7 @@ def overview(
     Parameters
     ----------
     fit : Fit or Stack
-    groups, prob, progressbar, cores
+    groups, prob, folds, progressbar, cores
         As for `loo_predict`.
     ax : sequence of four matplotlib Axes, optional
 
@@ -46,7 +47,7 @@ def overview(
     """
     if ax is not None and np.size(ax) != 4:
         raise ValueError(f"overview draws four panels, so ax must hold four axes, not {np.size(ax)}.")
-    fair = loo_predict(fit, groups, prob=prob, progressbar=progressbar, cores=cores)
+    fair = loo_predict(fit, groups, prob=prob, folds=folds, progressbar=progressbar, cores=cores)
     data, mean = subject_of(fit).process.data, fair["mean"].values
     panels = np.ravel(plt.subplots(2, 2, figsize=(9.6, 7.6), layout="constrained")[1] if ax is None else ax)
     if data.classes:

@@ -1,10 +1,9 @@
 """CPU time and peak memory of the explanations on Friedman's function, beside scikit-learn's bare curve."""
 
 import argparse
-import re
+import resource
 import time
 from functools import partial
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -24,42 +23,46 @@ FITS = {
     "auto": lambda: bg.auto(X, y, seed=0, **QUIET),
     "classes": lambda: quick_fit(bg.gp_model(X, y > 14, likelihood="bernoulli")),
 }
-# In order: the last two reuse the refits of loo_predict.
-CALLS = {
-    "effects": partial(bg.effects, input=0),
-    "importance": bg.importance,
-    "plots.effects": bg.plots.effects,
-    "loo_predict": partial(bg.loo_predict, **QUIET),
-    "baselines": lambda fit: bg.compare({"GP": fit}, baselines=True, **QUIET),
-    "overview": partial(bg.plots.overview, **QUIET),
-}
 
 
-def megabytes(field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
+def calls(folds):
+    """The last two reuse the refits of loo_predict."""
+    fair = {"folds": folds, **QUIET}
+    return {
+        "effects": partial(bg.effects, input=0),
+        "importance": bg.importance,
+        "plots.effects": bg.plots.effects,
+        "loo_predict": partial(bg.loo_predict, **fair),
+        "baselines": lambda fit: bg.compare({"GP": fit}, baselines=True, **fair),
+        "overview": partial(bg.plots.overview, **fair),
+    }
+
+
+def peak():
+    """Return the most memory that the process has held so far, in MB on Linux."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
 
 
 def measure(call):
-    """Return the CPU time, and the rise of the resident memory at its peak. Linux only."""
-    Path("/proc/self/clear_refs").write_text("5")
-    start, before = time.process_time(), megabytes("VmRSS")
+    start = time.process_time()
     call()
-    found = {"seconds": time.process_time() - start, "MB": megabytes("VmHWM") - before}
     plt.close("all")
-    return found
+    return {"seconds": time.process_time() - start, "peak MB": peak()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fits", nargs="+", choices=list(FITS), default=["map", "nuts", "auto"])
+    parser.add_argument("--folds", type=int)
+    args = parser.parse_args()
     peer = GaussianProcessRegressor(kernels.Matern(np.ones(10), nu=2.5), optimizer=None).fit(X, y)
     unit = measure(partial(partial_dependence, peer, X, [0], grid_resolution=30))["seconds"]
     print(f"scikit-learn's partial_dependence, 30 points and no band: {unit:.2f} s")
-    for name in parser.parse_args().fits:
+    for name in args.fits:
         start = time.process_time()
         fit = FITS[name]()
-        print(f"{name}: fitted in {time.process_time() - start:.1f} s")
-        table = pd.DataFrame({label: measure(partial(call, fit)) for label, call in CALLS.items()}).T
+        print(f"{name}: fitted in {time.process_time() - start:.1f} s, peak {peak():.0f} MB")
+        table = pd.DataFrame({k: measure(partial(call, fit)) for k, call in calls(args.folds).items()}).T
         print(table.assign(ratio=table["seconds"] / unit).round(1), flush=True)
 
 

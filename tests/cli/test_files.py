@@ -34,6 +34,11 @@ def read(tmp_path):
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), []),
         (CLEAN.replace("\n", "\r"), []),
         (CLEAN.replace(",", ";"), []),
+        (
+            CLEAN.replace("Yield", "Yield,a;b").replace("5\n", "5,1\n").replace("0\n", "0,1\n"),
+            ["--drop", "a;b"],
+        ),
+        (CLEAN.replace("10.25", "10.25,").replace("Yield", "Yield,,"), []),
         ("sep=;\n" + CLEAN.replace(",", ";"), []),
         (CLEAN.replace(",", "\t"), []),
         (CLEAN.replace(",", "   "), ["--sep", "space"]),

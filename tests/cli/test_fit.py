@@ -67,3 +67,10 @@ def test_a_mistake_is_one_line_before_any_work(fit, y, flags, message, capsys):
     assert fit(y, *flags) == 2
     out, err = capsys.readouterr()
     assert (out, err.count("\n")) == ("", 1) and message in err
+
+
+def test_a_notice_of_a_long_wait_names_flags(fit, monkeypatch, caplog):
+    monkeypatch.setattr("bayesgp._parallel.notice.LONG_SECONDS", 0.0)
+    assert fit(1 * (Y > 0.5), "--kernel", "se", "--likelihood", "gaussian") == 0
+    assert "fewer --folds" in caplog.text and "--solver sparse" in caplog.text
+    assert not any("=" in message for message in caplog.messages)
