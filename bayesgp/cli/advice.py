@@ -22,6 +22,7 @@ _REWORDINGS = {
     r"bg\.GPClassifier for more classes": "one column of two classes at a time",
     r"bg\.kernels\.Matern\(nu=1\.5\)": "'matern32'",
     r"Look at plots\.calibration\(fit\)\. |See \.optima\. ": "",
+    r": to judge forecasts, pass forecast= to loo or compare": ", not forecasts",
     r", or leave twins out together with groups=[^.]*| to loo or compare| or a bg\.solvers object": "",
     r"Raise target_accept.*?, or use": "Use",
     r"Raise draws( and tune)?": "Raise --draws",
@@ -29,6 +30,8 @@ _REWORDINGS = {
     r"^compare (?=will take|is slower)": "Leaving rows out ",
     r"starts=1, (?=fewer rows)": "",
     r"method ('map'), (?=fewer rows)": r"method=\1, ",
+    r"Add a rough term, such as kernels\.Matern\(nu=0\.5\), or one for a cycle": "Try kernel='matern12'",
+    r"Add kernels\.Periodic\(.*?\) to the kernel": "Add the time within the cycle as a column",
     r"\bard=False": "--isotropic",
 }
 _KEYWORD = re.compile(r"(?<![\w'(])([a-z_]+)=(?:'([^']*)'|(True|\d+)\b|(?=[ .,]))")

@@ -27,6 +27,11 @@ def parsed():
             "If so, fit gp_model(..., likelihood=bg.likelihoods.NegativeBinomial(exposure='at risk')).",
             "If so, pass --likelihood negative-binomial --exposure 'at risk'.",
         ),
+        (
+            "Add kernels.Periodic(period=pd.Timedelta(days=7)) to the kernel. Leave-one-out measures "
+            "interpolation: to judge forecasts, pass forecast= to loo or compare.",
+            "Add the time within the cycle as a column. Leave-one-out measures interpolation, not forecasts.",
+        ),
         ("Drop it. Or use bg.Marginal(..., noise=f).", "Drop it."),
     ],
 )
