@@ -41,6 +41,11 @@ _STREAMS = {
 }
 
 
+def worth_workers(seconds: float) -> bool:
+    """Whether `Run.map` may spread this much work over processes; if not, tasks run here, in order."""
+    return seconds > _WORTH_WORKERS_SECONDS
+
+
 @contextmanager
 def blas_threads(seconds: float, cores: int | None = None) -> Iterator[None]:
     """Limit BLAS threads for evaluations that take this long, never raising them, and restore them after."""
@@ -89,7 +94,7 @@ class Run:
         Tasks that release the interpreter lock can ask for `threads`, which cost nothing to start.
         """
         self.expect(seconds, len(items))
-        pays = threads or seconds * len(items) > _WORTH_WORKERS_SECONDS
+        pays = threads or worth_workers(seconds * len(items))
         workers, watched = min(self.cores, len(items)) if pays else 1, self.label or self.notice
         with ExitStack() as stack:
             done = np.zeros(len(items))

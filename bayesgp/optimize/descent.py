@@ -1,6 +1,7 @@
 """One descent by L-BFGS-B, and the curvature where it ends."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -79,8 +80,12 @@ def descend(
     report: Report = lambda _: None,
     patience: Patience | None = None,
     first: tuple[float, Array] | None = None,
+    known: Callable[[Array, float], object] = lambda *_: False,
 ) -> Optimum:
-    """Run L-BFGS-B from one start; `first` is the value and gradient there, if they are at hand."""
+    """Run L-BFGS-B from one start; `first` is the value and gradient there, if they are at hand.
+
+    It stops at a u and value from which the rest of the way is `known`.
+    """
     objective = objective.warm()
     T, start = chart.directions, np.clip(start, *chart.bounds)
     limits, origin = patience or Patience.thorough(objective.problem), first or objective(start)[:2]
@@ -112,7 +117,7 @@ def descend(
         steps.append(best)
         values.append(least)
         report(len(steps) / (len(steps) + min(limits.evaluations / 8, TYPICAL_EVALUATIONS / 2)))
-        if limits.spent(values):
+        if limits.spent(values) or known(best, least):
             raise StopIteration
 
     options = {"maxfun": limits.evaluations, "maxls": limits.line_steps, "maxcor": 30, "ftol": 0.0}

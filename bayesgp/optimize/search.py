@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
-from bayesgp._parallel.run import Report, Run
+from bayesgp._parallel.run import Report, Run, worth_workers
 from bayesgp._types import Array
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.challengers import Family, ladders, other_periods, switches
@@ -15,6 +16,7 @@ from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.objective import Objective
 from bayesgp.optimize.periods import candidate_periods
 from bayesgp.optimize.starts import start_targets
+from bayesgp.optimize.trails import Trails
 
 DEFAULT_STARTS = 4
 # In nats: values that are the same, and the gain that makes a challenger's optimum a new one.
@@ -76,7 +78,8 @@ class _Search:
 
     def __call__(self, points: list[Array], run: Run) -> list[Optimum]:
         """Descend from the points, then from challengers for as long as one of them wins."""
-        geometry, optima = self.geometry, self._descend_all(points, np.inf, run)
+        geometry, trails = self.geometry, Trails(self.geometry)
+        optima = self._descend_all(points, np.inf, trails, run)
         ard = geometry.has_ard and not self.isotropic
         # One lengthscale's ladder does not depend on the optimum, so it is climbed once.
         coupled = sum(slot.role in ("lengthscale", "period") for slot, _ in geometry.slots) > 1
@@ -90,7 +93,8 @@ class _Search:
                 other_periods(geometry, self.whole, best.u),
             )
             to_beat = best.value - _BETTER
-            found = self._descend_all(self._screen(families, best.u), to_beat, run.labelled("other scales"))
+            chosen = self._screen(families, best.u)
+            found = self._descend_all(chosen, to_beat, trails, run.labelled("other scales"))
             winners = [optimum for optimum in found if optimum.value < to_beat]
             if not winners:
                 break
@@ -108,17 +112,20 @@ class _Search:
                 chosen.append(points[best])
         return chosen
 
-    def _descend(self, task: tuple[Array, float], report: Report) -> Optimum:
-        start, to_beat = task
+    def _descend(self, to_beat: float, trails: Trails | None, start: Array, report: Report) -> Optimum:
         chart = chart_for(self.geometry, self.objective.penalized, start, self.isotropic)
         patience = Patience.thorough(self.objective.problem)._replace(to_beat=to_beat)
-        return descend(self.objective, chart, start, report, patience)
+        if trails is None:
+            return descend(self.objective, chart, start, report, patience)
+        return trails.finish(descend(self.objective, chart, start, report, patience, known=trails.end_from))
 
-    def _descend_all(self, points: list[Array], to_beat: float, run: Run) -> list[Optimum]:
+    def _descend_all(self, points: list[Array], to_beat: float, trails: Trails, run: Run) -> list[Optimum]:
         if not points:
             return []
         seconds = TYPICAL_EVALUATIONS * self.objective.seconds
-        found = run.map(self._descend, [(point, to_beat) for point in points], seconds)
+        # Descents that may run side by side must not depend on each other, on any number of cores.
+        shared = None if worth_workers(seconds * len(points)) else trails
+        found = run.map(partial(self._descend, to_beat, shared), points, seconds)
         # A tie goes to the earliest start, or rounding would choose among the ends of one optimum.
         least = min(optimum.value for optimum in found) + _TIED
         return sorted(found, key=lambda optimum: max(optimum.value, least))

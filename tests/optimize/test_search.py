@@ -9,7 +9,8 @@ from bayesgp.data.training import is_remote
 from bayesgp.kernels import Periodic
 from bayesgp.methods.leave_one_out import rescale
 from bayesgp.model.reading import read_model
-from bayesgp.optimize.descent import Chart, descend
+from bayesgp.optimize import trails
+from bayesgp.optimize.descent import Chart, Optimum, descend
 from bayesgp.optimize.geometry import BOUNDS, Geometry
 from bayesgp.optimize.objective import Evaluation, Objective
 from tests.benchmarks.hard_optima import seasons, wave
@@ -131,3 +132,29 @@ def test_rescaling_after_a_squared_error_stops_at_the_amplitude_bound(factor, ga
     amplitude, start = geometry.roles == "amplitude", BOUNDS["amplitude"][1] / 10
     u = rescale(problem, geometry.locate(np.where(amplitude, np.log(start), -1.0)), factor)
     assert np.exp(geometry.psi(u)[amplitude]) == pytest.approx(start * gained)
+
+
+@pytest.mark.parametrize("method", ["ml", "map"])
+def test_a_descent_that_meets_an_earlier_path_is_spared_the_rest(monkeypatch, method):
+    model = bg.gp_model(*base_data(60))
+    spared = quick_fit(model, method)._record.estimate.optima
+    monkeypatch.setattr(trails, "_NEAR", 0.0)
+    whole = quick_fit(model, method)._record.estimate.optima
+    assert spared[0].value == pytest.approx(whole[0].value, abs=1e-4)
+    assert sum(end.evaluations for end in spared) < 0.9 * sum(end.evaluations for end in whole)
+
+
+def test_paths_do_not_meet_at_another_period_or_in_a_faint_input_of_a_quiet_table():
+    def meets(model, role, shift, noise):
+        geometry = Geometry(read_model(model))
+        psi = np.select([geometry.roles == "noise", geometry.roles == "period"], [noise, -3.0], 0.0)
+        psi[np.argmax(geometry.roles == "lengthscale")] = 3.0
+        u, seen = geometry.locate(psi), trails.Trails(geometry)
+        seen.finish(Optimum(u, 0.0, u[None]))
+        psi[np.argmax(geometry.roles == role)] += shift
+        return seen.end_from(geometry.locate(psi), 1.0) is not None
+
+    X, y = base_data()
+    table, cycle = bg.gp_model(X, y), bg.gp_model(X[:, 0], y, kernel=Periodic())
+    assert meets(table, "lengthscale", 3.0, noise=0.0) and not meets(table, "lengthscale", 3.0, noise=-5.0)
+    assert meets(cycle, "period", 0.001, noise=0.0) and not meets(cycle, "period", 0.05, noise=0.0)
