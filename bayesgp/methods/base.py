@@ -1,5 +1,6 @@
 """What a method declares, and what it returns: hyperparameters as draws, with what it learned on the way."""
 
+import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -35,7 +36,7 @@ def terms_of(process: Process, posterior: Posterior) -> DrawTerms:
 
 def terms_along(process: Process, theta: Array, report: Report = lambda _: None) -> DrawTerms:
     """Condition at each θ, which lie along the last axis, and return the terms with the other axes."""
-    draws, found, near = theta.reshape(np.prod(theta.shape[:-1]), -1 if theta.size else 0), [], None
+    draws, found, near = theta.reshape(math.prod(theta.shape[:-1]), -1 if theta.size else 0), [], None
     for point in draws:
         near = process.condition(point, near)
         found.append(terms_of(process, near))

@@ -18,7 +18,7 @@ from bayesgp.optimize.mode import Mode
 from bayesgp.optimize.objective import Objective
 
 # The share of the draws that their weights must leave effective.
-_LEAST_EFFICIENCY = 0.4
+_LEAST_EFFICIENCY = 0.25
 _MAX_PARETO_K = 0.7
 # Below this, the weights are so even that the shape of their tail is of no account.
 _SLIGHT_WEIGHT = 4.0
@@ -27,6 +27,8 @@ _OWN_SECONDS = 2.0
 # Steps on the surrogate cost next to nothing, so only draws this far apart get an exact evaluation.
 _THIN, _THIN_AGAIN = 3, 12
 _SUSPECTS = 300
+# An attempt costs a small part of direct NUTS, and shows where to mend the surrogate.
+_ATTEMPTS, _HOPEFUL_EFFICIENCY = 4, 0.05
 
 
 def surrogate_seconds(objective: Objective, settings: Settings) -> float:
@@ -36,7 +38,7 @@ def surrogate_seconds(objective: Objective, settings: Settings) -> float:
 
 
 def sample_surrogate(mode: Mode, run: Run, settings: Settings) -> Estimate | None:
-    """Return draws from the posterior, or None if the surrogate fails its check, and again once mended."""
+    """Return draws from the posterior, or None if the surrogate keeps failing its check when mended."""
     try:
         return _sample(mode, run, settings)
     # A draw with no exact weight cannot be corrected. Direct NUTS reports such places as divergences.
@@ -46,10 +48,10 @@ def sample_surrogate(mode: Mode, run: Run, settings: Settings) -> Estimate | Non
 
 def _sample(mode: Mode, run: Run, settings: Settings) -> Estimate | None:
     problem, learner = mode.objective.problem, Learner(mode, run)
-    geometry = Geometry(problem)
-    for _ in range(2):
+    geometry, efficiency = Geometry(problem), 0.0
+    for _ in range(_ATTEMPTS):
         surrogate, foretold = learner.learn()
-        if foretold < _LEAST_EFFICIENCY:
+        if max(foretold, efficiency) < _HOPEFUL_EFFICIENCY:
             break
         drawn, mixed = _propose(surrogate, geometry, mode, run, settings)
         terms, guess = (
