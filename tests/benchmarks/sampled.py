@@ -1,4 +1,4 @@
-"""Fit the eleven tables by NUTS on one core, and keep the draws. Any version of bayesgp can run this file."""
+"""Fit the eleven tables on one core, and keep times and draws. Any version of bayesgp can run this file."""
 
 import json
 import sys
@@ -17,6 +17,8 @@ def record(model, **options):
     began = time.process_time()
     fit = bg.fit(model, **{"seed": 0, "cores": 1, "progressbar": False} | options)
     seconds, idata = time.process_time() - began, fit.idata
+    if options.get("method", "nuts") != "nuts":
+        return {"seconds": seconds, "nle": fit.criteria["nle"]}
     parts = [x.values.reshape(*x.shape[:2], -1) for x in idata.posterior.dataset.values()]
     (log_likelihood,) = idata.log_likelihood.dataset.values()
     return {
@@ -34,7 +36,8 @@ if __name__ == "__main__":
     folder.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     # The first fit pays for imports.
-    record(bg.gp_model(*split("yacht", 20, 0)[:2]), draws=10, tune=10, chains=1)
+    brief = options if "method" in options else {"draws": 10, "tune": 10, "chains": 1}
+    record(bg.gp_model(*split("yacht", 20, 0)[:2]), **brief)
     for name, rows in cases:
         if not (path := folder / f"{name}-{rows}.npz").exists():
             np.savez(path, **record(bg.gp_model(*split(name, rows, 0)[:2]), **options))

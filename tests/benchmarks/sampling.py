@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import nutpie
 import pandas as pd
-import pymc as pm
 from arviz_stats.base import array_stats
 from scipy import stats
 from scipy.special import logsumexp
@@ -42,13 +42,27 @@ def worst_ess(draws):
     return array_stats.ess(draws, method="bulk").min()
 
 
-def commit(args):
-    """Against an earlier commit, which is spared its second run."""
+def released(args, folder, **options):
     with tempfile.TemporaryDirectory() as code:
         archive = subprocess.check_output(["git", "archive", args.commit], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
-        old = fitted(args.keep / "release", args.cases, code, draws=1000)
-    rows = []
+        return fitted(args.keep / folder, args.cases, code, **options)
+
+
+def search(args):
+    """The time of a point fit over that of an earlier commit, and the change in its negative log evidence."""
+    for method in ("ml", "map"):
+        old = pd.DataFrame(released(args, f"release-{method}", method=method), dtype=float)
+        new = pd.DataFrame(fitted(args.keep / f"present-{method}", args.cases, method=method), dtype=float)
+        table = pd.DataFrame(args.cases, columns=["set", "rows"])
+        table = table.assign(ratio=new["seconds"] / old["seconds"], nle=new["nle"] - old["nle"])
+        summary = table.groupby("rows").agg({"ratio": [stats.gmean, "max"], "nle": ["min", "max"]})
+        print(method, summary.round(2), sep="\n")
+
+
+def commit(args):
+    """Against an earlier commit, which runs two chains and is spared its second run."""
+    old, rows = released(args, "release", draws=1000, chains=2), []
     for case, theirs, ours in zip(args.cases, old, fitted(args.keep / "present", args.cases), strict=True):
         figures = [float(x) for fit in (theirs, ours) for x in (fit["seconds"], worst_ess(fit["draws"]))]
         rows.append([*case, ours["surrogate"], array_stats.rhat(ours["draws"]).max(), *figures])
@@ -91,15 +105,16 @@ def _race(name, library):
     if library == "bayesgp":
         idata = bg.fit(model, seed=0, cores=1, progressbar=False).idata
     else:
-        options = {"nuts_sampler": "nutpie", "random_seed": 0, "progressbar": False}
-        idata = pm.sample(model=model, chains=4, cores=1, **options)
+        compiled = nutpie.compile_pymc_model(model)
+        began = time.process_time()
+        idata = nutpie.sample(compiled, chains=1, cores=1, seed=0, progress_bar=False)
     seconds = time.process_time() - began
-    parts = [idata.posterior[name].values.reshape(4, 1000, -1) for name in ("ls", "eta", "sigma")]
+    parts = [np.atleast_3d(idata.posterior[name].values) for name in ("ls", "eta", "sigma")]
     return {"seconds": seconds, "ess": worst_ess(np.moveaxis(np.concatenate(parts, axis=2), 2, 0))}
 
 
 def pymc(args):
-    """Against pm.gp.Marginal with nutpie, on 250 rows, with the same priors, each at its defaults."""
+    """Against pm.gp.Marginal with nutpie, which runs one precompiled chain: 250 rows, the same priors."""
     cases = [(name, library) for library in ("bayesgp", "pm.gp") for name in ("concrete", "yacht")]
     table = collect(_race, cases, args.keep / "pymc.jsonl").set_index(pd.MultiIndex.from_tuples(cases))
     rates = (table["ess"] / table["seconds"]).unstack()
@@ -107,12 +122,12 @@ def pymc(args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (commit, agreement, pymc)}
+    parts = {part.__name__: part for part in (commit, agreement, pymc, search)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--commit", default="193a6ae")
     parser.add_argument("--cases", nargs="+", help="such as yacht-150; default: every set at 50 and 150 rows")
-    parser.add_argument("--draws", type=int, default=2500, help="for each chain of a long run")
+    parser.add_argument("--draws", type=int, default=2000, help="for each chain of a long run")
     parser.add_argument("--keep", type=Path, help="a folder in which finished fits are kept, to resume")
     args = parser.parse_args()
     named = [case.split("-") for case in args.cases or [f"{s}-{n}" for n in (50, 150) for s in SETS]]
