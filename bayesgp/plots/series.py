@@ -116,7 +116,7 @@ def forecast(result: Any, *, ax: Sequence[Axes] | None = None) -> Any:
     return panels
 
 
-def _panels(ax: Sequence[Axes] | None, count: int, height: float) -> Any:
+def _panels(ax: Any, count: int, height: float) -> Any:
     """Return the user's axes, or new ones above each other."""
     if ax is None:
         return plt.subplots(count, sharex=True, figsize=(6.8, 0.4 + height * count), layout="constrained")[1]

@@ -11,7 +11,7 @@ from scipy import linalg, stats
 
 from bayesgp._findings import Finding
 from bayesgp._types import Array
-from bayesgp.assessment.series.cycles import Spectrum
+from bayesgp.results.forecasts.cycles import Spectrum
 from bayesgp.data.encoding import Column
 from bayesgp.results.forecasts.clock import evident_time, span_text, times_of
 from bayesgp.results.record import Record
@@ -89,7 +89,7 @@ def _autocorrelation(z: Array) -> tuple[int, float] | None:
     """Return the lag and size of the largest autocorrelation, if a portmanteau test rejects."""
     products = [z[lag:] * z[:-lag] for lag in range(1, min(len(z) // 5, 30) + 1)]
     # Each lag has its own variance, which holds under varying noise too (Lobato, Nankervis & Savin, 2001).
-    squares = np.array([p.sum() ** 2 / max(p @ p, 1e-300) for p in products])
+    squares = np.array([p.sum() ** 2 / max(float(p @ p), 1e-300) for p in products])
     chance = min(stats.chi2.sf(squares[:lags].sum(), lags) for lags in (2, len(squares)))
     correlations = np.array([p.sum() for p in products]) / (z @ z)
     worst = int(np.abs(correlations).argmax())

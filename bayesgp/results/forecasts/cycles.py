@@ -24,8 +24,8 @@ class Spectrum:
     def chance(self, frequency: float) -> float:
         """Return the probability of so strong a line at this frequency, if the spectrum is smooth there."""
         rest = self.without(frequency, 1).y
-        power = max(self.y @ self.y - rest @ rest, 0.0) / 2
-        steps = np.arange(1, np.clip(int(frequency) - 1, 3, _NEIGHBORS) + 1)
+        power = max(float(self.y @ self.y - rest @ rest), 0.0) / 2
+        steps = np.arange(1, min(max(int(frequency) - 1, 3), _NEIGHBORS) + 1)
         near = frequency + np.r_[steps, -steps[steps < frequency - 0.5]]
         around = np.sort(np.abs(np.exp(2j * np.pi * np.outer(near, self.x)) @ rest) ** 2) / len(rest)
         # The ratio of one exponential power to the median of others has a closed form (Rohling, 1983).
