@@ -60,10 +60,12 @@ def is_symbolic(value: Any) -> bool:
     return hasattr(value, "owner") and hasattr(value, "type")
 
 
-def shown(value: Any) -> str:
+def shown(value: Any, digits: int = 4) -> str:
     """Write a parameter briefly."""
     if is_symbolic(value):
         return value.name or "<variable>"
     if isinstance(value, float | np.ndarray):
-        return np.array2string(np.asarray(value), separator=", ", formatter={"float": "{:.4g}".format})
+        return np.array2string(
+            np.asarray(value), separator=", ", formatter={"float": f"{{:.{digits}g}}".format}
+        )
     return repr(value)

@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 from bayesgp._parallel.run import Run
+from bayesgp.averaging.series import series_plan
 from bayesgp.averaging.structures import plan_for
 from bayesgp.data.tables import as_column, as_frame, incomplete
 from bayesgp.likelihoods.base import Likelihood
@@ -13,9 +14,10 @@ from bayesgp.model.gp_model import gp_model
 from bayesgp.model.reading import read_process, recipe_of
 from bayesgp.results.convergence import convergence_findings
 from bayesgp.results.record import Record
-from bayesgp.results.stacks.averaging import Averaging, pose
+from bayesgp.results.stacks.averaging import pose
 from bayesgp.results.stacks.blend import Blend, Subject
 from bayesgp.results.stacks.findings import member_findings
+from bayesgp.results.stacks.seasonal import averaging_by
 from bayesgp.results.stacks.stack import Stack
 from bayesgp.results.suitability import suitability_findings
 
@@ -36,6 +38,9 @@ def auto(
     The structures differ in smoothness, additive terms, warped inputs and, for a positive y, a Box-Cox
     transform. Their weights follow from their leave-one-out squared errors, softly, because picking the best
     would over-fit. Past 400 rows they are ranked on a sample, and only the best few see all rows.
+
+    If the only input is a time, the structures are trends plus the seasons found in y, and their weights
+    follow from their forecast errors.
 
     Parameters
     ----------
@@ -77,11 +82,11 @@ def auto(
     default = gp_model(X, y, **given)
     process, recipe = read_process(default, None)[0], recipe_of(default) or {}
     process.require({"loo"}, "auto", "Use bg.fit")
-    structures, weighing = plan_for(process.data, given)
+    structures, weighing = series_plan(process, given) or plan_for(process.data, given)
     # The recipe has the user's arguments as `gp_model` checked them.
     recipe = {name: value for name, value in recipe.items() if name != "kernel"}
     models, problems = pose(process.data, recipe, structures)
-    procedure = Averaging(structures, problems, recipe, method, options, run.seed, weighing)
+    procedure = averaging_by(weighing)(structures, problems, recipe, method, options, run.seed, weighing)
     found = procedure.fit(run)
 
     members: dict[str, Subject] = {}

@@ -243,7 +243,12 @@ class Leaf(Kernel):
         return self._settings | {name: getattr(self, name) for name in (*self._names, "columns")}
 
     def __repr__(self) -> str:
-        given = [f"{name}={shown(value)}" for name, value in self.arguments().items() if value is not None]
+        # A rounded period would slip out of phase.
+        given = [
+            f"{name}={shown(value, 7 if name == 'period' else 4)}"
+            for name, value in self.arguments().items()
+            if value is not None
+        ]
         return f"{type(self).__name__}({', '.join(given)})"
 
 

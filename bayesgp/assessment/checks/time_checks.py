@@ -11,9 +11,9 @@ from scipy import linalg, stats
 
 from bayesgp._findings import Finding
 from bayesgp._types import Array
-from bayesgp.results.forecasts.cycles import Spectrum
 from bayesgp.data.encoding import Column
 from bayesgp.results.forecasts.clock import evident_time, span_text, times_of
+from bayesgp.results.forecasts.cycles import Spectrum
 from bayesgp.results.record import Record
 from bayesgp.solvers.exact import Exact
 

@@ -58,7 +58,7 @@ class Scored(NamedTuple):
         """Score some forecasts."""
         below, upto = predictive.levels(y)
         inside = (upto >= (1 - PROB) / 2) & (below <= (1 + PROB) / 2)
-        return cls(predictive.log_density(y), predictive.moments()[0], inside)
+        return cls(predictive.log_density(y), predictive.moments()[0], inside.astype(float))
 
 
 class Forecast(Scheme):

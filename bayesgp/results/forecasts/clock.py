@@ -26,14 +26,12 @@ def evident_time(data: Training) -> Column | None:
         return None
     inputs = data.encoder.inputs
     found = [column for column in inputs if column.kind == "date"] or [
-        column
-        for column in inputs
-        if column.kind in ("number", "duration") and _ticks(times_of(data, column))
+        column for column in inputs if column.kind in ("number", "duration") and ticks(times_of(data, column))
     ]
     return found[0] if len(found) == 1 else None
 
 
-def _ticks(values: Array) -> bool:
+def ticks(values: Array) -> bool:
     """Whether the rows are in order and mostly evenly spaced, unlike a table that is merely sorted."""
     steps = np.diff(values) * np.sign(values[-1] - values[0])
     return bool(steps.min() > 0 and np.mean(np.abs(steps / np.median(steps) - 1) < 0.15) > 0.6)
@@ -63,3 +61,10 @@ def span_text(span: float, column: Column) -> str:
     if column.kind == "number":
         return f"{span:.4g}"
     return f"{24 * span:.3g} hours" if span < 0.99 else f"{span:.4g} day{'' if f'{span:.4g}' == '1' else 's'}"
+
+
+def period_name(period: float, column: Column) -> str:
+    """Name a period, by the calendar if it is one of its own."""
+    if column.kind == "number":
+        return f"period {period:.4g}"
+    return next((n for n, days in CALENDAR.items() if np.isclose(period, days)), span_text(period, column))

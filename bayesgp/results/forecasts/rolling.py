@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._types import Array
@@ -19,6 +20,8 @@ from bayesgp.solvers.threads import spans
 _DRAWS = 50
 # For weights: the horizon's share of the times, and the number of origins.
 _SHARE, _ORIGINS = 0.1, 20
+# The later half of the times then holds about this many independent forecasts, however many rows it has.
+_INDEPENDENT = 5
 
 
 def forecast(members: Sequence[Member], schedule: Schedule, origin: int, run: Run) -> Predictive:
@@ -60,3 +63,8 @@ def forecast_error(fitted: Estimate) -> float:
         for origin in schedule.origins
     ]
     return float(np.mean(np.concatenate(errors) ** 2))
+
+
+def forecast_weights(losses: Array, rows: int) -> Array:
+    """Weigh by a power of `forecast_error` that does not grow with the rows."""
+    return softmax(-_INDEPENDENT * np.log(np.maximum(losses, np.finfo(float).tiny)))

@@ -8,8 +8,9 @@ import pandas as pd
 
 from bayesgp._text import listing
 from bayesgp.results.record import Record
-from bayesgp.results.stacks.averaging import Averaging, Structure, pose
+from bayesgp.results.stacks.averaging import Structure, pose
 from bayesgp.results.stacks.blend import Blend, Subject
+from bayesgp.results.stacks.seasonal import averaging_by
 from bayesgp.results.stacks.weighing import WEIGHINGS
 from bayesgp.results.storage.codec import NotStorable, decode, encode
 from bayesgp.results.storage.container import Contents, read
@@ -81,7 +82,8 @@ def _unpacked(contents: Contents, model: Any, gp: Any) -> Subject:
             raise ValueError(f"it is weighed by {settings['weighing']!r}, which this version does not have")
         structures = [Structure(*fields) for fields in settings["structures"]]
         problems = pose(blend.process.data, settings["recipe"], structures)[1]
-        blend.procedure = Averaging(structures, problems, *(settings[name] for name in _SETTINGS))
+        kind = averaging_by(settings["weighing"])
+        blend.procedure = kind(structures, problems, *(settings[name] for name in _SETTINGS))
     return blend
 
 

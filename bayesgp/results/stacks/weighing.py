@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from bayesgp._types import Array
 from bayesgp.methods.base import Estimate
+from bayesgp.results.forecasts.rolling import forecast_error, forecast_weights
 
 # Each loss has been tuned on the rows that it scores, so a row counts for this share of what it would in a
 # likelihood.
@@ -42,4 +43,7 @@ def tempered(losses: Array, rows: int) -> Array:
 
 
 #: By the name that the loss has in `Stack.table` and in saved files.
-WEIGHINGS = {"mse_loo": Weighing(squared_error, tempered)}
+WEIGHINGS = {
+    "mse_loo": Weighing(squared_error, tempered),
+    "mse_forecast": Weighing(forecast_error, forecast_weights),
+}
