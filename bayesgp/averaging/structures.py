@@ -71,7 +71,7 @@ def _useless(data: Training, given: Mapping[str, Any]) -> set[str]:
     warps = Warp.learn(data.X, numbers).columns.values()
     normal = given.get("likelihood", "gaussian") == "gaussian"
     # A noise that the user knows is in y's units, and would be read on the transformed scale.
-    known_noise = not isinstance(given.get("noise", ""), str)
+    known_noise = not isinstance(given.get("noise"), str | None)
     allowed = {
         # A few basis points cannot follow so rough a function, and the ranking would not show that.
         "matern12": rows <= AUTO_EXACT_ROWS,

@@ -154,6 +154,24 @@ def test_many_rows_go_only_to_the_best_on_a_sample(monkeypatch):
     assert all(fit.idata.observed_data.sizes["row"] == 80 for fit in result.fits.values())
 
 
+def test_the_most_rows_get_one_fit_or_the_next_if_that_fails(monkeypatch):
+    monkeypatch.setattr(averaging, "EFFORT", ((np.inf, 40, 1),))
+    (X, y), estimate, whole = skewed(80), averaging.estimate, []
+
+    def failing_once(problem, *arguments):
+        if len(problem.process.X) == 80:
+            whole.append(problem)
+            if len(whole) == 1:
+                raise MemoryError("No room.")
+        return estimate(problem, *arguments)
+
+    monkeypatch.setattr(averaging, "estimate", failing_once)
+    with pytest.warns(UserWarning, match="left out. No room"):
+        result = bg.auto(X, y, **QUIET)
+    assert len(whole) == 2 and "40 rows on which" in repr(result)
+    assert_allclose(numbers(eval(result.table["call"].item(), {"bg": bg, "X": X, "y": y})), numbers(result))
+
+
 def test_a_sampling_method_samples_the_structures_that_carry_weight(best):
     result = bg.auto(X, y, "laplace", draws=100, **QUIET)
     heavy = best.weights[best.weights >= 0.3 * best.weights.max()]

@@ -89,6 +89,11 @@ class Averaging:
             Member(w, self.problems[name].process, found.fitted[name]) for name, w in found.weights.items()
         ]
 
+    def ranking(self, rows: int) -> tuple[int, int] | None:
+        """Return how many rows rank the structures, and how many of those go on; None if all do."""
+        sample, kept = next((sample, kept) for most, sample, kept in EFFORT if rows <= most)
+        return (sample, kept) if sample and kept and len(self.problems) > kept else None
+
     def fit(self, run: Run, rows: Index | None = None) -> Outcome:
         """Rank the structures on a sample if the rows are many, fit and weigh them, and perhaps sample."""
         problems = {n: p if rows is None else p.refit_on(rows) for n, p in self.problems.items()}
@@ -106,12 +111,14 @@ class Averaging:
                 {n: each[1] for n, each in good.items()}
             )
 
-        sample, kept = next((sample, kept) for most, sample, kept in EFFORT if count <= most)
-        if sample and kept and len(problems) > kept:
+        if ranking := self.ranking(count):
+            sample, kept = ranking
             some = np.sort(run.rng("ranking rows").permutation(count)[:sample])
             small = {name: p.refit_on(some).with_solver(Exact()) for name, p in problems.items()}
-            ranked = attempt(small, run.labelled("ranking"))[1].sort_values(kind="stable").index
-            problems = {name: problems[name] for name in ranked[:kept]}
+            ranked = attempt(small, run.labelled("ranking"))[1].sort_values(kind="stable")
+            if kept == 1:
+                return self._best_alone(problems, ranked, failures, run)
+            problems = {name: problems[name] for name in ranked.index[:kept]}
             # All rows can show a finer scale than the sample did. An additive kernel is dear to search.
             options[min(problems, key=lambda name: _is_additive(problems[name]))] = dict(given)
         fitted, losses = attempt(problems, run)
@@ -123,6 +130,18 @@ class Averaging:
             fitted = _sift(drawn, failures)
         weights = weights[list(fitted)].sort_values(ascending=False, kind="stable")
         return Outcome(fitted, options, weights / weights.sum(), losses[weights.index], failures)
+
+    def _best_alone(
+        self, problems: Mapping[str, Problem], ranked: pd.Series, failures: dict[str, Exception], run: Run
+    ) -> Outcome:
+        """Fit the first structure that works. It needs no weight, so the sample's loss is all it gets."""
+        found = {}
+        for name in ranked.index:
+            found[name] = _fit(problems[name], self.method, self.options, run.labelled(name))
+            if not isinstance(found[name], Exception):
+                break
+        fitted = _sift(found, failures)
+        return Outcome(fitted, {name: self.options}, pd.Series({name: 1.0}), ranked[[name]], failures)
 
 
 def pose(

@@ -60,7 +60,7 @@ def _unpacked(contents: Contents, model: Any, gp: Any) -> Subject:
     if "stack" not in contents.description:
         return restore(contents, model, gp)
     stored = decode(contents.description["stack"], contents.arrays)
-    names, (models, gps) = stored["names"], ({} if given is None else given for given in (model, gp))
+    names, models, gps = stored["names"], {} if model is None else model, {} if gp is None else gp
     if not all(isinstance(given, Mapping) and set(given) <= set(names) for given in (models, gps)):
         raise ValueError(
             f"it is a stack of {listing(names, 10)}, so give model= and gp= by those names, as in "
@@ -68,7 +68,7 @@ def _unpacked(contents: Contents, model: Any, gp: Any) -> Subject:
         )
     members = {}
     for i, (name, description) in enumerate(zip(names, contents.description["members"], strict=True)):
-        groups, arrays = (_under(f"member{i}_", part) for part in (contents.groups, contents.arrays))
+        groups, arrays = _under(f"member{i}_", contents.groups), _under(f"member{i}_", contents.arrays)
         try:
             members[name] = _unpacked(Contents(groups, description, arrays), models.get(name), gps.get(name))
         except ValueError as error:

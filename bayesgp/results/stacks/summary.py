@@ -37,6 +37,8 @@ def _title(blend: Blend, procedure: Averaging) -> str:
 
 def _notes(blend: Blend, procedure: Averaging) -> list[str]:
     notes = [f"{procedure.weighing} has seen the rows that it scores; bg.loo and bg.compare have not."]
+    if (ranking := procedure.ranking(len(blend.process.data.y))) and ranking[1] == 1:
+        notes.append(f"It is from the {ranking[0]} rows on which the structures were ranked.")
     if classes := blend.process.data.classes:
         notes.append(f"Predictions are the probability of {classes[1]!r} against {classes[0]!r}.")
     if others := [s.name for s in procedure.structures if s.name not in blend.members]:
