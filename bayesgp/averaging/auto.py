@@ -4,6 +4,8 @@ import inspect
 import warnings
 from typing import Any
 
+import pandas as pd
+
 from bayesgp._parallel.run import Run
 from bayesgp.averaging.series import series_plan
 from bayesgp.averaging.structures import plan_for
@@ -75,8 +77,7 @@ def auto(
     check_method(method, options)
     run = Run.checked(seed, cores, "auto" if progressbar else None)
     if likelihood is None and given.get("noise") is None and given.get("transform") is None:
-        column = as_column(y, "y", X, as_frame(X)[0].index)
-        likelihood = "bernoulli" if column[~incomplete(column)].nunique() == 2 else None
+        likelihood = "bernoulli" if _holds_classes(as_column(y, "y", X, as_frame(X)[0].index)) else None
     given |= {} if likelihood is None else {"likelihood": likelihood}
 
     default = gp_model(X, y, **given)
@@ -101,3 +102,10 @@ def auto(
     for finding in member_findings(blend, convergence_findings, suitability_findings):
         warnings.warn(str(finding), stacklevel=2)
     return Stack(blend)
+
+
+def _holds_classes(column: pd.Series) -> bool:
+    """Whether y has two values that recur, or only words; Bernoulli then says what to do with too many."""
+    values = column[~incomplete(column)]
+    words = pd.to_numeric(values.astype(object), errors="coerce").isna().all()
+    return values.nunique() == 2 < len(values) or bool(len(values) and words)

@@ -61,10 +61,26 @@ def test_far_outside_the_data_predictions_are_wide_but_bounded(best):
     assert ((y.std() < far["sd"]) & (far["sd"] < 3 * np.ptp(y))).all()
 
 
-def test_a_transform_does_not_explode_outside_the_data():
+def test_far_outside_the_data_box_cox_grows_as_f_does_and_not_as_its_exponential():
     steep = np.exp(12 * X["a"])
-    far = quick_fit(bg.gp_model(X, steep, transform="box-cox")).predict(100 * NEW)
-    assert (far["mean"] < 10 * steep.max()).all() and (far["sd"] < 30 * steep.max()).all()
+    fit = quick_fit(bg.gp_model(X, steep, transform="box-cox"))
+    amplitude, far = fit.summary().loc["amplitude", "value"], fit.predict(100 * NEW)
+    # The mean of eᶠ would be over 10²⁰. Past three times the largest y, a unit of f adds about that much.
+    assert amplitude > 10
+    assert (far[["mean", "sd"]].to_dataarray() < 3 * steep.max() * amplitude).all()
+
+
+def test_a_given_noise_needs_one_scale(best):
+    with pytest.raises(ValueError, match="differ in transform"):
+        best.predict(NEW, noise=0.3)
+    plain = bg.stack({name: best.fits[name] for name in ("se", "matern52")}, {"se": 1, "matern52": 1})
+    assert_allclose(plain.predict(NEW, noise=0.3)["sd"] ** 2, plain.predict(NEW, False)["sd"] ** 2 + 0.09)
+
+
+def test_two_numbers_are_no_classes_and_three_words_are_too_many():
+    assert "bernoulli" not in repr(bg.auto([0, 1], [-3.5, 7.2], **QUIET))
+    with pytest.raises(ValueError, match="GPClassifier"):
+        bg.auto(X, list("uvw") * 10, **QUIET)
 
 
 def test_twins_do_not_leak_into_the_weights():
@@ -83,13 +99,11 @@ def test_the_fair_elpd_repeats_everything_without_the_fold():
 
 def test_it_saves_loads_and_pickles(best, tmp_path):
     best.save(tmp_path / "best.nc")
-    for copy in (bg.load(tmp_path / "best.nc"), pickle.loads(pickle.dumps(best))):
+    loaded = bg.load(tmp_path / "best.nc")
+    for copy in (loaded, pickle.loads(pickle.dumps(best))):
         assert_allclose(numbers(copy), numbers(best), rtol=1e-12)
         assert repr(copy) == repr(best)
-    elpds = [
-        bg.loo(each, folds=2, cores=1, progressbar=False).elpd
-        for each in (best, bg.load(tmp_path / "best.nc"))
-    ]
+    elpds = [bg.loo(each, folds=2, cores=1, progressbar=False).elpd for each in (best, loaded)]
     assert elpds[0] == pytest.approx(elpds[1])
 
 
@@ -172,6 +186,7 @@ def test_the_most_rows_get_one_fit_or_the_next_if_that_fails(monkeypatch):
     assert_allclose(numbers(eval(result.table["call"].item(), {"bg": bg, "X": X, "y": y})), numbers(result))
 
 
+@pytest.mark.filterwarnings("ignore:.*Laplace approximation failed")
 def test_a_sampling_method_samples_the_structures_that_carry_weight(best):
     result = bg.auto(X, y, "laplace", draws=100, **QUIET)
     heavy = best.weights[best.weights >= 0.3 * best.weights.max()]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tests.benchmarks.tables import SETS, collect, split
+from tests.benchmarks.tables import OTHERS, SETS, collect, split
 
 #: Its constants were chosen on the other seven.
 CONFIRMING = ["concrete", "istanbul", "mpg", "servo"]
@@ -102,6 +102,7 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, nargs="+", default=[50, 150])
     parser.add_argument("--splits", type=int, default=10)
     parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--others", action="store_const", const=OTHERS, dest="sets", help="seven more tables")
     parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS), choices=CONTENDERS)
     parser.add_argument("--log", help="a file that keeps finished fits, so that the run can resume")
     args = parser.parse_args()

@@ -10,11 +10,24 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 SETS = "airfoil concrete crime dat energy fertility housing istanbul mpg servo yacht".split()  # noqa: SIM905
+#: Tables that chose no constant.
+OTHERS = ["diabetes", "elevators", "kin40k", "mcycle", "pol", "protein", "pumadyn32nm"]
 MOST_TEST_ROWS = 500
 
 
 def load(name):
-    table = pd.read_csv(Path(os.environ["BAYESGP_TEST_DATA"], "uci", f"{name}.csv")).dropna()
+    if name == "diabetes":
+        from sklearn.datasets import load_diabetes
+
+        return load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    path = (
+        f"uci/{name}.csv"
+        if name in SETS
+        else "series/mcycle.csv"
+        if name == "mcycle"
+        else f"large/{name}.csv.gz"
+    )
+    table = pd.read_csv(Path(os.environ["BAYESGP_TEST_DATA"], path)).dropna()
     table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
     return table.iloc[:, :-1], table.iloc[:, -1]
 
@@ -22,7 +35,7 @@ def load(name):
 def split(name, rows, seed):
     """A table with too few rows trains on nine tenths of them."""
     X, y = load(name)
-    order = np.random.default_rng([seed, SETS.index(name)]).permutation(len(y))
+    order = np.random.default_rng([seed, (SETS + OTHERS).index(name)]).permutation(len(y))
     rows = min(rows, len(y) * 9 // 10)
     train, test = order[:rows], order[rows : rows + MOST_TEST_ROWS]
     return X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test]

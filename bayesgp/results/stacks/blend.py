@@ -1,12 +1,14 @@
 """`Blend`: all that is known of one stack, as `Record` is of one fit."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from bayesgp.likelihoods.transformed import BoxCox, Transformed
 from bayesgp.methods.procedure import Procedure
 from bayesgp.model.numeric.process import Process
 from bayesgp.results.ensemble import Ensemble
@@ -15,6 +17,26 @@ from bayesgp.results.record import Record
 
 #: What can be scored.
 type Subject = Record | Blend
+
+
+class _Mixture(Ensemble):
+    """An ensemble whose members may each measure noise on a scale of their own."""
+
+    def predictives(
+        self, X: Any, noise: Any = True, term: str | None = None
+    ) -> Iterator[tuple[slice, Predictive]]:
+        # Each fit of Box-Cox has its own power.
+        scales = {
+            process if isinstance(law, BoxCox) else type(law) if isinstance(law, Transformed) else None
+            for process in self.members
+            for law in [process.likelihood]
+        }
+        if len(scales) > 1 and not isinstance(noise, bool | np.bool_) and np.any(noise):
+            raise ValueError(
+                "The stacked fits differ in transform, so one noise would mean something else to each. Pass "
+                "noise=True or False, or leave transforms out, as auto(X, y, transform=None) does."
+            )
+        return super().predictives(X, noise, term)
 
 
 @dataclass(eq=False)
@@ -65,4 +87,4 @@ class Blend:
     @cached_property
     def ensemble(self) -> Ensemble:
         """The mixture that predicts."""
-        return Ensemble.mixed([self.members[name].ensemble for name in self.used.index], self.used)
+        return _Mixture.mixed([self.members[name].ensemble for name in self.used.index], self.used)
