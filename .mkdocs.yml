@@ -30,6 +30,7 @@ nav:
       - models.md
       - kernels.md
       - likelihoods.md
+      - averaging.md
       - choosing.md
       - sampling.md
       - comparison.md

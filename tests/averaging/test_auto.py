@@ -67,7 +67,8 @@ def test_far_outside_the_data_box_cox_grows_as_f_does_and_not_as_its_exponential
     amplitude, far = fit.summary().loc["amplitude", "value"], fit.predict(100 * NEW)
     # The mean of eᶠ would be over 10²⁰. Past three times the largest y, a unit of f adds about that much.
     assert amplitude > 10
-    assert (far[["mean", "sd"]].to_dataarray() < 3 * steep.max() * amplitude).all()
+    f, slope = fit.predict(100 * NEW, term="matern")["mean"], 3 * steep.max()
+    assert (far["mean"] < slope * (abs(f) + amplitude)).all() and (far["sd"] < slope * amplitude).all()
 
 
 def test_a_given_noise_needs_one_scale(best):
