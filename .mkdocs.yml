@@ -49,4 +49,5 @@ nav:
       - api.md
       - file-formats.md
       - limits.md
+      - pairings.md
       - architecture.md

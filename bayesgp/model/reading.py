@@ -60,7 +60,8 @@ def _original_recipe(model: pm.Model) -> dict[str, Any] | None:
 def read_model(model: pm.Model, gp: Any = None) -> Problem:
     """Turn a model, with its `pm.gp.Marginal` object if it has one, into a `Problem`. Neither is changed."""
     process, theta, given = read_process(model, gp)
-    prior, rv, functions = read_prior(model, theta), observed_of(model), {}
+    prior, rv = read_prior(model, theta), observed_of(model)
+    functions: dict[str, Any] = {}
     for name in ("mean", "noise"):
         if not isinstance(rv.owner.op, MarginalRV):
             found = given.get(name) and compile_function(model, given[name], prior, process.data.X.shape[1])

@@ -1,5 +1,6 @@
 """Runs the manual's examples and the notebooks. They are slow, so they are outside the default test run."""
 
+import inspect
 import re
 import subprocess
 import sys
@@ -45,5 +46,8 @@ def test_notebook(path, tmp_path, monkeypatch, request):
 
 
 def test_the_reference_lists_every_public_name():
-    listed = set(re.findall(r"^::: bayesgp\.(\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE))
-    assert set(bg.__all__) == listed
+    text = (ROOT / "docs/api.md").read_text()
+    assert set(re.findall(r"^::: bayesgp\.(\w+)", text, re.MULTILINE)) == set(bg.__all__)
+    spaces = {name: getattr(bg, name) for name in bg.__all__ if inspect.ismodule(getattr(bg, name))}
+    inner = {f"{name}.{member}" for name, space in spaces.items() for member in space.__all__}
+    assert set(re.findall(r"^\| `([\w.]+)` \|", text, re.MULTILINE)) == inner | (bg.__all__ - spaces.keys())

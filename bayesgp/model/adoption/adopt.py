@@ -70,10 +70,9 @@ def adopt(model: pm.Model, rv: Variable, gp: Any) -> tuple[Adopted, list[Variabl
         solver="exact",
         shape_of=shape_of,
     )
-    adopted = Adopted(
-        **{field.name: getattr(process, field.name) for field in fields(process)} | {"nugget": nugget},
-        noise_terms=len(Sum(*noise.kernels).parts),
-    )
+    held: dict[str, Any] = {field.name: getattr(process, field.name) for field in fields(process)}
+    held["nugget"] = nugget
+    adopted = Adopted(**held, noise_terms=len(Sum(*noise.kernels).parts))
     level = gp is None or type(gp.mean_func) in (pm.gp.mean.Zero, pm.gp.mean.Constant)
     return adopted, theta, {} if level else {"mean": gp.mean_func}
 

@@ -174,7 +174,8 @@ class Process:
 
     def pull_back(self, slopes: Slopes) -> Array:
         """Turn a criterion's derivatives into its gradient for θ."""
-        parts, by_slot = [slopes.kernel[self._gather]], [*slopes.likelihood, slopes.mean]
+        parts: list[Any] = [slopes.kernel[self._gather]]
+        by_slot = [*slopes.likelihood, slopes.mean]
         for position, span in self.spans.items():
             slot, size = self.slots[position], span.stop - span.start
             if slot.role == "slope":
