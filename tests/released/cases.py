@@ -106,7 +106,11 @@ CASES = {
         "loo-nlp", None, {"kernel": "matern", "noise": np.linspace(0.1, 0.3, ROWS), "prior": "ridge"}
     ),
     "loo_mse_sum": Case(
-        "loo-mse", None, {"kernel": k.Wendland(columns=[0]) + k.Polynomial(), "prior": bg.priors.Weak(2)}
+        "loo-mse",
+        None,
+        {"kernel": k.Wendland(columns=[0]) + k.Polynomial(), "prior": bg.priors.Weak(2)},
+        # Unregularized, K is so ill-conditioned that the release's own answers differ between processors.
+        options={"regularize": True},
     ),
     "mixed_product": Case("mixed", ["a", "b"], {"kernel": k.SE(0.3, 1.0, columns="a") * k.Matern(nu=0.5)}),
     "validation_greedy_basis": Case("validation", None, {"solver": Sparse(8, approximation="fitc")}),

@@ -229,6 +229,6 @@ def test_a_newer_format_and_an_unknown_class_are_refused(path):
     with pytest.raises(ValueError, match=r"'solvers\.Future', which this version"):
         bg.load(path)
     with h5py.File(path, "r+") as file:
-        file.attrs["bayesgp_format"] = 2
+        file.attrs["bayesgp_format"] += 1
     with pytest.raises(ValueError, match="Upgrade bayesgp"):
         bg.load(path)
