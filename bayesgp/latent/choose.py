@@ -9,9 +9,12 @@ from bayesgp.solvers.base import Solver
 _SWEEPS = 4
 
 
-def condition(setting: Setting, near: Posterior | None = None) -> Posterior:
-    """Integrate the function out. The posterior at nearby hyperparameters, on the same rows, saves sweeps."""
-    return Solved(setting) if isinstance(setting.likelihood, Conjugate) else Propagated(setting, near)
+def condition(setting: Setting, near: Posterior | None = None, rough: bool = False) -> Posterior:
+    """Integrate the function out. The posterior at nearby hyperparameters, on the same rows, saves sweeps.
+
+    A `rough` result errs by a small share of its distance from `near`, so a descent still ends exactly.
+    """
+    return Solved(setting) if isinstance(setting.likelihood, Conjugate) else Propagated(setting, near, rough)
 
 
 def seconds(likelihood: Likelihood, solver: Solver, rows: int, width: int) -> float:

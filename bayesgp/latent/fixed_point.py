@@ -11,6 +11,7 @@ from bayesgp._types import Array
 
 MAX_SWEEPS = 300
 _MEMORY, _CLOSING = 6, 0.05
+_SHARE, _ROUGHEST = 0.02, 0.003
 
 
 class NotConverged(np.linalg.LinAlgError):
@@ -22,11 +23,13 @@ def settle(
     x: Array,
     tolerance: float,
     patience: float = np.inf,
+    rough: bool = False,
 ) -> Array:
     """Return the last x, at which the step was within `tolerance`.
 
     `sweep` may move x, in place, to a feasible point. It returns the step, and a linear map from steps, along
     the last axis, to numbers without units. After `patience` sweeps, it gives up unless it is closing in.
+    If `rough`, a small share of the first step is tolerated too.
     """
     points: list[Array] = []
     steps: list[Array] = []
@@ -35,6 +38,8 @@ def settle(
         step, scaled = sweep(x)
         error = scaled(step)
         size = np.abs(error).max()
+        if rough and done == 1:
+            tolerance = max(tolerance, min(_SHARE * size, _ROUGHEST))
         if size < tolerance:
             return x
         if not np.isfinite(size) or (done > patience and size > _CLOSING):

@@ -30,7 +30,9 @@ _WEAKEST, _STRONGEST = 1e-7, 1e-10
 class Propagated(Posterior):
     """The posterior under the sites that match each row's tilted mean and variance."""
 
-    def __init__(self, setting: Setting, near: Posterior | None = None) -> None:
+    def __init__(self, setting: Setting, near: Posterior | None = None, rough: bool = False) -> None:
+        # With clipped sites, as under Student-t noise, the gradient needs the fixed point itself.
+        self._rough = rough and setting.likelihood.discrete
         self._setting, self._likelihood = setting, cast(Approximated, setting.placed)
         self._K, self._pullback = setting.solver.matrix(setting.kernel, setting.X)
         if setting.nugget:
@@ -48,7 +50,7 @@ class Propagated(Posterior):
         self._run(1 / variance, residual / variance, np.inf if near is None else 2 * _PATIENCE)
 
     def _run(self, tau: Array, nu: Array, patience: float) -> None:
-        self._natural = settle(self._sweep, np.concatenate([tau, nu]), _TOLERANCE, patience)
+        self._natural = settle(self._sweep, np.concatenate([tau, nu]), _TOLERANCE, patience, self._rough)
 
     def _sweep(self, natural: Array) -> tuple[Array, Callable[[Array], Array]]:
         n = len(self._K)
@@ -133,7 +135,7 @@ class Propagated(Posterior):
             return direct + np.concatenate(through) - adjoint, lambda steps: steps * units
 
         # The criterion's total derivatives for each cavity's mean (plus α × variance) and variance.
-        for_mean, for_variance = settle(sweep, direct.copy(), _TOLERANCE).reshape(2, -1)
+        for_mean, for_variance = settle(sweep, direct.copy(), _TOLERANCE, rough=self._rough).reshape(2, -1)
         a, s = for_mean @ G, for_variance @ squared
         Q += np.outer(for_mean @ B, alpha) + B.T * for_variance @ B
         likelihood = [-mass + slope * a + bend * free * s for mass, slope, bend in tilted.by_slot]

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Approximated, Likelihood, Sites, Tilted, refuse_rows
-from bayesgp.likelihoods.quadrature import BEND, normal_nodes, rule, tilt, total
+from bayesgp.likelihoods.quadrature import BEND, rule, smooth_nodes, tilt, total
 from bayesgp.solvers.base import LOG_2PI
 
 _DROP = 16.0
@@ -106,7 +106,7 @@ class Discrete(Approximated):
         """Return the probability of y or less."""
         count = np.maximum(y, 0.0)
         sites = self.sites(count)
-        f, weights = normal_nodes(mean, variance, sites.value, np.minimum(np.sqrt(sites.variance), 1.0))
+        f, weights = smooth_nodes(mean, variance, sites.value, np.minimum(np.sqrt(sites.variance), 1.0))
         with np.errstate(over="ignore"):
             return total(weights, self._probability(count, f)) * (y >= 0)
 

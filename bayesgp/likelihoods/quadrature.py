@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import roots_hermitenorm
 
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Tilted
@@ -35,6 +36,17 @@ def normal_nodes(mean: Array, variance: Array, bend: Any, width: Any) -> tuple[A
     z, weights = rule(shape, 8.0, (0.0, 1.0, _NORMAL), ((bend - mean) / sd, width / sd, BEND))
     weights *= np.exp(-0.5 * z * z)
     return mean + sd * z, weights / weights.sum(axis=0)
+
+
+def smooth_nodes(mean: Array, variance: Array, bend: Any, width: Any) -> tuple[Array, Array]:
+    """Return `normal_nodes`, or the few Gauss–Hermite nodes that do for a smooth function and a narrow f."""
+    count = 8 + 24 * np.max(variance / width**2)
+    if not count < 60:
+        return normal_nodes(mean, variance, bend, width)
+    z, weights = roots_hermitenorm(int(count))
+    sd = np.sqrt(np.maximum(variance, 0.0)) * np.ones(np.broadcast_shapes(np.shape(mean), np.shape(bend)))
+    f = mean + np.multiply.outer(z, sd)
+    return f, np.broadcast_to((weights / weights.sum()).reshape(-1, *[1] * sd.ndim), f.shape)
 
 
 def softplus(x: Array) -> Array:

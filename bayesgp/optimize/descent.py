@@ -10,6 +10,7 @@ from scipy.optimize import Bounds, OptimizeResult, minimize
 
 from bayesgp._parallel.run import Report
 from bayesgp._types import Array
+from bayesgp.likelihoods.base import Conjugate
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.objective import Objective
 
@@ -61,7 +62,9 @@ class Patience(NamedTuple):
         """Go on to the optimum itself."""
         # More rows sharpen the optimum, so a larger gradient still means a small error in u.
         slack = min(max(len(problem.process.X) / 100, 1.0), 10.0)
-        return cls(1e-4 * slack**2, 2e-7 * slack**2, rough_slope=slack)
+        # An approximate evidence errs by more than a finer descent would gain.
+        loose = slack**2 if isinstance(problem.process.likelihood, Conjugate) else 100.0
+        return cls(1e-4 * loose, 2e-7 * loose, rough_slope=slack)
 
     def spent(self, values: list[float]) -> bool:
         """Whether to stop, given the value after each step."""
@@ -86,7 +89,7 @@ def descend(
 
     It stops at a u and value from which the rest of the way is `known`.
     """
-    objective = objective.warm()
+    objective = objective.warm(rough=True)
     T, start = chart.directions, np.clip(start, *chart.bounds)
     limits, origin = patience or Patience.thorough(objective.problem), first or objective(start)[:2]
     if not np.isfinite(origin[0]) or not T.shape[1]:

@@ -44,20 +44,22 @@ class Objective:
     jacobian: bool = True
     #: If not None, it holds the last posterior; see `warm`.
     _last: list[Posterior] | None = field(default=None, init=False)
+    _rough: bool = field(default=False, init=False)
 
     def on(self, problem: Problem) -> Self:
         """Pose the same objective for another problem."""
         return replace(self, problem=problem)
 
-    def warm(self) -> Self:
+    def warm(self, rough: bool = False) -> Self:
         """Copy it for one run of nearby evaluations, each of which goes on from the sites of the last.
 
         Its values then depend, within a tolerance, on their order. So no two tasks may share a copy.
+        If `rough`, the tolerance widens with each step's length, which suits a search but not a sampler.
         """
         if isinstance(self.problem.process.likelihood, Conjugate):
             return self
         own = replace(self)
-        vars(own)["_last"] = []
+        vars(own).update(_last=[], _rough=rough)
         return own
 
     @cached_property
@@ -85,7 +87,8 @@ class Objective:
         return (self.compiled or self.problem).seconds
 
     def _condition(self, u: Array) -> Posterior:
-        posterior = self.problem.process.condition(self.problem.prior.theta(u), *self._last or ())
+        near = self._last[0] if self._last else None
+        posterior = self.problem.process.condition(self.problem.prior.theta(u), near, self._rough)
         if self._last is not None:
             self._last[:] = [posterior]
         return posterior

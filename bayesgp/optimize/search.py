@@ -104,7 +104,7 @@ class _Search:
     def _screen(self, families: Iterable[Family], u: Array) -> list[Array]:
         """Return each family's best member, by value alone, unless it is a known one."""
         bounds, guided = chart_for(self.geometry, self.objective.penalized, u).bounds, self.geometry.positive
-        chosen, objective = [], self.objective.warm()
+        chosen, objective = [], self.objective.warm(rough=True)
         for members, known in families:
             targets = (np.where(guided, psi, np.nan) for psi in members)
             points = [np.clip(self.geometry.locate(target, u), *bounds) for target in targets]

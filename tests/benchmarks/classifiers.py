@@ -44,7 +44,10 @@ def loss(name, seed, method):
         fitted = GaussianProcessClassifier(kernel).fit(Z[train], y.iloc[train])
         seconds, value = time.process_time() - began, log_loss(y.iloc[test], fitted.predict_proba(Z[test]))
     else:
-        fit = bg.fit(bg.gp_model(X.iloc[train], y.iloc[train], likelihood="bernoulli"), method, **QUIET)
+        model = bg.gp_model(X.iloc[train], y.iloc[train], likelihood="bernoulli")
+        # scikit-learn makes one start.
+        starts = 1 if method.endswith("-once") else None
+        fit = bg.fit(model, method.removesuffix("-once"), starts=starts, **QUIET)
         seconds, value = time.process_time() - began, fit.score(X.iloc[test], y.iloc[test])["nlpd"]
     return {"set": name, "method": method, "loss": value, "seconds": seconds}
 
@@ -90,7 +93,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", nargs="?", choices=["loss", "latent"], default="loss")
     parser.add_argument("--splits", type=int, default=3)
-    parser.add_argument("--methods", default="ml,map,nuts")
+    parser.add_argument("--methods", default="ml,map,map-once,nuts")
     parser.add_argument("--log")
     args = parser.parse_args()
     against_scikit_learn(args) if args.what == "loss" else against_latent()

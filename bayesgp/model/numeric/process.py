@@ -168,9 +168,9 @@ class Process:
         """Return what a solver takes: the kernel, inputs, and the residuals and variances of the sites."""
         return self.setting(theta).as_normal()
 
-    def condition(self, theta: Array, near: Posterior | None = None) -> Posterior:
+    def condition(self, theta: Array, near: Posterior | None = None, rough: bool = False) -> Posterior:
         """Condition the GP on its data. The posterior at a nearby θ may save work."""
-        return choose.condition(self.setting(theta), near)
+        return choose.condition(self.setting(theta), near, rough)
 
     def pull_back(self, slopes: Slopes) -> Array:
         """Turn a criterion's derivatives into its gradient for θ."""
