@@ -185,13 +185,14 @@ class BoxCox(Transformed):
 
     def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
         """Return the gradients for the noise and the power; the pivot is never learned."""
-        x = np.log(y) - self.pivot
+        x = np.log(np.minimum(y, self.ceiling)) - self.pivot
+        straight = np.maximum(y - self.ceiling, 0.0) * np.exp(self._log_slope(self.ceiling))
         t = self.power * x
         small = np.abs(t) < 1e-4
         curve = np.where(small, 0.5 + t / 3, (t * np.exp(t) - np.expm1(t)) / np.where(small, 1.0, t * t))
         return [
             *super().pull_back(y, X, cotangent),
-            x * (x * curve * cotangent.value + cotangent.offset),
+            x * ((x * curve + straight) * cotangent.value + cotangent.offset),
             0 * x,
         ]
 
