@@ -125,7 +125,11 @@ def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Names
     notes = [message] if (message := doubt(table)) else []
     for rank, (method, estimator) in enumerate(table["estimator"].items()):
         fit = fits[method]
-        findings = convergence_findings(record_of(fit)) if rank else bg.diagnose(fit, cores=args.cores)
+        findings = (
+            convergence_findings(record_of(fit))
+            if rank
+            else bg.diagnose(fit, folds=args.folds, cores=args.cores)
+        )
         notes += [f"{method}: {note}" for note in advice.notes(findings, estimator, args)]
     return notes
 

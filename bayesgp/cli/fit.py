@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
         table = bg.compare({"GP": fitted}, folds=folds, refit=args.refit, baselines=True, cores=args.cores)
         estimator = str(table["estimator"]["GP"])
         print(f"\nAccuracy on left-out rows ({estimator})\n{_accuracy(table)}\n{_LEGEND}", flush=True)
-        findings = bg.diagnose(fitted, cores=args.cores)
+        findings = bg.diagnose(fitted, folds=folds, cores=args.cores)
     # What the fit warned of is mostly among the findings.
     said = [str(w.message) for w in caught if not any(each.message in str(w.message) for each in findings)]
     notes = [*(advice.reworded(text, args) for text in said), *advice.notes(findings, estimator, args)]

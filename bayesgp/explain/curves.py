@@ -21,6 +21,7 @@ from bayesgp.results.predictor import Predictor, ensemble_of
 #: The least number of draws of the hyperparameters, and how many functions are drawn in all.
 _DRAWS, _FUNCTIONS = 10, 600
 #: The most rows to average over: in closed form, over draws of one GP, and over draws of many.
+#: Three or more effects at once get half of the last two.
 _ROWS = 1000, 500, 250
 #: The most rows from which those are chosen.
 _POOL = 20_000
@@ -67,7 +68,8 @@ def effects(
 
 def curves(ensemble: Ensemble, grids: Sequence[Grid], prob: float) -> list[xr.Dataset]:
     """Find several effects, conditioning each GP once."""
-    rows, linear = [_rows(ensemble, grid) for grid in grids], all(map(is_linear, ensemble.members))
+    rows = [_rows(ensemble, grid, several=len(grids) > 2) for grid in grids]
+    linear = all(map(is_linear, ensemble.members))
     training = len(grids[0].inputs.data.y)
     work = 5e7 * max(process.seconds for process in ensemble.members)
     for grid, (positions, _) in zip(grids, rows, strict=True):
@@ -92,12 +94,12 @@ def residuals(ensemble: Ensemble, rows: Index) -> Array:
     )
 
 
-def _rows(ensemble: Ensemble, grid: Grid) -> Rows:
+def _rows(ensemble: Ensemble, grid: Grid, several: bool) -> Rows:
     """Choose the rows to average over. Those that agree outside the grid's inputs count as one."""
     inputs, count = grid.inputs, len(grid.inputs.data.y)
     curved = [process for process in ensemble.members if not is_linear(process)]
     drawn = sum(len(ensemble.members[process]) for process in curved)
-    most = _ROWS[0 if not drawn else 1 if drawn == 1 else 2]
+    most = _ROWS[0 if not drawn else 1 if drawn == 1 else 2] // (2 if drawn and several else 1)
     others = [np.zeros(count), *(inputs.numbers(name) for name in inputs.names if name not in grid.axes)]
     sizes = [process.data.known for process in curved if process.data.known is not None]
     sizes += [np.arange(count, dtype=float) for process in curved if process.is_per_row("noise")]

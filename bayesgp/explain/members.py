@@ -130,8 +130,16 @@ class Member:
         if likelihood is None or likelihood.discrete:
             return (likelihood or self.process.likelihood).response
 
+        fields: list[Any] = []
+        likelihood.map(fields.append)
+        alike = not any(map(np.ptp, fields))
+
         def tabulated(f: Array) -> Array:
             # Each value is an integral over the noise, and there are far too many to do them all.
+            if alike:
+                shared = np.linspace(f.min(), f.max(), 513)
+                one = likelihood.map(lambda values: float(np.ravel(values)[0]))
+                return np.interp(f, shared, one.moments(shared, 0 * shared)[0])
             low, width = f.min(axis=0), np.ptp(f, axis=0) + 1e-9
             knots = low + width * np.linspace(0, 1, 33)[:, None]
             table = likelihood.moments(knots, 0 * knots)[0]

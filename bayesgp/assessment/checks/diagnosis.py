@@ -3,6 +3,7 @@
 import html
 import textwrap
 
+from bayesgp._checks import check_count
 from bayesgp._findings import Finding
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp.assessment.checks.hyperparameter_checks import hyperparameter_findings
@@ -38,7 +39,9 @@ class Diagnosis(tuple[Finding, ...]):
         return f'<ul class="tex2jax_ignore mathjax_ignore">{items}</ul>' if self else f"<p>{_HEALTHY}</p>"
 
 
-def diagnose(fit: Fit | Stack, *, progressbar: bool = True, cores: int | None = None) -> Diagnosis:
+def diagnose(
+    fit: Fit | Stack, *, folds: int | None = None, progressbar: bool = True, cores: int | None = None
+) -> Diagnosis:
     """Look for what would make a fit misleading, and say what to do about it.
 
     A point fit with few rows per hyperparameter is cross-fitted for this, as in `loo`.
@@ -47,8 +50,8 @@ def diagnose(fit: Fit | Stack, *, progressbar: bool = True, cores: int | None = 
     ----------
     fit : Fit or Stack
         A stack's predictions are checked as a whole, and the fits that carry weight each on its own.
-    progressbar, cores
-        As for `fit`.
+    folds, progressbar, cores
+        As for `loo`, whose refits are shared if `folds` is the same.
 
     Returns
     -------
@@ -61,9 +64,11 @@ def diagnose(fit: Fit | Stack, *, progressbar: bool = True, cores: int | None = 
         "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
     """
     subject = subject_of(fit)
+    if folds is not None:
+        check_count("folds", folds, least=2)
     record = heaviest(subject)
     run = Run.checked(record.seed, cores, "diagnose" if progressbar else None)
     with blas_threads(record.process.seconds, run.cores):
         checks = convergence_findings, suitability_findings, hyperparameter_findings, smoothness_findings
         found = member_findings(subject, *checks)
-        return Diagnosis([*found, *row_findings(subject, run), *time_findings(record)])
+        return Diagnosis([*found, *row_findings(subject, run, folds), *time_findings(record)])

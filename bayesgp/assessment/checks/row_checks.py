@@ -32,7 +32,7 @@ _ROWS_PER_PARAMETER = 50
 _COVERAGE_GAP, _SPREAD_RATIO = 0.05, 2.0
 
 
-def row_findings(subject: Subject, run: Run) -> Iterator[Finding]:
+def row_findings(subject: Subject, run: Run, folds: int | None = None) -> Iterator[Finding]:
     """Check for twins, optimism, outliers and miscalibration. A stack's heaviest member does any refits."""
     record = heaviest(subject)
     # Equal classes or counts at equal inputs are ordinary.
@@ -48,8 +48,9 @@ def row_findings(subject: Subject, run: Run) -> Iterator[Finding]:
     if not record.is_point or len(labels) < _ROWS_PER_PARAMETER * record.estimate.u.size:
         # Where a fit cannot be cross-fitted, the other checks still apply.
         with suppress(PrivateVariableError):
-            result = assess(subject, find_units(labels, None)[0], None, False, run)
-            fair = left_out(record, run) if subject is record else result.predictive or plugin
+            result = assess(subject, find_units(labels, None)[0], folds, False, run)
+            sampled = subject is record and not record.is_point
+            fair = left_out(record, run) if sampled else result.predictive or plugin
             yield from _optimism(record, result, subject is not record)
     # Plug-in values here: an over-fitted model's fair residuals would make outliers of ordinary rows.
     (mean, sd), rng = plugin.moments(), run.rng("randomized levels")
