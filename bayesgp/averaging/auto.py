@@ -38,7 +38,7 @@ def auto(
     """Fit several GP structures and average their predictions, with nothing to tune.
 
     The structures differ in smoothness, additive terms, warped inputs and, for a positive y, a Box-Cox
-    transform. Their weights follow from their leave-one-out squared errors, softly, because picking the best
+    transform. Their weights follow from their leave-one-out errors, softly, because picking the best
     would over-fit. Past 400 rows they are ranked on a sample, and only the best few see all rows.
 
     If the only input is a time, the structures are trends plus the seasons found in y, and their weights

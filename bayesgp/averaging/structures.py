@@ -48,7 +48,7 @@ class Plan(NamedTuple):
     """What to average, and by which of `WEIGHINGS`."""
 
     structures: list[Structure]
-    weighing: str = "mse_loo"
+    weighing: str
 
 
 def plan_for(data: Training, given: Mapping[str, Any]) -> Plan:
@@ -66,7 +66,8 @@ def plan_for(data: Training, given: Mapping[str, Any]) -> Plan:
         structures.setdefault(
             name, Structure(name, arguments, model_call({**arguments, **given}), not structures)
         )
-    return Plan(list(structures.values()))
+    # A few rows dominate a sum of squares. But absolute errors would reward overconfident probabilities.
+    return Plan(list(structures.values()), "mae_loo" if _is_normal(given) else "mse_loo")
 
 
 def _is_normal(given: Mapping[str, Any]) -> bool:

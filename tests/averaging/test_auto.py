@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 import bayesgp as bg
+from bayesgp.results.fit import record_of
 from bayesgp.results.stacks import averaging
 from tests.helpers import base_data, quick_fit
 
@@ -37,7 +38,9 @@ def test_the_printed_calls_rebuild_the_average(best):
     fits = {name: eval(call, {"bg": bg, "X": X, "y": y}) for name, call in best.table["call"].items()}
     assert len(fits) > 5
     assert_allclose(numbers(bg.stack(fits, best.weights)), numbers(best), rtol=1e-9)
-    assert_allclose([fit.criteria["mse_loo"] for fit in fits.values()], best.table["mse_loo"], rtol=1e-9)
+    errors = [np.abs(y - record_of(fit).left_out().moments()[0]).mean() for fit in fits.values()]
+    assert_allclose(errors, best.table["mae_loo"], rtol=1e-9)
+    assert np.ptp(np.log(best.weights) + 0.08 * len(y) * np.log(errors)) < 1e-6
     assert "&lt;" in bg.auto(X[["a"]], y.rename("<y>"), **QUIET)._repr_html_()
 
 
@@ -86,7 +89,7 @@ def test_two_numbers_are_no_classes_and_three_words_are_too_many():
 
 def test_twins_do_not_leak_into_the_weights():
     twice = bg.auto(pd.concat([X, X]), pd.concat([y, y]), noise=0.3, **QUIET)
-    assert twice.table["mse_loo"].min() > 0.1
+    assert twice.table["mae_loo"].min() > 0.1**0.5
 
 
 def test_the_fair_elpd_repeats_everything_without_the_fold():

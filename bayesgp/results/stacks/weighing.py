@@ -1,6 +1,7 @@
 """How the structures of an average get their weights."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +24,8 @@ class Weighing(NamedTuple):
     weights: Callable[[Array, int], Array]
 
 
-def squared_error(fitted: Estimate) -> float:
-    """Return the leave-one-out MSE in y's own units; for classes, the Brier score.
+def _mean_error(power: int, fitted: Estimate) -> float:
+    """Return the mean of a power of the leave-one-out errors' sizes, in y's own units.
 
     Weights from the log density would favor a transform that fits the small values and ruins the large.
     """
@@ -34,16 +35,18 @@ def squared_error(fitted: Estimate) -> float:
         distinct = np.unique(np.column_stack([process.data.X, process.data.y]), axis=0, return_index=True)[1]
         process = process.select(np.sort(distinct))
     mean, variance, _ = process.condition(theta).cavities()
-    return float(np.mean((process.data.y - process.setting(theta).placed.moments(mean, variance)[0]) ** 2))
+    errors = process.data.y - process.setting(theta).placed.moments(mean, variance)[0]
+    return float(np.mean(np.abs(errors) ** power))
 
 
-def tempered(losses: Array, rows: int) -> Array:
-    """Weigh by a small power of the normal likelihood of errors of these mean squares."""
-    return softmax(-_TEMPER * rows / 2 * np.log(np.maximum(losses, np.finfo(float).tiny)))
+def _tempered(power: int, losses: Array, rows: int) -> Array:
+    """Weigh by a small power of the errors' likelihood: Laplace for a power of 1, and normal for 2."""
+    return softmax(-_TEMPER * rows / power * np.log(np.maximum(losses, np.finfo(float).tiny)))
 
 
 #: By the name that the loss has in `Stack.table` and in saved files.
 WEIGHINGS = {
-    "mse_loo": Weighing(squared_error, tempered),
+    "mae_loo": Weighing(partial(_mean_error, 1), partial(_tempered, 1)),
+    "mse_loo": Weighing(partial(_mean_error, 2), partial(_tempered, 2)),
     "mse_forecast": Weighing(forecast_error, forecast_weights),
 }
