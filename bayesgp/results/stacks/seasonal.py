@@ -14,11 +14,13 @@ from bayesgp.results.forecasts.seasons import seasons_of
 from bayesgp.results.stacks.averaging import EFFORT, Averaging, Structure, pose
 
 WEIGHING = "mse_forecast"
+_POLYNOMIALS = {"line": Polynomial(degree=1), "parabola": Polynomial(degree=2)}
 _WANDERING = {"smooth": Matern(nu=1.5), "rough": Matern(nu=0.5)}
 #: The terms beside the seasons, and whether y is transformed. Many rows get only the first few, since a
 #: scattered sample of a series would not rank them.
 _TABLE = (
     ("line + smooth + rough", False),
+    ("parabola + rough", False),
     ("line + rough", True),
     ("line + smooth", False),
     ("line + rough", False),
@@ -35,8 +37,8 @@ def seasonal_structures(process: Process, periods: Sequence[float], box_cox: boo
     for trend, transformed in _TABLE:
         words, changes = trend.split(" + "), {"transform": "box-cox"} if transformed and box_cox else {}
         # Later terms start at shorter lengthscales. A season keeps one name in all structures.
-        line = [Polynomial(degree=1)] if "line" in words else []
-        kernel = reduce(add, [*line, *seasons, *(_WANDERING[word] for word in words if word != "line")])
+        slow, quick = ([kinds[w] for w in words if w in kinds] for kinds in (_POLYNOMIALS, _WANDERING))
+        kernel = reduce(add, [*slow, *seasons, *quick])
         name = ", ".join([" + ".join([trend, *(period_name(p, column) for p in periods)]), *changes.values()])
         structures[name] = Structure(name, {"kernel": kernel, **changes}, "")
     kept = next(kept for most, _, kept in EFFORT if len(process.X) <= most)
