@@ -82,11 +82,21 @@ def elpd(log_likelihood):
 
 def agreement(args):
     """Gaps from a long direct run, in Monte Carlo errors: of the share below each point, and of elpd."""
-    long = fitted(args.keep / "long", args.cases, draws=args.draws, tune=400, seed=1, surrogate=False)
-    every = []
-    for case, theirs, ours in zip(args.cases, long, fitted(args.keep / "present", args.cases), strict=True):
-        points = np.quantile(theirs["draws"], LEVELS, axis=(1, 2))[..., None, None]
-        below = [(fit["draws"] <= points).astype(float) for fit in (ours, theirs)]
+    _gaps(args, fitted(args.keep / "long", args.cases, draws=args.draws, tune=400, seed=1, surrogate=False))
+
+
+def continuity(args):
+    """The same gaps from the earlier commit's direct runs, which are shorter."""
+    _gaps(args, released(args, "release", draws=1000, chains=2))
+
+
+def _gaps(args, references):
+    every, present = [], fitted(args.keep / "present", args.cases)
+    for case, theirs, ours in zip(args.cases, references, present, strict=True):
+        # The hyperparameters come first; the free variables behind them would count each one twice.
+        draws = [fit["draws"][: len(ours["draws"]) // 2] for fit in (ours, theirs)]
+        points = np.quantile(draws[1], LEVELS, axis=(1, 2))[..., None, None]
+        below = [(x <= points).astype(float) for x in draws]
         gaps = np.subtract(*(x.mean(axis=(2, 3)) for x in below))
         every.append(z := gaps / np.hypot(*map(array_stats.mcse, below)))
         (a, a_error), (b, b_error) = (elpd(fit["log_likelihood"]) for fit in (ours, theirs))
@@ -122,7 +132,7 @@ def pymc(args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (commit, agreement, pymc, search)}
+    parts = {part.__name__: part for part in (commit, agreement, continuity, pymc, search)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--commit", default="193a6ae")
