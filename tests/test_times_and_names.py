@@ -163,3 +163,18 @@ def test_plots_take_the_tables_own_labels(labels):
     grid, mean = ax.lines[0].get_data()
     new = np.c_[np.full(200, 0.9), grid, np.full(200, np.median(X[:, 2]))]
     assert_allclose(mean, fixed(X).predict(new)["mean"])
+
+
+def test_dates_centuries_from_1970_are_days_too():
+    dates = [datetime(1400 + 10 * i, 1, 1).date() for i in range(23)] + [datetime(9999, 12, 31).date()]
+    days = np.array([(date - datetime(1970, 1, 1).date()).days for date in dates], dtype=float)
+    fit = fixed({"t": dates}, k.SE(1e4))
+    assert any("9999-12-31" in finding.message for finding in bg.diagnose(fit, progressbar=False, cores=1))
+    expected = fixed(np.r_[days[:-1], 1e5], k.SE(1e4)).predict(days[:3])
+    assert_allclose(fit.predict({"t": dates[:3]})["mean"], expected["mean"])
+
+
+def test_dates_and_durations_are_not_taken_for_each_other():
+    for old, new in ((HOURS, HOURS - HOURS[0]), (HOURS - HOURS[0], HOURS)):
+        with pytest.raises(ValueError, match=r"'t' held d\w+ at fitting, and now holds d"):
+            fixed({"t": old}).predict({"t": new})

@@ -12,6 +12,7 @@ _LIKELIHOOD = r"(?:likelihood=)?bg\.likelihoods\."
 # In order. What is left as name=value then becomes a flag, if the command has it.
 _REWORDINGS = {
     r"Give bg\.Marginal\(.*?function, or with": "Try",
+    r"give each row an offset of its own: .*?'row'\)\)": "add the input that sets such rows apart",
     r"Fit (?=gp_model)": "Pass ",
     r"fit (?=gp_model)": "pass ",
     r"or with (?=\w+=)": "or ",

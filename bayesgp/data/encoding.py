@@ -16,6 +16,9 @@ from bayesgp.data.times import DAY, require_zone, since_1970, zone_of
 
 MAX_COLUMNS = 5_000
 MAX_CATEGORIES = 500
+#: The kind of column for each of pandas' names of times.
+_TIMES = dict.fromkeys(("datetime64", "datetime", "date", "period"), "date")
+_TIMES |= dict.fromkeys(("timedelta64", "timedelta"), "duration")
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,10 @@ class Column:
             apart = np.full(self.width, (1 - np.sqrt(1 + self.width)) / self.width)
             return np.vstack([np.eye(self.width), apart])[np.minimum(codes, self.width)]
         if self.kind in ("date", "duration"):
-            if cells.dtype.kind in "biuf":
+            now = "number" if cells.dtype.kind in "biuf" else _TIMES.get(pd.api.types.infer_dtype(cells))
+            if now not in (None, self.kind):
                 raise ValueError(
-                    f"{label} held {self.kind}s at fitting, and now holds numbers. Give {self.kind}s."
+                    f"{label} held {self.kind}s at fitting, and now holds {now}s. Give {self.kind}s."
                 )
             if self.kind == "date":
                 elapsed = since_1970(cells)
@@ -95,6 +99,8 @@ class Encoder:
                 f"The likelihood reads the column {known!r}, which X lacks. It has "
                 f"{listing(frame.columns, 10)}."
             )
+        if known is not None and frame.shape[1] == 1:
+            raise ValueError(f"The likelihood reads the column {known!r}, so X has no input. Add one.")
         if known in groups:
             raise ValueError(f"The likelihood reads the column {known!r}, so give Group a copy of it.")
         given = {name: Column(name, "group", group_levels(frame[name])) for name in groups}
@@ -185,7 +191,7 @@ class Encoder:
             elif column.kind == "number":
                 table[column.name] = part[:, 0]
             else:
-                elapsed = pd.to_timedelta(np.round(part[:, 0] * 86_400_000), unit="ms")
+                elapsed = pd.TimedeltaIndex(np.round(part[:, 0] * 86_400_000).astype("m8[ms]"))
                 table[column.name] = elapsed + np.datetime64(0, "ms") if column.kind == "date" else elapsed
                 if column.zone:
                     table[column.name] = table[column.name].tz_localize("UTC").tz_convert(column.zone)
@@ -233,9 +239,9 @@ def learn_column(name: str, cells: pd.Series, declare: str = "") -> Column:
         return Column(name, "number")
     cells = cells.dropna()
     content = pd.api.types.infer_dtype(cells)
-    if content in ("datetime64", "datetime", "date", "period"):
+    if _TIMES.get(content) == "date":
         return Column(name, "date", zone=zone_of(cells, f"Column {name!r}"))
-    if content in ("timedelta64", "timedelta"):
+    if _TIMES.get(content) == "duration":
         return Column(name, "duration")
     if not declared and content.startswith("mixed") and cells.map(pd.api.types.is_list_like).any():
         raise ValueError(f"Column {name!r} has cells that hold several values. Give each value a column.")

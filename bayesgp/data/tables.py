@@ -115,6 +115,9 @@ def _to_pandas(data: Any) -> Any:
         if not hasattr(data, "columns"):
             return _from_polars(data)
         return pd.DataFrame({name: _from_polars(data[name]) for name in data.columns})
+    if isinstance(data, pd.Categorical | pd.CategoricalIndex):
+        # NumPy would forget the categories' order, and those that no row has.
+        return pd.Series(data).rename(None)
     return pd.DataFrame(data) if isinstance(data, dict) else data
 
 

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-DAY = pd.Timedelta(days=1)
+# In seconds, because a sum takes the finer unit, and nanoseconds reach only from 1677 to 2262.
+DAY, _EPOCH = pd.Timedelta(days=1).as_unit("s"), pd.Timestamp(0, tz="UTC").as_unit("s")
 #: The zone of times that have none.
 NAIVE = ""
 
@@ -40,7 +41,7 @@ def require_zone(cells: pd.Series, zone: str | None, label: str) -> None:
 
 def since_1970(cells: pd.Series) -> pd.Series:
     """Turn dates, periods or ISO 8601 text into durations."""
-    return pd.to_datetime(_timestamps(cells), utc=True, format="ISO8601") - pd.Timestamp(0, tz="UTC")
+    return pd.to_datetime(_timestamps(cells), utc=True, format="ISO8601") - _EPOCH
 
 
 def _timestamps(cells: pd.Series) -> pd.Series:

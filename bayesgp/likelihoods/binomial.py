@@ -11,7 +11,7 @@ from bayesgp._checks import check_choice, check_count
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Sites, Tilted, refuse_rows
 from bayesgp.likelihoods.discrete import Discrete
-from bayesgp.likelihoods.quadrature import softplus, spread_of
+from bayesgp.likelihoods.quadrature import log_trials, spread_of
 from bayesgp.solvers.base import LOG_2PI
 
 # A logit is about this many probits.
@@ -57,7 +57,7 @@ class _Trials(Discrete):
 
     def _log_density(self, y: Array, f: Array) -> Array:
         n = self.trials
-        return y * f - n * softplus(f) - (betaln(y + 1, n - y + 1) + np.log1p(n))
+        return log_trials(y, n - y, f) - (betaln(y + 1, n - y + 1) + np.log1p(n))
 
     def _slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
         share = expit(f)
@@ -113,7 +113,9 @@ class Binomial(_Trials):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bernoulli(_Trials):
-    """Two classes. The probability of the later one, in sorted order, is Φ(f) or 1 / (1 + e⁻ᶠ).
+    """Two classes. The probability of the later one is Φ(f) or 1 / (1 + e⁻ᶠ).
+
+    The labels are sorted, unless they are an ordered categorical, which keeps its own order.
 
     Parameters
     ----------

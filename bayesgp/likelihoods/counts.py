@@ -11,11 +11,17 @@ from bayesgp._slots import Slot
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Sites, refuse_rows
 from bayesgp.likelihoods.discrete import Discrete
-from bayesgp.likelihoods.quadrature import softplus
+from bayesgp.likelihoods.quadrature import log_trials, softplus
 from bayesgp.likelihoods.transformed import log_normal_moments
 
 # Draws from wide priors can ask for rates that NumPy's generator refuses.
 _LARGEST_RATE = 1e15
+_STIRLING = 1e4
+
+
+def _log_peak(y: Array) -> Array:
+    """Return the log probability of a large count at that very rate, by Stirling's series."""
+    return -0.5 * np.log(2 * np.pi * y) - 1 / (12 * y)
 
 
 class _Counts(Discrete):
@@ -100,7 +106,11 @@ class Poisson(_Counts):
         return rate, rate + spread
 
     def _log_density(self, y: Array, f: Array) -> Array:
-        return y * f - self.response(f) + (y * np.log(self._size) - gammaln(y + 1))
+        # Measured from its peak: y f and the rate are each about y log y, and their rounding would stall EP.
+        count = np.maximum(y, 1.0)
+        excess = f - self.inverse(count)
+        peak = np.where(y < _STIRLING, y * np.log(count) - count - gammaln(y + 1), _log_peak(count))
+        return y * excess - count * np.expm1(excess) + peak
 
     def _slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
         rate = self.response(f)
@@ -150,12 +160,12 @@ class NegativeBinomial(_Counts):
         return f + np.log(self._size / self.alpha)
 
     def _log_density(self, y: Array, f: Array) -> Array:
-        odds, alpha = self._log_odds(f), self.alpha
-        return y * odds - (y + alpha) * softplus(odds) - (betaln(alpha, y + 1) + np.log(y + alpha))
+        alpha = self.alpha
+        return log_trials(y, alpha, self._log_odds(f)) - (betaln(alpha, y + 1) + np.log(y + alpha))
 
     def _slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
-        share = expit(self._log_odds(f))
-        return y - (y + self.alpha) * share, (y + self.alpha) * share * (1 - share)
+        rest = expit(-self._log_odds(f))
+        return (y + self.alpha) * rest - self.alpha, (y + self.alpha) * rest * (1 - rest)
 
     def _scores(self, y: Array, f: Array) -> list[Array]:
         level = digamma(y + self.alpha) - digamma(self.alpha)

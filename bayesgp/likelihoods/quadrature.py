@@ -54,6 +54,13 @@ def softplus(x: Array) -> Array:
     return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
 
 
+def log_trials(successes: Any, failures: Any, odds: Array) -> Array:
+    """Return log pˢ (1 − p)ᶠ for these log odds. No terms cancel, however large the counts."""
+    rare = np.where(odds > 0, failures, successes)
+    size = np.abs(odds)
+    return -rare * size - (successes + failures) * np.log1p(np.exp(-size))
+
+
 def spread_of(
     function: Callable[[Array], Array], mean: Array, variance: Array, bend: Any, width: Any
 ) -> tuple[Array, Array]:

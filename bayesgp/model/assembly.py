@@ -105,6 +105,12 @@ def read_data(
     check_rows(likelihood, len(data.y))
     if data.known is not None:
         likelihood.check_known(data.known, data.labels)
+        known = next({c.name, j} for j, c in enumerate(data.encoder.columns) if c.kind == "known")
+        if any(known.intersection(getattr(leaf, "columns", None) or ()) for leaf, _ in Sum(kernel).leaves()):
+            raise ValueError(
+                f"The likelihood reads the column {likelihood.column!r}, so it is no input of the kernel. "
+                "Give the kernel a copy of it under another name."
+            )
     likelihood.given(data.known).check(data.y, data.labels)
     require_varying(data.y)
     return data, kept

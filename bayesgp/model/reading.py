@@ -22,7 +22,7 @@ from bayesgp.model.random_variable import MarginalRV
 from bayesgp.model.recipe import has_scales, same_density
 from bayesgp.model.tracing.compiler import read_prior
 from bayesgp.model.tracing.named_inputs import column_names, coordinate
-from bayesgp.model.tracing.row_functions import compile_function, read_function
+from bayesgp.model.tracing.row_functions import read_function, read_gp_mean
 
 
 def observed_of(model: pm.Model) -> Any:
@@ -64,7 +64,7 @@ def read_model(model: pm.Model, gp: Any = None) -> Problem:
     functions: dict[str, Any] = {}
     for name in ("mean", "noise"):
         if not isinstance(rv.owner.op, MarginalRV):
-            found = given.get(name) and compile_function(model, given[name], prior, process.data.X.shape[1])
+            found = given.get(name) and read_gp_mean(model, given[name], prior, process.data.X)
         elif process.is_per_row(name) and process.places[name] in process.spans and name in {"mean", *given}:
             part = theta[process.learned.index(process.places[name])]
             expression = part if len(process.learned) > 1 else rv.owner.inputs[1]

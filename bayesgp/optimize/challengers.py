@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from bayesgp._types import Array
+from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Slot
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.objective import Objective
@@ -32,7 +32,9 @@ _NOISES = (0.3, 0.05)
 _LADDERED_INPUTS, _SWITCHED_INPUTS, _MANY_INPUTS = 3, 12, 10
 # In ψ: a lengthscale that leaves its input a small part, and one that leaves it none.
 _LONG, _OFF = 1.5, 5.0
-_SAMPLED_ROWS = 500
+_SAMPLED_ROWS, _NEAR_ROWS = 500, 300
+# In ψ: a noise above this, or an amplitude below it, explains little; priors resist a lengthscale below that.
+_MOSTLY_NOISE, _UNEXPECTED = np.log(0.7), -3.0
 
 
 def ladders(geometry: Geometry, psi: Array, isotropic: bool) -> Iterator[Family]:
@@ -111,6 +113,33 @@ def sparser_gain(geometry: Geometry, u: Array) -> float:
             if better > (np.sum(value < _LONG) + 1) * np.log(inputs):
                 gain = max(gain, better)
     return gain
+
+
+def explains_little(geometry: Geometry, u: Array) -> bool:
+    """Whether u takes most of y for noise."""
+    psi, roles = geometry.psi(u), geometry.roles
+    if "noise" in roles:
+        return psi[roles == "noise"].max() > _MOSTLY_NOISE
+    return "amplitude" in roles and psi[roles == "amplitude"].max() < _MOSTLY_NOISE
+
+
+def finer_gain(geometry: Geometry, u: Array, rows: Index) -> tuple[float, int, float]:
+    """Try lengthscales too short for a prior that is relative to the inputs' spread.
+
+    Return the most evidence that one adds to u's on these rows, or 0, with its position in θ and its value.
+    """
+    # Neighbors stay together: a random sample would thin out the structure that is looked for.
+    X = geometry.problem.process.X[rows] / geometry.column_scales
+    rows = rows[np.argsort(np.abs(X - X[len(X) // 2]).sum(axis=1), kind="stable")[:_NEAR_ROWS]]
+    sample = geometry.problem.select(np.sort(rows)).with_solver(Exact())
+    evidence, near, best = Objective(sample).warm(), Geometry(sample), (0.0, 0, 0.0)
+    psi, here = near.psi(u), evidence.value(u)
+    for target in next(ladders(near, psi, not near.has_ard), Family([])).members:
+        entry = int(np.argmin(np.where(near.roles == "lengthscale", target, np.inf)))
+        if target[entry] < min(_UNEXPECTED, psi[entry] - _RUNG):
+            point = near.locate(np.where(near.positive, target, np.nan), u)
+            best = max(best, (here - evidence.value(point), entry, abs(near.prior.theta(point)[entry])))
+    return best if np.isfinite(here) else (0.0, 0, 0.0)
 
 
 def _with(psi: Array, span: slice, value: Array) -> Array:

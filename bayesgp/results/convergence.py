@@ -9,11 +9,14 @@ from bayesgp._text import listing
 from bayesgp.data.training import is_remote
 from bayesgp.methods.copies import copied_rows
 from bayesgp.methods.table import METHODS
-from bayesgp.optimize.challengers import sparser_gain
+from bayesgp.optimize.challengers import explains_little, finer_gain, sparser_gain
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.search import chart_for
 from bayesgp.results.naming import theta_names
 from bayesgp.results.record import Record
+
+# Pure noise favors one of some tens of lengthscales by this much far less than once in a hundred times.
+_DECISIVE_NATS = 7.0
 
 
 def convergence_findings(record: Record) -> Iterator[Finding]:
@@ -22,6 +25,8 @@ def convergence_findings(record: Record) -> Iterator[Finding]:
     yield from _copies(record)
     if record.is_point and record.estimate.optima:
         yield from _optimizer(record)
+    if record.estimate.uses_prior:
+        yield from _hidden_structure(record)
     yield from METHODS[record.method].findings(record.estimate, record.table)
 
 
@@ -51,6 +56,26 @@ def _copies(record: Record) -> Iterator[Finding]:
             "If the copies are not repeated measurements, drop them. If they are, use "
             "gp_model(..., noise=0).",
             tuple(record.process.data.labels[copies]),
+        )
+
+
+def _hidden_structure(record: Record) -> Iterator[Finding]:
+    problem = record.estimate.problem
+    geometry, u = Geometry(problem), np.median(record.estimate.u, axis=(0, 1))
+    if not explains_little(geometry, u):
+        return
+    # A copy is predicted by its twin at any short lengthscale.
+    rows = np.delete(np.arange(len(problem.process.X)), copied_rows(problem)[0])
+    gain, entry, length = finer_gain(geometry, u, rows)
+    if gain > _DECISIVE_NATS:
+        name = theta_names(record)[entry]
+        yield Finding(
+            "hidden-structure",
+            f"The fit takes most of y for noise, but {name} near {length:.2g} has {gain:.0f} nats more "
+            "evidence. The prior all but rules out so short a value, as it does where rows lie in clusters.",
+            "Use fit(model, 'ml'). Or give the lengthscale a prior around that value, with "
+            "gp_model(..., override={'lengthscale': ...}).",
+            (name,),
         )
 
 

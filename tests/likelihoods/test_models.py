@@ -11,7 +11,9 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import bayesgp as bg
+from bayesgp.assessment.checks.dispersion import dispersion_findings
 from bayesgp.likelihoods import Binomial, NegativeBinomial, Poisson, StudentT
+from bayesgp.results.fit import record_of
 from tests.helpers import base_data, quick_fit
 
 QUIET = {"progressbar": False, "cores": 1}
@@ -130,6 +132,44 @@ def test_over_dispersion_is_found_only_where_it_is(alpha):
     assert ("over-dispersion" in found) == (alpha == 2)
     if alpha == 2:
         assert "likelihood='negative-binomial'" in found["over-dispersion"].remedy
+
+
+def test_an_offset_per_row_is_the_named_repair_for_over_dispersed_successes():
+    X, y = {"x": np.linspace(0, 6, 40), "row": np.arange(40)}, RNG(0).binomial(60, RNG(1).beta(2, 3, 40))
+    plain = quick_fit(bg.gp_model(X["x"], y, likelihood=Binomial(60)))
+    assert "Group(columns='row')" in next(dispersion_findings(record_of(plain))).remedy
+    kernel = bg.kernels.Matern() + bg.kernels.Group(columns="row")
+    fit = quick_fit(bg.gp_model(X, y, kernel=kernel, likelihood=Binomial(60)))
+    assert not list(dispersion_findings(record_of(fit)))
+    assert fit.predict({"x": [3.0], "row": [40]})["sd"].item() == pytest.approx(60 * 0.2, rel=0.2)
+
+
+def test_counts_in_the_billions_fit_as_their_logarithms_do():
+    x = RNG(0).uniform(0, 6, 25)
+    y = RNG(1).poisson(1e10 * np.exp(np.sin(x)))
+    counts = quick_fit(bg.gp_model(x, y, likelihood="poisson"))
+    logs = quick_fit(bg.gp_model(x, y, transform="log", noise=y**-0.5))
+    assert counts.criteria["nle"] == pytest.approx(logs.criteria["nle"], abs=0.1)
+    wide = RNG(2).gamma(5, y / 5).round()
+    alphas = [
+        quick_fit(bg.gp_model(x, v, likelihood="negative-binomial")).summary().loc["alpha", "value"]
+        for v in (wide, (wide / 1e5).round())
+    ]
+    assert alphas[0] == pytest.approx(alphas[1], rel=0.01)
+
+
+@pytest.mark.parametrize("holder", [pd.Series, pd.Categorical, pd.CategoricalIndex])
+def test_ordered_classes_keep_their_order_in_any_holder(holder):
+    x = np.linspace(-1, 1, 12)
+    y = holder(pd.Categorical(np.where(x > 0, "high", "low"), ["low", "high"], ordered=True))
+    assert quick_fit(bg.gp_model(x, y, likelihood="bernoulli"), starts=1).predict([0.8])["mean"] > 0.7
+
+
+@pytest.mark.parametrize("columns", [["x", "years"], 1])
+def test_a_kernel_cannot_ask_for_the_exposure(columns):
+    X, kernel = {"x": [0.0, 1, 2], "years": [1, 2, 3]}, bg.kernels.SE(columns=columns)
+    with pytest.raises(ValueError, match="Give the kernel a copy"):
+        bg.gp_model(X, [0, 3, 1], kernel=kernel, likelihood=Poisson("years"))
 
 
 @pytest.mark.parametrize("method", ["map", "ml"])

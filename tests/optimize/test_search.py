@@ -13,6 +13,8 @@ from bayesgp.optimize import trails
 from bayesgp.optimize.descent import Chart, Optimum, descend
 from bayesgp.optimize.geometry import BOUNDS, Geometry
 from bayesgp.optimize.objective import Evaluation, Objective
+from bayesgp.results.convergence import convergence_findings
+from bayesgp.results.fit import record_of
 from tests.benchmarks.hard_optima import seasons, wave
 from tests.helpers import base_data, quick_fit
 
@@ -113,6 +115,16 @@ def test_few_inputs_among_many_are_found_or_the_remedy_is_named(recwarn):
     fit = bg.fit(bg.gp_model(X[:60], y[:60]), "map", seed=0, cores=1, progressbar=False)
     told = any("prior='sparse'" in str(w.message) for w in recwarn)
     assert told == (error(fit, X[60:], y[60:]) > 0.4)
+
+
+def test_a_cycle_that_the_prior_rules_out_is_named_and_noise_is_not():
+    rng, days = np.random.default_rng(0), np.add.outer([0, 200, 900], np.arange(24) / 24).ravel()
+    y = np.sin(4 * np.pi * days) + rng.normal(0, 0.2, 72) > 0
+    warned(bg.gp_model(days, y, likelihood="bernoulli"), r"lengthscale\[x0\] near 0\.[012]")
+    fit = quick_fit(bg.gp_model(days, y, likelihood="bernoulli"), "ml")
+    assert fit.score(days, y)["nlpd"] < 0.3
+    noise = quick_fit(bg.gp_model(days, rng.permutation(y), likelihood="bernoulli"))
+    assert not list(convergence_findings(record_of(noise)))
 
 
 def test_a_failed_line_search_on_a_slope_is_not_convergence():

@@ -60,7 +60,7 @@ def diagnose(
         or hyperparameters) that it concerns, and a ``code``: "overfitted", "unidentified", "collapsed-noise",
         "on-bound", "not-converged", "rival-optima", "isotropic-mode", "jitter", "outliers", "remote-value",
         "duplicate-rows", "copied-rows", "miscalibrated", "varying-noise", "over-dispersion",
-        "discrete-target", "too-smooth", "autocorrelated", "cycle", "short-period",
+        "hidden-structure", "discrete-target", "too-smooth", "autocorrelated", "cycle", "short-period",
         "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
     """
     subject = subject_of(fit)

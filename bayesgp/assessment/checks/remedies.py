@@ -1,9 +1,9 @@
 """The call that repairs a fault, given the likelihood that the model already has."""
 
-from bayesgp.likelihoods import NegativeBinomial, Poisson, StudentT
+from bayesgp.likelihoods import Binomial, NegativeBinomial, Poisson, StudentT
 from bayesgp.likelihoods.base import Conjugate
 from bayesgp.likelihoods.gaussian import Varying
-from bayesgp.likelihoods.transformed import Transformed
+from bayesgp.likelihoods.transformed import Logit, Transformed
 from bayesgp.model.numeric.process import Process
 
 
@@ -23,11 +23,18 @@ def for_tails(process: Process) -> str:
             return f"fit gp_model(..., likelihood=bg.likelihoods.{wider!r})"
         return "fit gp_model(..., likelihood='negative-binomial')"
     if isinstance(likelihood, Transformed):
-        return "fit gp_model(..., likelihood='student-t') in place of the transform"
+        # Heavy tails in place of the transform would lose what it has repaired.
+        scale = "logit" if isinstance(likelihood, Logit) else "logarithm"
+        return f"fit gp_model(..., likelihood='student-t') to the {scale} of y, with no transform"
     if isinstance(likelihood, Conjugate):
         return f"fit gp_model(..., likelihood='student-t'){_or_transform(process)}"
     if isinstance(likelihood, StudentT):
         return "allow heavier tails with gp_model(..., likelihood=bg.likelihoods.StudentT(nu=1))"
+    if isinstance(likelihood, Binomial):
+        return (
+            "give each row an offset of its own: add a column 'row' that numbers the rows, and fit "
+            "gp_model(..., kernel=bg.kernels.Matern() + bg.kernels.Group(columns='row'))"
+        )
     return "add the input that sets such rows apart, or try gp_model(..., kernel='matern12')"
 
 

@@ -11,8 +11,9 @@ from bayesgp.model.numeric.program import Frozen
 
 UNKNOWN = (
     "The mean was given per training row, and neither its expression nor those rows determine it as a "
-    "function of X, so it is unknown at new rows. Give it as a function: mean=lambda X: ... For an "
-    "offset per group, add kernels.Group(columns=...) to the kernel instead, which also predicts new groups."
+    "function of X, so it is unknown at new rows. Give it as a function of each row alone: mean=lambda X: "
+    "... For an offset per group, add kernels.Group(columns=...) to the kernel instead, which also predicts "
+    "new groups."
 )
 
 

@@ -25,7 +25,30 @@ from bayesgp.model.tracing.named_inputs import with_names
 _MISFITS = (ValueError, TypeError, IndexError, AssertionError, NotImplementedError)
 
 
-def compile_function(model: pm.Model, function: Any, prior: Hyperprior, width: int) -> Mean:
+def read_gp_mean(model: pm.Model, function: Any, prior: Hyperprior, X: Array) -> Mean | None:
+    """Return a `pm.gp` mean at new rows, or None if a row's mean depends on the rows beside it."""
+    mean, u = _compile(model, function, prior, X.shape[1]), _generic_point(prior)
+    with np.errstate(all="ignore"):
+        return mean if _gives(mean, X, u, mean(X, u)) else None
+
+
+def _generic_point(prior: Hyperprior) -> Array:
+    """Return a point where no term vanishes, as many do at the initial one."""
+    return prior.initial + 0.3 + 0.2 * np.cos(np.arange(len(prior.initial)))
+
+
+def _gives(mean: Mean, X: Array, u: Array, expected: Array) -> bool:
+    """Whether rows get their expected values whichever rows are beside them."""
+    rows = np.random.default_rng(0).permutation(len(X))[: min(len(X) - 1, 50)]
+    tolerance = 1e-8 * np.abs(expected[np.isfinite(expected)]).max(initial=0.0)
+    # Each row alone too, because a sample often has the minimum, maximum or median of the whole.
+    return all(
+        np.allclose(mean(X[some], u), expected[some], 0, tolerance, equal_nan=True)
+        for some in (rows, *rows[:, None])
+    )
+
+
+def _compile(model: pm.Model, function: Any, prior: Hyperprior, width: int) -> Mean:
     """Compile a user's function from inputs to means, for prediction."""
     X = pt.tensor(shape=(None, width))
     means = model.replace_rvs_by_values([pt.as_tensor(function(X))])
@@ -46,9 +69,7 @@ def read_function(
     `expression` is the mean on the training rows, `inputs` is X in the model's graph, and `function` made
     the one from the other, if the user gave a function.
     """
-    X, encoder = process.data.X, process.data.encoder
-    # A point where no term vanishes, as many do at the initial one.
-    u = prior.initial + 0.3 + 0.2 * np.cos(np.arange(len(prior.initial)))
+    X, encoder, u = process.data.X, process.data.encoder, _generic_point(prior)
 
     def from_function() -> Mean:
         def named(X: Any) -> Any:
@@ -58,26 +79,21 @@ def read_function(
                 raise ValueError(UNKNOWN)
             return means
 
-        return compile_function(model, named, prior, X.shape[1])
+        return _compile(model, named, prior, X.shape[1])
 
     def from_graph() -> Mean:
         return _on_new_rows(model, prior, expression, inputs, X, u)
 
-    # The mean of a row must not depend on the rows beside it, so fewer rows in another order must agree.
-    rows = np.random.default_rng(0).permutation(len(X))[: min(len(X) - 1, 50)]
     with np.errstate(all="ignore"):
-        expected = np.broadcast_to(process.values(prior.theta(u))[process.places[name]], len(X))[rows]
-        tolerance = 1e-8 * np.abs(expected[np.isfinite(expected)]).max(initial=0.0)
+        expected = np.broadcast_to(process.values(prior.theta(u))[process.places[name]], len(X))
         for read in (from_graph,) if function is None else (from_function, from_graph):
             with suppress(*_MISFITS):
-                mean = read()
-                if np.allclose(mean(X[rows], u), expected, 0, tolerance, equal_nan=True):
+                if _gives(mean := read(), X, u, expected):
                     break
         else:
             return None
         with suppress(*_MISFITS):
-            blank = encoder.indicators(X[rows])
-            if not encoder.coded.any() or np.allclose(mean(blank, u), expected, 0, tolerance, equal_nan=True):
+            if not encoder.coded.any() or _gives(mean, encoder.indicators(X), u, expected):
                 return mean
     if function is not None:
         raise ValueError(

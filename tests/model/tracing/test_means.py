@@ -51,6 +51,33 @@ def test_centering_stays_that_of_the_training_rows(form):
     assert_allclose(fit.predict(NEW[:2])["mean"], (NEW[:2] - X.mean(axis=0)) / X.std(axis=0) @ b, atol=1e-8)
 
 
+def test_a_functions_extremes_stay_those_of_the_training_rows():
+    with pm.Model() as model:
+        b = pm.HalfNormal("b")
+        functions = {
+            "mean": lambda X: b * (X[:, 0] - X[:, 0].min()),
+            "noise": lambda X: b * X[:, 1] / X[:, 1].max(),
+        }
+        bg.Marginal("y", X, y, kernel=FLAT["kernel"], **functions)
+    fit = quick_fit(model, starts=1)
+    b, predicted = fit.idata.posterior["b"].item(), fit.predict(-NEW)
+    assert_allclose(predicted["mean"], b * (-NEW[:, 0] - X[:, 0].min()), atol=1e-8)
+    assert_allclose(predicted["sd"], b * -NEW[:, 1] / X[:, 1].max(), atol=1e-6)
+
+
+def test_a_pm_gp_mean_that_reads_other_rows_is_refused_at_new_ones():
+    class Centered(pm.gp.mean.Mean):
+        def __call__(self, X):
+            return b * (X[:, 0] - X[:, 0].mean())
+
+    with pm.Model() as model:
+        b = pm.Normal("b")
+        gp = pm.gp.Marginal(mean_func=Centered(), cov_func=pm.gp.cov.ExpQuad(3, 1.0))
+        gp.marginal_likelihood("y", X, y, sigma=0.3)
+    with pytest.raises(ValueError, match="each row alone"):
+        quick_fit(model, gp=gp, starts=1).predict(NEW)
+
+
 @pytest.mark.parametrize("symbolic", [False, True])
 @pytest.mark.parametrize("width", [12, 30])
 def test_a_linear_mean_with_as_many_inputs_as_rows_or_more(width, symbolic):
