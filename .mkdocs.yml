@@ -1,5 +1,5 @@
 site_name: bayesgp
-site_description: Gaussian-process regression for PyMC
+site_description: Gaussian processes for PyMC
 docs_dir: docs
 site_dir: site
 theme:
@@ -26,6 +26,7 @@ validation:
   omitted_files: warn
 nav:
   - index.md
+  - recipes.md
   - Guide:
       - models.md
       - kernels.md

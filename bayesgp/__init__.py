@@ -1,4 +1,4 @@
-"""Gaussian-process regression for PyMC: write the model once, fit it every way, compare the fits fairly."""
+"""Gaussian processes for PyMC: fit, check, repair, compare and explain."""
 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
