@@ -98,6 +98,8 @@ class Fit(Predictor):
 
 def record_of(fit: Any) -> Record:
     """Return the record behind a fit, and refuse anything else."""
+    if isinstance(fit, Predictor) and not isinstance(fit, Fit):
+        raise TypeError("This needs a single Fit, not a stack: pass one of the stack's .fits.")
     if not isinstance(fit, Fit):
         raise TypeError(f"Expected a Fit from bg.fit, not {type(fit).__name__}.")
     return fit._record

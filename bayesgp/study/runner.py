@@ -89,8 +89,10 @@ def run(
         name: Table.read(name, data, train_size, likelihoods, kernels) for name, data in datasets.items()
     }
     design = _design(tables, named, {"seed": how.seed, "train_size": train_size, "bayesgp": __version__})
+    version = design["setting"]["bayesgp"]
 
     with open_store(out, create=True) as store, ExitStack() as stack:
+        begun_by = design["setting"]["bayesgp"] = store.design()["setting"].get("bayesgp", version)
         store.adopt(design)
         for name, table in tables.items():
             if (gaps := table.X.isna().sum()).any():
@@ -102,6 +104,12 @@ def run(
                 )
         fits = store.fits()
         work = Work(tables, named, how.seed, [key for key in keys if key not in fits or fits[key].error])
+        if work.keys and begun_by != version:
+            warnings.warn(
+                f"This study was begun by bayesgp {json.loads(begun_by)}, and {__version__} may fit "
+                "differently. To compare fits of one version only, choose another folder.",
+                stacklevel=2,
+            )
         if progressbar:
             workers = (lambda: how.cores) if client is None else (lambda: len(client.nthreads()))
             stored = {key: fits[key].seconds for key in set(keys).difference(work.keys)}

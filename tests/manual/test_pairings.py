@@ -13,7 +13,7 @@ from tests.helpers import quick_fit
 
 QUIET = {"progressbar": False, "cores": 1}
 SOLVERS = {"exact": "exact", "sparse": bg.solvers.Sparse(6), "cg": "cg"}
-BRIEF = {"nuts": {"draws": 30, "tune": 30, "chains": 1}, "laplace": {"draws": 30}}
+BRIEF = {"nuts": {"draws": 30, "tune": 30, "chains": 1}, "laplace": {"draws": 100}}
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"t": np.linspace(0, 6, 24)})
@@ -43,6 +43,7 @@ def replicated(kind):
     return lambda fit, *_: bg.replicate(fit, kind, draws=5, seed=0, **QUIET)[group]["y"]
 
 
+REPLICATES = {f'"{kind}"': replicated(kind) for kind in ("prior", "new-function", "same-function", "loo")}
 #: Each returns numbers, which must be finite.
 USES = {
     "predict": lambda fit, *_: fit.predict(X).to_array(),
@@ -59,8 +60,7 @@ USES = {
     "groups=": lambda fit, *_: bg.loo(fit, groups=np.arange(24) // 2, folds=2, **QUIET).elpd,
     "validation=": lambda fit, y, _: bg.compare({"fit": fit}, validation=(X + 0.1, y), **QUIET)["elpd"],
     "forecast=": lambda fit, *_: bg.loo(fit, forecast=6, folds=2, **QUIET).elpd,
-    "loo-replicate": replicated("loo"),
-} | {kind: replicated(kind) for kind in ("prior", "new-function", "same-function")}
+} | REPLICATES
 
 
 def cells():
@@ -75,7 +75,9 @@ def cells():
 
 @cache
 def fitted(heading, number, solver, method):
-    model = bg.gp_model(X, solver=SOLVERS[solver], **KINDS[heading][number])
+    # That method needs 20 rows for each basis point.
+    chosen = bg.solvers.Sparse(1) if (method, solver) == ("train-mse", "sparse") else SOLVERS[solver]
+    model = bg.gp_model(X, solver=chosen, **KINDS[heading][number])
     return quick_fit(model, method, starts=1, **BRIEF.get(method, {}))
 
 
@@ -94,10 +96,13 @@ def test_pairing(name, heading, allowed, solver, tmp_path):
             return fitted(heading, number, solver, name).predict(X)["mean"]
         return USES[name](subject(heading, number, solver, form), KINDS[heading][number]["y"], tmp_path)
 
+    single = name in REPLICATES or (name, heading) == ("term=", "Box-Cox")
     for number in range(len(KINDS[heading])):
         for form in ("map", "laplace", "stack") if name in USES else [name]:
-            if allowed == "all" or solver in allowed:
+            if (allowed == "all" or solver in allowed) and not (single and form == "stack"):
                 assert np.isfinite(np.asarray(attempt(number, form), float)).all()
             else:
-                with pytest.raises(ValueError, match="needs"):
+                with pytest.raises(
+                    (ValueError, TypeError), match=r"needs|has no leave-one-out|differ in transform"
+                ):
                     attempt(number, form)

@@ -52,7 +52,9 @@ def test_a_saved_fit_opens_whole_and_can_be_saved_again(name, tmp_path):
 
 def test_a_study_opens_and_resumes_without_fitting_again(tmp_path):
     folder = shutil.copytree(HERE / "study", tmp_path / "study")
-    opened, resumed = bg.study.load(folder), bg.study.run(**STUDY, replications=3, out=folder)
+    opened = bg.study.load(folder)
+    with pytest.warns(UserWarning, match=r"begun by bayesgp 0\.1\.0"):
+        resumed = bg.study.run(**STUDY, replications=3, out=folder)
     assert resumed["status"].shape == (2, 2, 3) and (resumed["status"] == "ok").all()
     # A fit that had been run again would have taken another number of seconds.
     for name, values in RECORDED["study"].items():
