@@ -23,6 +23,8 @@ from tests.benchmarks.tables import collect
 SETS = "banana breast_cancer diabetis german heart ripley_train thyroid".split()  # noqa: SIM905
 ROWS, TEST_ROWS = 100, 500
 QUIET = {"seed": 0, "cores": 1, "progressbar": False}
+# scikit-learn makes one start, and predictions use 200 draws.
+OPTIONS = {"map-once": {"starts": 1}, "nuts": {"chains": 2, "draws": 100}}
 
 
 def load(name):
@@ -45,9 +47,7 @@ def loss(name, seed, method):
         seconds, value = time.process_time() - began, log_loss(y.iloc[test], fitted.predict_proba(Z[test]))
     else:
         model = bg.gp_model(X.iloc[train], y.iloc[train], likelihood="bernoulli")
-        # scikit-learn makes one start.
-        starts = 1 if method.endswith("-once") else None
-        fit = bg.fit(model, method.removesuffix("-once"), starts=starts, **QUIET)
+        fit = bg.fit(model, method.removesuffix("-once"), **OPTIONS.get(method, {}), **QUIET)
         seconds, value = time.process_time() - began, fit.score(X.iloc[test], y.iloc[test])["nlpd"]
     return {"set": name, "method": method, "loss": value, "seconds": seconds}
 
@@ -60,6 +60,9 @@ def against_scikit_learn(args):
     for column in ("loss", "seconds"):
         table = found.pivot_table(column, "set", "method")[methods]
         table.loc["geometric mean"] = gmean(table)
+        if column == "loss":
+            table.insert(2, "sklearn-best", table[methods[:2]].min(axis=1))
+            table.iloc[-1] = gmean(table[:-1])
         print(f"\n{column}\n{table.round(3)}")
 
 
@@ -92,7 +95,7 @@ def against_latent():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", nargs="?", choices=["loss", "latent"], default="loss")
-    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--splits", type=int, default=5)
     parser.add_argument("--methods", default="ml,map,map-once,nuts")
     parser.add_argument("--log")
     args = parser.parse_args()

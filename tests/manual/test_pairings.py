@@ -46,10 +46,10 @@ def replicated(kind):
 REPLICATES = {f'"{kind}"': replicated(kind) for kind in ("prior", "new-function", "same-function", "loo")}
 #: Each returns numbers, which must be finite.
 USES = {
-    "predict": lambda fit, *_: fit.predict(X).to_array(),
+    "predict": lambda fit, *_: fit.predict(X).to_dataarray(),
     "score": lambda fit, y, _: list(fit.score(X, y).values()),
     "sample_functions": lambda fit, *_: fit.sample_functions(X, draws=5),
-    "term=": lambda fit, *_: fit.predict(X, term=fit.terms[-1]).to_array(),
+    "term=": lambda fit, *_: fit.predict(X, term=fit.terms[-1]).to_dataarray(),
     "save": saved,
     "diagnose": lambda fit, *_: len(bg.diagnose(fit, **QUIET)),
     "effects": lambda fit, *_: bg.effects(fit, "t", grid=[1, 2])["mean"],
