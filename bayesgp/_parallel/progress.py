@@ -12,7 +12,7 @@ from rich.markup import escape
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
 
 _REFRESH_SECONDS = 0.5
-# Until then, the pace is that of starting workers and of warm-up.
+# Until then, the pace is that of warm-up.
 _SETTLED_SECONDS = 8.0
 
 
@@ -24,7 +24,6 @@ def watching(
 
     Quick work shows nothing, and the bar leaves no trace.
     """
-    began = time.monotonic()
     finished = threading.Event()
     notebook = hasattr(getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)(), "kernel")
 
@@ -33,11 +32,16 @@ def watching(
             return
         bar = _notebook_bar if notebook else _terminal_bar
         with bar(label) if label else nullcontext(lambda _: None) as show:
+            began, before = time.monotonic(), fraction()
             while not finished.is_set():
-                done, elapsed = fraction(), time.monotonic() - began
+                done = fraction()
                 show(done)
-                if elapsed > _SETTLED_SECONDS and done * elapsed > 0.3:
-                    expect(elapsed * (1 - done) / done)
+                # The time that workers take to start says nothing of their pace.
+                if not before:
+                    began, before = time.monotonic(), done
+                elapsed = time.monotonic() - began
+                if elapsed > _SETTLED_SECONDS and (done - before) * elapsed > 0.3:
+                    expect(elapsed * (1 - done) / (done - before))
                 finished.wait(_REFRESH_SECONDS)
 
     watcher = threading.Thread(target=watch, daemon=True)
