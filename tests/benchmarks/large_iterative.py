@@ -1,20 +1,21 @@
 """One evidence with its gradient, then test predictions: CG, the sparse solver and GPyTorch's exact GP.
 
-python -m tests.benchmarks.large_iterative pol [fit|cg|sparse|exact|gpytorch...]
+python -m tests.benchmarks.large_iterative pol
 
-All take the same ARD Matérn-5/2 kernel, in double precision. "fit" must run first: it finds the
-hyperparameters on cells of neighbors, and leaves them in the temporary folder for runs in other environments.
+All take the same ARD Matérn-5/2 kernel, in double precision, with hyperparameters found on cells of
+neighbors. GPyTorch holds several n×n matrices, so it and the exact solver run on a sample of the rows only.
 GPyTorch has its defaults: 10 probes, a preconditioner of rank 15, and a tolerance of 1 (0.01 to predict).
 """
 
+import resource
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
 from tests.benchmarks.large_peers import standardized
+
+SAMPLE = 6000
 
 
 def fit(X, y):
@@ -31,7 +32,7 @@ def fit(X, y):
         return nle / rows, np.r_[gradient.kernel, 2 * noise * gradient.variance.sum()] * values / rows
 
     logs = np.r_[np.ones(X.shape[1]), 0.0, -1.5]
-    for rows, steps in ((600, 40), (len(y), 12)):
+    for rows, steps in ((600, 40), (SAMPLE, 12)):
         bounds, arguments = [(-4, 6)] * len(logs), (rows, np.exp(logs[:-2]))
         logs = minimize(loss, logs, arguments, "L-BFGS-B", True, bounds=bounds, options={"maxfun": steps}).x
     return np.exp(logs)
@@ -47,7 +48,8 @@ def with_bayesgp(name, X, y, X_test, values):
     gp = solver.condition(*arguments)
     gp.gradient("nle")
     yield f"nle {gp.nle():.1f} ± {gp.nle_se:.1f} and gradient, {getattr(gp, 'iterations', 0)} iterations"
-    yield gp.predict(X_test)[0]
+    yield gp.mean(X_test)
+    yield f"mean sd of f {np.sqrt(gp.predict(X_test)[1]).mean():.4f}"
 
 
 def with_gpytorch(name, X, y, X_test, values):
@@ -77,18 +79,20 @@ def with_gpytorch(name, X, y, X_test, values):
         yield model.eval()(X_test).mean.numpy()
 
 
-def main(table, *names):
+def main(table):
     X, y, X_test, y_test = standardized(table)
-    saved = Path(tempfile.gettempdir(), f"{table}-hyperparameters.npy")
-    for name in names or ("fit", "cg", "sparse", "gpytorch"):
-        if name == "fit":
-            np.save(saved, fit(X, y))
-            continue
-        runner, cpu = with_gpytorch if name == "gpytorch" else with_bayesgp, time.process_time()
-        for step in runner(name, X, y, X_test, np.load(saved)):
-            done = step if isinstance(step, str) else f"RMSE {np.sqrt(np.mean((step - y_test) ** 2)):.4f}"
-            print(f"{table} {name}: {done}, {time.process_time() - cpu:.1f} s CPU", flush=True)
-            cpu = time.process_time()
+    order = np.random.default_rng(0).permutation(len(y))
+    X, y = X[order], y[order]
+    values = fit(X, y)
+    for rows, names in ((len(y), ("cg", "sparse")), (SAMPLE, ("exact", "cg", "sparse", "gpytorch"))):
+        for name in names:
+            runner, cpu = with_gpytorch if name == "gpytorch" else with_bayesgp, time.process_time()
+            for step in runner(name, X[:rows], y[:rows], X_test, values):
+                if not isinstance(step, str):
+                    step = f"RMSE {np.sqrt(np.mean((step - y_test) ** 2)):.4f}"
+                print(f"{rows:,} rows, {name}: {step}, {time.process_time() - cpu:.1f} s CPU", flush=True)
+                cpu = time.process_time()
+        print(f"peak so far {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
 
 
 if __name__ == "__main__":

@@ -105,8 +105,8 @@ RUNNERS = {
     "gpytorch": with_gpytorch,
     "greedy": partial(with_bayesgp, basis="greedy"),
     "greedy-level": partial(with_bayesgp, level=True, basis="greedy"),
-    **{f"optimized-{n}": partial(with_bayesgp, basis="optimized", steps=n) for n in (50, 200)},
-    **{f"level-{n}": partial(with_bayesgp, level=True, basis="optimized", steps=n) for n in (50, 200)},
+    **{f"optimized-{n}": partial(with_bayesgp, basis="optimized", steps=n) for n in (100, 200)},
+    **{f"level-{n}": partial(with_bayesgp, level=True, basis="optimized", steps=n) for n in (100, 200)},
 }
 
 
