@@ -39,7 +39,9 @@ class Trails:
 
     def end_from(self, u: Array, value: float) -> Optimum | None:
         """Return the end of a path that passes near u, if that end is lower than `value`."""
-        here = self._place(u) if self._trails else None
+        if not self._trails:
+            return None
+        here = self._place(u)
         for places, end in self._trails:
             if end.value < value and np.square(places - here).sum(axis=1).min() < _NEAR**2:
                 return end

@@ -83,7 +83,14 @@ def _name_lines(ax: Axes, lines: list[Any], values: xr.DataArray) -> None:
         style = {"color": f"C{rank % 10}", "linestyle": "--" if rank >= 10 else "-"}
         lines[index].set(**style if named else {"color": "0.8", "zorder": 1})
         entries[plot_label(values[values.dims[1]].values[index]) if named else "the others"] = lines[index]
-    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "ncols": 1 + (len(entries) > 16)}
     ax.legend(
-        entries.values(), entries, reverse=True, frameon=False, fontsize="small", labelspacing=0.3, **place
+        entries.values(),
+        entries,
+        reverse=True,
+        frameon=False,
+        fontsize="small",
+        labelspacing=0.3,
+        loc="center left",
+        bbox_to_anchor=(1, 0.5),
+        ncols=1 + (len(entries) > 16),
     )

@@ -116,7 +116,7 @@ class Ensemble:
     components: Sequence[Component]
 
     @classmethod
-    def mixed(cls, ensembles: Sequence[Self], weights: Iterable[float]) -> Self:
+    def mixed(cls, ensembles: Sequence["Ensemble"], weights: Iterable[float]) -> Self:
         """Join mixtures, with weights that sum to 1."""
         pairs = zip(ensembles, weights, strict=True)
         return cls([replace(c, weight=c.weight * weight) for each, weight in pairs for c in each.components])

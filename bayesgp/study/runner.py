@@ -92,7 +92,8 @@ def run(
     version = design["setting"]["bayesgp"]
 
     with open_store(out, create=True) as store, ExitStack() as stack:
-        begun_by = design["setting"]["bayesgp"] = store.design()["setting"].get("bayesgp", version)
+        begun_by = store.design()["setting"].get("bayesgp", version)
+        design = {**design, "setting": {**design["setting"], "bayesgp": begun_by}}
         store.adopt(design)
         for name, table in tables.items():
             if (gaps := table.X.isna().sum()).any():

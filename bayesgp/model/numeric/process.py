@@ -182,10 +182,9 @@ class Process:
                 parts.append(slopes.mean @ self.X)
             elif slot.owner != "kernel":
                 part = by_slot[position - self._owned[1].start]
-                scattered = slot.per_row and self.rows is not None and size > 1
-                parts.append(
-                    np.bincount(self.rows, part, size) if scattered else part if size > 1 else part.sum()
-                )
+                if slot.per_row and self.rows is not None and size > 1:
+                    part = np.asarray(np.bincount(self.rows, part, size), float)
+                parts.append(part if size > 1 else part.sum())
         return np.concatenate(parts, axis=None)
 
     def simulate(self, theta: Array, z: Array) -> Array:
