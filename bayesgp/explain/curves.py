@@ -50,7 +50,8 @@ def effects(
         from labels to either sets those of `by` too. Up to 10,000 points in all.
     slope : bool, default False
         Return the change of y per unit of the input; for dates, per day. For categories, return each one's
-        difference from the first in the grid.
+        difference from the first in the grid. An input with two values, such as a flag, gets the slope of the
+        line between them.
     prob : float, default 0.9
         The probability between ``lower`` and ``upper``, with equal tails.
 

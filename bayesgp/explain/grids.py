@@ -88,9 +88,9 @@ class Grid:
             numbers = self.inputs.numbers(name)
             low, high = (numbers.min(), numbers.max()) if np.ptp(numbers) else (-np.inf, np.inf)
             inside = (low <= first) & (first <= high)
-            ends = [
-                np.where(inside, end.clip(low, high), end) for end in (first + self.step, first - self.step)
-            ]
+            # Two values, as of a flag, show a difference and no tangent.
+            step = np.where(inside & (len(np.unique(numbers)) == 2), np.inf, self.step)
+            ends = [np.where(inside, end.clip(low, high), end) for end in (first + step, first - step)]
             signs = signs / (ends[0] - ends[1])
         return columns, np.stack([np.hstack([end, *rest]) for end in ends], axis=1), signs
 
@@ -111,10 +111,20 @@ def _values(inputs: Inputs, name: str, given: Any, points: int | None, few: int)
         check_count("grid", given, 2, MAX_CELLS)
     if column.levels or (given is None and len(distinct) <= few):
         return inputs.values(name, distinct)
-    if count := given or points:
-        return inputs.values(name, np.linspace(distinct[0], distinct[-1], int(count)))
+    if given:
+        return inputs.values(name, np.linspace(distinct[0], distinct[-1], int(given)))
+    if points:
+        return inputs.values(name, _spread(distinct, points))
     typical = np.unique(np.quantile(numbers, [0.1, 0.5, 0.9], method="nearest"))
     return inputs.values(name, typical if len(typical) > 1 else np.unique([*typical, *distinct[[0, -1]]]))
+
+
+def _spread(distinct: Array, points: int) -> Array:
+    """Return even steps over the range, and finer ones where a skewed input crowds its values into a few."""
+    even = np.linspace(distinct[0], distinct[-1], points)
+    crowded = np.histogram(distinct, even)[0] > max(len(distinct) / 10, 6)
+    finer = np.quantile(distinct, np.linspace(0, 1, 31)[1:-1])
+    return np.union1d(even, finer[crowded[np.searchsorted(even, finer) - 1]])
 
 
 def _shortest_scale(ensemble: Ensemble, inputs: Inputs, name: str) -> float:

@@ -117,3 +117,20 @@ def test_an_input_may_be_called_mean_and_lie_far_from_zero():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         bg.effects(fitted("poisson")[0], **arguments)
+
+
+def test_the_slope_of_a_flag_is_its_difference_even_where_the_tangent_is_flat():
+    X, y = base_data()
+    table = pd.DataFrame({"x": X[:, 0], "flag": X[:, 1] > 0.5})
+    with pm.Model() as model:
+        bg.Marginal("y", table, y + 3 * table["flag"], kernel=k.SE([0.3, 0.2], 2.0), noise=0.3)
+    fit = quick_fit(model)
+    off, on = (fit.predict(table.assign(flag=value))["mean"].mean() for value in (False, True))
+    np.testing.assert_allclose(bg.effects(fit, "flag", slope=True)["mean"], float(on - off), rtol=1e-6)
+
+
+def test_the_default_grid_resolves_the_bulk_of_a_skewed_input():
+    X, y = base_data()
+    skewed = np.column_stack([np.exp(12 * X[:, 0]), X[:, 1]])
+    grid = bg.effects(quick_fit(bg.gp_model(skewed, y, warp_inputs=True)), 0)["x0"]
+    assert np.histogram(skewed[:, 0], grid)[0].max() <= 6
