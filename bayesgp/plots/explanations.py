@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib import dates
+from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -80,7 +80,8 @@ def effects(
     """Plot `bayesgp.effects` for several inputs, on one y axis.
 
     The points are partial residuals: the curve plus each row's error of fit. For classes and counts they are
-    averaged in bins. Ticks mark the rows, and the curve is dotted where few lie near.
+    averaged in bins. Ticks mark the rows, and the curve is dotted where few lie near. There it may leave the
+    picture, unless you give `grid`.
 
     Parameters
     ----------
@@ -124,15 +125,24 @@ def effects(
     errors = None if slope or by else residuals(ensemble, rows)
     discrete, own_figure = any(p.likelihood.discrete for p in ensemble.members), panels is None
     panels = _panels(len(names), share=not slope) if panels is None else panels
+    supported = []
     for index, (panel, each, curve) in enumerate(zip(panels, grids, found, strict=True)):
-        _draw_effect(panel, each, curve)
+        supported.append(_draw_effect(panel, each, curve))
         if errors is not None:
-            _draw_residuals(panel, each, curve["mean"].values, rows, errors, discrete)
+            points = _draw_residuals(panel, each, curve["mean"].values, rows, errors, discrete)
+            supported[-1] = np.append(supported[-1], points)
         unit = "against the first" if table.column(names[index]).levels else "per unit"
         unit = "per day" if table.column(names[index]).kind in ("date", "duration") else unit
         if slope or not own_figure or panel.get_subplotspec().is_first_col():
             panel.set_ylabel(target_label(table.data) + f", change {unit}" * slope)
-    entries = {k: v for panel in panels for v, k in zip(*panel.get_legend_handles_labels(), strict=True)}
+    if grid is None:
+        for panel in panels:
+            shared = panel.get_shared_y_axes().get_siblings(panel)
+            _frame(panel, np.concatenate([y for p, y in zip(panels, supported, strict=True) if p in shared]))
+    entries: dict[str, Any] = {}
+    for panel in panels:
+        for handle, label in zip(*panel.get_legend_handles_labels(), strict=True):
+            entries.setdefault(label, handle)
     if any(line.get_gid() == "thin" for panel in panels for line in panel.lines):
         entries["few rows"] = Line2D([], [], color="0.3", linestyle=":")
     if own_figure:
@@ -153,6 +163,13 @@ def _panels(count: int, share: bool) -> np.ndarray:
     return panels.ravel()[:count]
 
 
+def _frame(ax: Axes, supported: Array) -> None:
+    """Keep a band that balloons between far rows from flattening all that the data do show."""
+    if len(supported) and (room := 0.5 * np.ptp(supported)):
+        low, high = ax.get_ylim()
+        ax.set_ylim(max(low, supported.min() - room), min(high, supported.max() + room))
+
+
 def _axis(grid: Grid) -> tuple[str, Array, Array]:
     """Return the input's name, and its grid and training rows as numbers; a category off the grid is NaN."""
     name, values = next(iter(grid.axes.items()))
@@ -169,7 +186,8 @@ def _placed(grid: Grid, name: str, numbers: Array) -> Any:
     return grid.inputs.values(name, numbers) if grid.inputs.column(name).kind == "date" else numbers
 
 
-def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> None:
+def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> Array:
+    """Draw the curves, and return the heights that they and their bands have among the rows."""
     (name, x, seen), (_, *by) = _axis(grid), grid.axes.items()
     column, order = grid.inputs.column(name), np.argsort(x)
     mean, lower, upper = (
@@ -183,7 +201,8 @@ def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> None:
     for i, label in enumerate(labels or [f"expected, {curve.attrs['prob']:.0%} band"]):
         style: dict[str, Any] = {"color": f"C{i}", "zorder": 3}
         if column.levels or len(x) < 3:
-            shifted = x + 0.6 * ((i + 0.5) / len(mean) - 0.5) if column.levels else places
+            apart = 0.6 * ((i + 0.5) / len(mean) - 0.5) * (1 if column.levels else np.ptp(x))
+            shifted = x + apart if column.levels else _placed(grid, name, x + apart)
             ax.vlines(shifted, lower[i], upper[i], linewidth=2, **style)
             ax.plot(shifted, mean[i], "o", markersize=5, label=plot_label(label), **style)
             continue
@@ -191,38 +210,53 @@ def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> None:
         ax.plot(places, np.where(thin, np.nan, mean[i]), label=plot_label(label), **style)
         if thin.any():
             ax.plot(places, mean[i], ":", gid="thin", **style)
+    before, after = np.searchsorted(seen, x, "right") - 1, np.searchsorted(seen, x)
+    between = seen.take(after, mode="clip") - seen.take(before, mode="clip") <= reach
+    supported = np.array([mean, lower, upper])[..., (between & ~thin) | bool(column.levels)].ravel()
     if grid.slope:
         ax.axhline(0, color="0.4", linewidth=0.8)
+        supported = np.append(supported, 0.0)
     ax.set_xlabel(plot_label(name) + " (days)" * (column.kind == "duration"))
     if column.levels:
         texts = [f"{plot_label(level)} ({n})" for level, n in zip(grid.axes[name], near, strict=True)]
         tilt: Any = {"rotation": 45 if len(x) < 13 else 90, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(x, texts, fontsize="small", **tilt if sum(map(len, texts)) > 32 else {})
         ax.set(xlabel=f"{plot_label(name)} (rows)", xlim=(-0.5, len(x) - 0.5))
-        return
+        return supported
     rug = _placed(grid, name, np.unique(seen[:: -(-len(seen) // _MOST_POINTS)]))
     ax.plot(rug, np.full(len(rug), 0.015), "|", color="0.2", alpha=0.3, transform=ax.get_xaxis_transform())
     if column.kind == "date":
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(column.zone or None, 3, 7))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, column.zone or None))
+    elif len(x) == 2 and np.array_equal(x, np.unique(seen)):
+        ax.set(xticks=x, xlim=x + np.ptp(x) * np.array([-0.5, 0.5]))
+    else:
+        # Few enough ticks that six digits fit, and none between whole numbers.
+        whole = bool((seen % 1 == 0).all())
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], integer=whole))
+    return supported
 
 
 def _short(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value).partition(" 00:00:00")[0]
 
 
-def _draw_residuals(ax: Axes, grid: Grid, mean: Array, rows: Index, errors: Array, binned: bool) -> None:
+def _draw_residuals(ax: Axes, grid: Grid, mean: Array, rows: Index, errors: Array, binned: bool) -> Array:
+    """Draw the partial residuals, and return their heights."""
     name, x, seen = _axis(grid)
     inside, order = (x.min() <= seen[rows]) & (seen[rows] <= x.max()), np.argsort(x)
-    seen = seen[rows][inside]
-    partial = np.interp(seen, x[order], mean[order]) + errors[inside]
+    seen, errors = seen[rows][inside], errors[inside]
     category = bool(grid.inputs.column(name).levels)
     if binned and len(seen):
         edges = np.quantile(seen, np.linspace(0, 1, 2 + int(np.sqrt(len(seen))))[1:-1])
-        means = pd.DataFrame([seen, partial]).T.groupby(seen if category else np.digitize(seen, edges)).mean()
-        seen, partial = means.to_numpy().T
-    elif category:
+        bins = seen if category or len(x) < 3 else np.digitize(seen, edges)
+        # A bin stands at one of its rows, and so never in a gap between them.
+        seen = pd.Series(seen).groupby(bins).quantile(0.5, interpolation="lower").to_numpy()
+        errors = pd.Series(errors).groupby(bins).mean().to_numpy()
+    partial = np.interp(seen, x[order], mean[order]) + errors
+    if category and not binned:
         seen = seen + np.random.default_rng(0).uniform(-0.25, 0.25, len(seen))
     style: Any = {"markersize": 8, "alpha": 0.8} if binned else {"markersize": 4, "alpha": 0.5}
     label = "partial residuals" + ", binned" * binned
     ax.plot(_placed(grid, name, seen), partial, ".", color="0.45", markeredgewidth=0, label=label, **style)
+    return partial

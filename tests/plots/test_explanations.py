@@ -71,3 +71,17 @@ def test_overview_shows_the_fair_predictions(case):
         fair = bg.loo_predict(fit, progressbar=False, cores=1)["residual"]
         np.testing.assert_allclose(np.sort(shown), np.sort(fair))
     assert panels[3].get_yticklabels()[0].get_text() == "dose"
+
+
+def test_a_band_between_far_rows_does_not_set_the_scale_and_ticks_stay_apart():
+    X, y = base_data()
+    table = pd.DataFrame({"income": np.append(5e4 * X[1:, 0], 6e5), "flag": X[:, 1] > 0.5})
+    with pm.Model() as model:
+        bg.Marginal("y", table, y, kernel=k.SE([5e4, 50.0], 30.0), noise=0.3)
+    fit = quick_fit(model)
+    income, flag = bg.plots.effects(fit, ["income", "flag"])
+    assert np.ptp(income.get_ylim()) < 3 * np.ptp(y) and list(flag.get_xticks()) == [0, 1]
+    income.figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in income.get_xticklabels()]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert np.ptp(bg.plots.effects(fit, "income", grid=30)[0].get_ylim()) > 90
