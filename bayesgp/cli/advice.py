@@ -13,6 +13,10 @@ _LIKELIHOOD = r"(?:likelihood=)?bg\.likelihoods\."
 _REWORDINGS = {
     r"Give bg\.Marginal\(.*?function, or with": "Try",
     r"give each row an offset of its own: .*?'row'\)\)": "add the input that sets such rows apart",
+    r"Fit the members by ('\w+'), as auto\(.*?\) does, and choose with compare": r"Try method=\1",
+    r" If it labels groups, .*? to the kernel\.| With a stationary kernel, declaring .*? is enough\.": "",
+    r"as with \.dt\.tz_localize\(.*?\)": "by ending each in Z or an offset such as +01:00",
+    r"drop it with \.dt\.tz_localize\(None\)": "write them without it",
     r"Fit (?=gp_model)": "Pass ",
     r"fit (?=gp_model)": "pass ",
     r"or with (?=\w+=)": "or ",

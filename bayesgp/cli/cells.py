@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import shlex
 import warnings
 
 import pandas as pd
@@ -144,10 +145,11 @@ def _dates(cells: pd.Series, given: str | None) -> pd.Series | None:
         return None
     readings = [pd.to_datetime(cells, format=layout, errors="coerce", utc=True) for layout in sorted(layouts)]
     whole = [dates for dates in readings if dates.notna().all()]
-    remedy = "give the format, such as --date-format %d/%m/%Y or --date-format %m/%d/%y."
     if not whole:
+        remedy = "give the format, such as --date-format %d/%m/%Y or --date-format %m/%d/%y."
         unread = cells[max(readings, key=pd.Series.count).isna()] if readings else cells
         raise ValueError(f"{_cell(unread)}, which cannot be read as a date. Correct it, or {remedy}")
     if (differ := whole[0] != whole[-1]).any():
-        raise ValueError(f"{_cell(cells[differ])}, where the day or the month may come first: {remedy}")
+        flags = " or ".join(f"--date-format {shlex.quote(layout)}" for layout in sorted(layouts))
+        raise ValueError(f"{_cell(cells[differ])}, where the day or the month may come first: pass {flags}.")
     return whole[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -58,8 +59,11 @@ def run(args: argparse.Namespace) -> None:
             f"Rows {listing(far)} lie far outside the training data. No check vouches for them.", stacklevel=2
         )
     _write(table.join(found.to_dataframe()[list(SUMMARIES)]), args)
+    what = f"the probability that {models.event(data)}" if data.classes else data.target
+    if data.classes and not args.out:
+        # The table does not say which class, and standard output must hold the table alone.
+        print(f"mean is {what}.", file=sys.stderr)
     if args.out:
-        what = f"the probability that {models.event(data)}" if data.classes else data.target
         print(
             f"Predicted {what} for {counted(len(X), 'row')}, with {args.prob * 100:g}% bounds, in {args.out}"
         )

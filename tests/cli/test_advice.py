@@ -45,7 +45,9 @@ def test_every_fixed_remedy_survives_and_names_only_flags_that_exist():
     calls = [
         n for tree in trees for n in ast.walk(tree) if getattr(getattr(n, "func", 0), "id", 0) == "Finding"
     ]
-    remedies = [c.args[2].value for c in calls if len(c.args) > 2 and isinstance(c.args[2], ast.Constant)]
+    given = [call.args[2] for call in calls if len(call.args) > 2]
+    given += [branch for each in given if isinstance(each, ast.IfExp) for branch in (each.body, each.orelse)]
+    remedies = [each.value for each in given if isinstance(each, ast.Constant)]
     assert len(remedies) > 10
     for python in remedies:
         flags = advice.remedy(python, args)

@@ -73,6 +73,21 @@ def test_classes_from_one_column_get_a_probability(predict, capsys):
     assert predict("dose\n0,25\n", "--decimal", ",", model=model) == 0
     assert "probability that y is 'yes'" in capsys.readouterr().out
     assert_predicts(written(sep=";", decimal=","), model, [0.25], noise=False)
+    assert main(["predict", "m.nc", "new.csv", "--decimal", ","]) == 0
+    assert "probability that y is 'yes'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("row", "ending"),
+    [
+        ("0,03.02.2024,01", "pass --date-format %d.%m.%Y or --date-format %m.%d.%Y."),
+        ("0,2024-02-03,east", "fit on data that has the category."),
+        ("0,2024-02-03T10:00Z,01", "and write them without it."),
+    ],
+)
+def test_an_error_advises_only_what_the_command_can_follow(predict, capsys, row, ending):
+    assert predict(f"dose,day,site\n{row}\n") == 2
+    assert capsys.readouterr().err.strip().endswith(ending)
 
 
 @pytest.mark.parametrize(
