@@ -71,10 +71,9 @@ def auto(
     """
     for name in options.keys() & {"kernel", "override"}:
         raise TypeError(f"auto tries several kernels, so it takes no {name}=. Use bg.fit(bg.gp_model(...)).")
-    given = {
-        name: options.pop(name) for name in list(options) if name in inspect.signature(gp_model).parameters
-    }
-    check_method(method, options)
+    shared = [n for n in inspect.signature(gp_model).parameters if n not in ("X", "y", "kernel", "override")]
+    check_method(method, options, shared)
+    given = {name: options.pop(name) for name in list(options) if name in shared}
     run = Run.checked(seed, cores, "auto" if progressbar else None)
     if likelihood is None and given.get("noise") is None and given.get("transform") is None:
         likelihood = "bernoulli" if _holds_classes(as_column(y, "y", X, as_frame(X)[0].index)) else None

@@ -1,6 +1,7 @@
 """The table of methods."""
 
 import inspect
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,12 @@ METHODS: dict[str, Method] = {
 }
 
 
-def check_method(method: str, options: dict[str, Any]) -> None:
-    """Refuse an unknown method, or an option that it does not have."""
+def check_method(method: str, options: dict[str, Any], others: Collection[str] = ()) -> None:
+    """Refuse an unknown method, or an option that it does not have; the caller also takes `others`."""
     check_choice("method", method, METHODS)
     for option in options:
-        check_choice(
-            f"{method!r} option", option, list(inspect.signature(METHODS[method].function).parameters)[2:]
-        )
+        own = list(inspect.signature(METHODS[method].function).parameters)[2:]
+        check_choice(f"{method!r} option", option, [*own, *others])
 
 
 def estimate(problem: Problem, method: str, options: dict[str, Any], run: Run) -> Estimate:

@@ -148,6 +148,7 @@ def test_the_users_arguments_hold_for_every_structure():
         ({"kernel": "se"}, "no kernel="),
         ({"drawz": 3}, "drawz"),
         ({"starts": 0}, "starts"),
+        ({"tranform": "log"}, "Did you mean 'transform'"),
         ({"solver": "cg"}, "leave-one-out"),
         ({"likelihood": "poisson"}, "whole"),
     ],
