@@ -149,6 +149,7 @@ def nested(kernel: Kernel, X: Array, threshold: float) -> Multiplier:
     # Each node's points, and their place among the weights.
     points = {i: tree.X[rows] for i, rows in enumerate(nodes.rows) if nodes.bare[i]}
     places = {i: nodes.rows[i] for i in points}
+    error *= _SHARE
     transfers, size, room = list[_Transfer](), len(X), MAX_STORED
     for i in reversed(range(len(fields))):
         if nodes.bare[i] or not fields[i]:
@@ -160,7 +161,9 @@ def nested(kernel: Kernel, X: Array, threshold: float) -> Multiplier:
                 "The multipole product's skeletons grow too large for this kernel. Raise threshold= in "
                 "bg.solvers.CG, or use product='dense' or solver='sparse'."
             )
-        kept, T = _skeleton(kernel, tree, candidates, nodes.boxes[i], nodes.boxes[fields[i]], _SHARE * error)
+        # A pivoted QR this small spends its time waiting for BLAS's threads, above all on a busy machine.
+        with threads.blas().limit(limits=1):
+            kept, T = _skeleton(kernel, tree, candidates, nodes.boxes[i], nodes.boxes[fields[i]], error)
         points[i], places[i] = candidates[kept], slice(size, size + len(kept))
         transfers.append(_Transfer(np.r_[tuple(places[child] for child in children)], places[i], T))
         size, room = size + len(kept), room - T.size
