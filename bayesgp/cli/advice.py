@@ -17,6 +17,9 @@ _REWORDINGS = {
     r" If it labels groups, .*? to the kernel\.| With a stationary kernel, declaring .*? is enough\.": "",
     r"as with \.dt\.tz_localize\(.*?\)": "by ending each in Z or an offset such as +01:00",
     r"drop it with \.dt\.tz_localize\(None\)": "write them without it",
+    r"fit (gp_model\([^()]*\)) to the (\w+) of y, with no transform": (
+        r"give the \2 of the target as a column, and fit that with \1 and no --transform"
+    ),
     r"Fit (?=gp_model)": "Pass ",
     r"fit (?=gp_model)": "pass ",
     r"or with (?=\w+=)": "or ",

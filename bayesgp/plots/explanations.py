@@ -61,7 +61,9 @@ def importance(fit: Predictor | pd.DataFrame, *, prob: float = 0.9, ax: Axes | N
         "share of the function's variance" + f", top {len(shown)} of {len(table)}" * (len(table) > len(shown))
     ]
     notes += ["* correlated inputs: their shares cannot be told apart"] * int(tied.any())
-    ax.set(xlabel="\n".join(notes), ylim=(len(shown) - 0.5, -0.5), xlim=(0, None))
+    # Long names push the axes right, where a centered note would leave the figure.
+    ax.set_xlabel("\n".join(notes), loc="right" if tied.any() else "center")
+    ax.set(ylim=(len(shown) - 0.5, -0.5), xlim=(0, None))
     ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     legend_above(ax)
     return ax
@@ -138,7 +140,7 @@ def effects(
     if grid is None:
         for panel in panels:
             shared = panel.get_shared_y_axes().get_siblings(panel)
-            _frame(panel, np.concatenate([y for p, y in zip(panels, supported, strict=True) if p in shared]))
+            _frame(shared, np.concatenate([y for p, y in zip(panels, supported, strict=True) if p in shared]))
     entries: dict[str, Any] = {}
     for panel in panels:
         for handle, label in zip(*panel.get_legend_handles_labels(), strict=True):
@@ -163,11 +165,19 @@ def _panels(count: int, share: bool) -> np.ndarray:
     return panels.ravel()[:count]
 
 
-def _frame(ax: Axes, supported: Array) -> None:
+def _frame(shared: list[Axes], supported: Array) -> None:
     """Keep a band that balloons between far rows from flattening all that the data do show."""
-    if len(supported) and (room := 0.5 * np.ptp(supported)):
-        low, high = ax.get_ylim()
-        ax.set_ylim(max(low, supported.min() - room), min(high, supported.max() + room))
+    drawn = np.concatenate([ax.dataLim.intervaly for ax in shared if ax.has_data()])
+    if len(supported) and 0 < (span := np.ptp(supported)) < np.ptp(drawn) / 2:
+        low, high = max(drawn.min(), supported.min() - span / 2), min(drawn.max(), supported.max() + span / 2)
+        shared[0].set_ylim(low - span / 20, high + span / 20)
+
+
+def _nearness(seen: Array, x: Array, category: bool) -> tuple[float, Index, np.ndarray]:
+    """Return how far is near, how many of the sorted rows lie near each x, and whether those are few."""
+    reach = 0.5 if category else 0.07 * float(np.ptp(seen))
+    near = np.searchsorted(seen, x + reach, "right") - np.searchsorted(seen, x - reach)
+    return reach, near, near < min(max(_THIN, len(seen) / 100), len(seen) / 15)
 
 
 def _axis(grid: Grid) -> tuple[str, Array, Array]:
@@ -195,9 +205,7 @@ def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> Array:
     )
     labels = [f"{key} = {_short(value)}" for key, values in by for value in values]
     x, seen = x[order], np.sort(seen)
-    reach = 0.5 if column.levels else 0.07 * np.ptp(seen)
-    near = np.searchsorted(seen, x + reach, "right") - np.searchsorted(seen, x - reach)
-    thin, places = near < min(max(_THIN, len(seen) / 100), len(seen) / 15), _placed(grid, name, x)
+    (reach, near, thin), places = _nearness(seen, x, bool(column.levels)), _placed(grid, name, x)
     for i, label in enumerate(labels or [f"expected, {curve.attrs['prob']:.0%} band"]):
         style: dict[str, Any] = {"color": f"C{i}", "zorder": 3}
         if column.levels or len(x) < 3:
@@ -242,7 +250,7 @@ def _short(value: Any) -> str:
 
 
 def _draw_residuals(ax: Axes, grid: Grid, mean: Array, rows: Index, errors: Array, binned: bool) -> Array:
-    """Draw the partial residuals, and return their heights."""
+    """Draw the partial residuals, and return the heights of those that have rows near."""
     name, x, seen = _axis(grid)
     inside, order = (x.min() <= seen[rows]) & (seen[rows] <= x.max()), np.argsort(x)
     seen, errors = seen[rows][inside], errors[inside]
@@ -259,4 +267,4 @@ def _draw_residuals(ax: Axes, grid: Grid, mean: Array, rows: Index, errors: Arra
     style: Any = {"markersize": 8, "alpha": 0.8} if binned else {"markersize": 4, "alpha": 0.5}
     label = "partial residuals" + ", binned" * binned
     ax.plot(_placed(grid, name, seen), partial, ".", color="0.45", markeredgewidth=0, label=label, **style)
-    return partial
+    return partial if category else partial[~_nearness(np.sort(_axis(grid)[2]), seen, False)[2]]

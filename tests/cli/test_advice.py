@@ -32,6 +32,11 @@ def parsed():
             "interpolation: to judge forecasts, pass forecast= to loo or compare.",
             "Add the time within the cycle as a column. Leave-one-out measures interpolation, not forecasts.",
         ),
+        (
+            "If so, fit gp_model(..., likelihood='student-t') to the logit of y, with no transform.",
+            "If so, give the logit of the target as a column, and fit that with --likelihood student-t and "
+            "no --transform.",
+        ),
         ("Drop it. Or use bg.Marginal(..., noise=f).", "Drop it."),
     ],
 )
