@@ -183,6 +183,11 @@ class Solver(ABC):
     #: (the criterion "mse_train") and "matrix".
     gives: ClassVar[frozenset[str]] = frozenset({"loo"})
 
+    @property
+    def has_loo(self) -> bool:
+        """Whether it gives leave-one-out terms."""
+        return "loo" in self.gives
+
     @abstractmethod
     def condition(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> Conditioned:
         """Condition on `residual` = y − m, observed at `X` with one noise `variance` per row.
