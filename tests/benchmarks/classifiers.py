@@ -63,7 +63,7 @@ def against_scikit_learn(args):
         if column == "loss":
             table.insert(2, "sklearn-best", table[methods[:2]].min(axis=1))
             table.iloc[-1] = gmean(table[:-1])
-        print(f"\n{column}\n{table.round(3)}")
+        print(f"\n{column}\n{table.round(3).to_string()}")
 
 
 def against_latent():
