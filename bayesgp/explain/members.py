@@ -72,9 +72,16 @@ class Member:
 
     def center(self, X: Array) -> Array:
         """Return the posterior mean of f."""
-        blocks = spans(len(X), max(BLOCK // len(self.process.X), 64))
-        moved = self.process.inputs(X)
-        return self.level(X) + np.concatenate([self.function.mean(moved[b], self.term) for b in blocks])
+        return self.level(X) + self.mean(self.process.inputs(X), self.term)
+
+    def mean(self, moved: Array, term: Any) -> Array:
+        """Return the posterior mean of a term of the kernel, at the kernel's own inputs."""
+        blocks = spans(len(moved), max(BLOCK // len(self.process.X), 64))
+        return np.concatenate([self.function.mean(moved[b], term) for b in blocks])
+
+    def covariance(self, moved: Array, term: Any) -> Array:
+        """Return its covariance, which errs wide if it comes from `_factorized`."""
+        return (self.function if "loo" in self.process.gives else self._factorized).covariance(moved, term)
 
     def _likelihood(self, X: Array, rows: Index | None) -> Likelihood:
         """Place the likelihood; without `rows`, all have the median row's exposure."""
@@ -115,7 +122,7 @@ class Member:
         """Return the posterior mean of f, and a root of its covariance."""
         moved = self.process.inputs(X)
         direct = "loo" in self.process.gives
-        covariance = (self.function if direct else self._factorized).covariance(moved, self.term)
+        covariance = self.covariance(moved, self.term)
         # Just enough to cover rounding, which is relative to the prior: Cholesky is many times faster.
         covariance[np.diag_indices(len(X))] += 1e-12 * self.kernel.diagonal(moved)[0]
         root = covariance_root(covariance)

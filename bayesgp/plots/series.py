@@ -6,15 +6,22 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from bayesgp._checks import check_choice
+from bayesgp._checks import check_choice, check_fraction
 from bayesgp._text import plot_label
+from bayesgp._types import Array
 from bayesgp.assessment.series.forecast import PROB, ForecastScore
+from bayesgp.explain.members import is_linear, thinned
+from bayesgp.explain.terms import shapes
+from bayesgp.results.ensemble import Ensemble
+from bayesgp.results.forecasts.clock import ORDERED
 from bayesgp.results.predictor import Predictor, ensemble_of
 
-_MOST_ROWS, _GRID = 2000, 400
+_MOST_ROWS, _GRID, _LEAST_DRAWS, _MOST_COLORS = 2000, 400, 20, 10
+_DAY = pd.Timedelta(days=1)
 
 
 def terms(
@@ -22,14 +29,17 @@ def terms(
 ) -> Any:
     """Plot each term of the kernel with its band, and below them what the fit leaves of y.
 
-    A constant mean is added to the term that varies most; any other mean has a panel of its own. With several
-    inputs, the terms are shown at the training rows.
+    The data cannot say which term a constant belongs to. So each term and its band are measured from the
+    term's average over the rows, unlike those of ``predict(term=)``, and the level is added to the term with
+    the most trend. A mean that is not constant has a panel of its own, and takes the level. With several
+    inputs, the terms are shown at the training rows, with a curve for each group or category. Of a stack
+    whose fits differ in transform, those on the scale with the most weight are shown.
 
     Parameters
     ----------
     fit : Fit or the result of `stack`
     along : column label, optional
-        The input on the horizontal axis. Default: the first date, or else the first input.
+        The input on the horizontal axis. Default: the first date, or else the first number.
     prob : float, default 0.9
         The probability inside the bands.
     ax : sequence of matplotlib Axes, optional
@@ -39,40 +49,90 @@ def terms(
     -------
     ndarray of matplotlib Axes
     """
-    data = max((process.data for process in ensemble_of(fit).members), key=lambda data: data.X.shape[1])
+    check_fraction("prob", prob)
+    ensemble, share = ensemble_of(fit).on_one_scale()
+    data = max((process.data for process in ensemble.members), key=lambda data: data.X.shape[1])
     encoder = data.encoder
-    first = next((column.name for column in encoder.inputs if column.kind == "date"), encoder.names[0])
-    along = first if along is None else encoder.name_of(along)
+    first = min(encoder.inputs, key=lambda column: (column.kind not in ORDERED, column.kind != "date"))
+    along = first.name if along is None else encoder.name_of(along)
     check_choice("input", along, encoder.names)
-    shown = np.sort(np.random.default_rng(0).permutation(len(data.y))[:_MOST_ROWS])
-    data = data.select(shown)
+    column = next(column for column in encoder.inputs if column.name == along)
+    data = data.select(np.sort(np.random.default_rng(0).permutation(len(data.y))[:_MOST_ROWS]))
     rows = encoder.decode(data.X).assign(**{c.name: data.known for c in encoder.columns if c.kind == "known"})
-    new, x = rows.sort_values(along), rows[along]
-    if len(encoder.names) == 1 and not isinstance(x.dtype, pd.CategoricalDtype):
+    new, x = rows, rows[along]
+    if len(encoder.names) == 1 and column.kind in ORDERED:
         grid = pd.DataFrame({along: x.min() + (x.max() - x.min()) * np.linspace(0, 1, _GRID)})
-        new = pd.concat([rows, grid]).ffill().drop_duplicates(along).sort_values(along)
+        new = pd.concat([rows, grid]).ffill()
+    new = new.reset_index(drop=True)
+    placed = new
+    if column.kind == "duration":
+        placed, x = new.copy(), x / _DAY
+        placed[along] = new[along] / _DAY
 
-    bands = {name: fit.predict(new, prob=prob, term=name) for name in fit.terms}
-    if np.ptp(bands["mean"]["mean"].values) == 0:
-        level = bands.pop("mean")["mean"]
-        widest = max(bands, key=lambda name: float(bands[name]["mean"].std()))
-        bands = {f"mean + {n}" if n == widest else n: b + level * (n == widest) for n, b in bands.items()}
+    ensemble = thinned(ensemble, len(ensemble.terms) * len(new) ** 2, _LEAST_DRAWS)
+    level, bands = shapes(ensemble, new, len(rows), prob)
+    carrier = "mean"
+    if constant := np.ptp(bands["mean"][0]) == 0:
+        del bands["mean"]
+        carrier = max(bands, key=lambda name: _slow_variation(bands[name][0], new[along]))
+    bands[carrier] += level
+    labels = [c.name for c in encoder.inputs if c.kind not in ORDERED and c is not column]
     panels = _panels(ax, len(bands) + 1, 1.7)
     for panel, (name, band) in zip(panels, bands.items(), strict=False):
-        ends = new[along], band["lower"], band["upper"]
-        if curve := new[along].is_unique and not isinstance(x.dtype, pd.CategoricalDtype):
-            panel.fill_between(*ends, color="C0", alpha=0.3, linewidth=0)
-        else:
-            panel.vlines(*ends, color="C0", alpha=0.3)
-        panel.plot(new[along], band["mean"], "-" if curve else ".", color="C0", linewidth=1)
-        panel.set_title(plot_label(name), loc="left", fontsize="medium")
+        splits = labels if labels and _depends_on(labels, ensemble, new, name) else []
+        _draw_term(panel, placed.sort_values(along), along, band, splits, column.kind in ORDERED)
+        title = f"mean + {name}" if constant and name == carrier else name
+        panel.set_title(plot_label(title), loc="left", fontsize="medium")
+    notes = [] if all(map(is_linear, ensemble.members)) else ["terms on the transformed scale"]
+    notes += [f"fits with {share:.0%} of the weight"] * (share < 0.995)
+    panels[0].set_title("; ".join(notes), loc="right", fontsize="small", color="0.4")
     panels[-1].axhline(0, color="0.7", linewidth=1)
-    panels[-1].plot(
-        x, data.y - fit.predict(rows, noise=False)["mean"].values, ".", color="0.15", markersize=3
-    )
+    panels[-1].plot(x, data.y - _expected(ensemble, rows), ".", color="0.15", markersize=3)
     panels[-1].set_title(plot_label(f"remainder of {data.target}"), loc="left", fontsize="medium")
-    panels[-1].set_xlabel(plot_label(along))
+    panels[-1].set_xlabel(plot_label(along) + " (days)" * (column.kind == "duration"))
+    for panel in panels if column.kind == "date" else ():
+        panel.xaxis.set_major_locator(locator := dates.AutoDateLocator(column.zone or None, 3, 9))
+        panel.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, column.zone or None))
     return panels
+
+
+def _expected(ensemble: Ensemble, X: pd.DataFrame, term: str | None = None) -> Array:
+    return np.concatenate([each.moments()[0] for _, each in ensemble.predictives(X, False, term)])
+
+
+def _slow_variation(values: Array, x: pd.Series) -> float:
+    """Return how much the averages of a few stretches differ: much for a trend, little for a season."""
+    stretches = np.array_split(values[np.argsort(x.to_numpy(), kind="stable")], min(3, len(values)))
+    return float(np.std([stretch.mean() for stretch in stretches]))
+
+
+def _depends_on(labels: list[Hashable], ensemble: Ensemble, X: pd.DataFrame, term: str) -> bool:
+    """Whether a term changes when the rows swap these columns."""
+    swapped = X.copy()
+    swapped[labels] = X[labels].sample(frac=1, random_state=0).set_axis(X.index)
+    own = _expected(ensemble, X, term)
+    return bool(np.abs(_expected(ensemble, swapped, term) - own).max() > 1e-6 * np.ptp(own))
+
+
+def _draw_term(
+    panel: Axes, new: pd.DataFrame, along: Hashable, band: Array, splits: list[Hashable], ordered: bool
+) -> None:
+    """Draw a curve for each level of `splits`, or points where there is no curve."""
+    series = list(new.groupby(splits, observed=True)) if splits else [((), new)]
+    few = len(series) <= _MOST_COLORS
+    for i, (levels, rows) in enumerate(series):
+        x, (mean, lower, upper), color = rows[along], band[:, rows.index], f"C{i * few}"
+        tied = np.abs(np.diff(mean))[x.duplicated().to_numpy()[1:]]
+        curve = ordered and x.nunique() > 1 and (tied <= 1e-6 * np.ptp(band)).all()
+        if few and curve:
+            panel.fill_between(x, lower, upper, color=color, alpha=0.3 - 0.15 * bool(splits), linewidth=0)
+        elif few:
+            panel.vlines(x, lower, upper, color=color, alpha=0.3)
+        style = {"color": color, "linewidth": 1, "alpha": 1 if few else 0.3}
+        panel.plot(x, mean, "-" if curve else ".", label=plot_label(", ".join(map(str, levels))), **style)
+    if splits and few:
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1.1), "ncols": 1 + (len(series) > 5)}
+        panel.legend(fontsize="x-small", frameon=False, **place)
 
 
 def forecast(result: Any, *, ax: Sequence[Axes] | None = None) -> Any:

@@ -136,13 +136,25 @@ class Ensemble:
     def check_term(self, term: str) -> None:
         """Refuse an unknown term, and terms of members whose f is on different scales."""
         check_choice("term", term, self.terms)
-        # Transforms and links each have their own inverse.
-        likelihoods = (p.unpack(c.theta).likelihood.given(np.ones(2)) for p, (c, *_) in self.members.items())
-        if len({likelihood.response(np.array([0.3, 0.7])).tobytes() for likelihood in likelihoods}) > 1:
+        if len(self._scales) > 1:
             raise ValueError(
                 "The stacked fits differ in transform or link, so their terms are on different scales and "
-                "cannot be averaged. Take the terms of one fit."
+                "cannot be averaged. Take the terms of one of the stack's .fits, or give auto transform=None."
             )
+
+    @cached_property
+    def _scales(self) -> list[list[Component]]:
+        """The components, by the scale of their f. Transforms and links each have their own inverse."""
+        scales: dict[bytes, list[Component]] = {}
+        for process, components in self.members.items():
+            likelihood = process.unpack(components[0].theta).likelihood.given(np.ones(2))
+            scales.setdefault(likelihood.response(np.array([0.3, 0.7])).tobytes(), []).extend(components)
+        return list(scales.values())
+
+    def on_one_scale(self) -> tuple[Self, float]:
+        """Return the heaviest part of the mixture whose terms can be averaged, and its share."""
+        share, kept = max(((sum(c.weight for c in each), each) for each in self._scales), key=lambda p: p[0])
+        return type(self)([replace(c, weight=c.weight / share) for c in kept]), share
 
     def rows(self, X: Any) -> NewRows:
         """Check new inputs."""

@@ -29,9 +29,9 @@ def test_the_panels_of_terms_add_up_to_y(width, mean):
     first = ["mean + se"] if mean == "constant" else ["mean", "se"]
     assert [panel.get_title("left") for panel in panels] == [*first, "periodic", "remainder of y"]
     days = panels[-1].lines[-1].get_xydata()[:, 0]
-    np.testing.assert_allclose(
-        sum(np.interp(days, *p.lines[-1].get_xydata().T) for p in panels), Y, atol=1e-6
-    )
+    curves = [np.vstack([line.get_xydata() for line in panel.lines]) for panel in panels[:-1]]
+    total = sum(np.interp(days, *xy[xy[:, 0].argsort()].T) for xy in curves)
+    np.testing.assert_allclose(total + panels[-1].lines[-1].get_ydata(), Y, atol=1e-6)
     panels[0].figure.canvas.draw()
     with pytest.raises(ValueError, match=f"{len(panels)} panels"):
         bg.plots.terms(fit, ax=panels[0])
@@ -48,3 +48,32 @@ def test_forecasts_by_horizon():
     error.figure.canvas.draw()
     with pytest.raises(TypeError, match="forecast=h"):
         bg.plots.forecast(fit)
+
+
+def test_a_term_is_drawn_without_the_doubt_about_its_level():
+    fit = quick_fit(bg.gp_model(X.iloc[:, :1], Y, kernel=KERNEL, noise=0.1), starts=1)
+    panels = bg.plots.terms(fit)
+    draws = fit.sample_functions(X, term="periodic", draws=4000, seed=0).values
+    ends = np.quantile(draws[:, 0] - draws.mean(axis=1), [0.05, 0.95])
+    x, band = panels[1].collections[0].get_paths()[0].vertices.T
+    np.testing.assert_allclose([band[x == x.min()].min(), band[x == x.min()].max()], ends, atol=0.01)
+    assert np.ptp(ends) < draws[:, 0].std()
+
+
+def test_grouped_terms_run_along_the_number_with_a_curve_for_each_level():
+    rows = pd.DataFrame({"id": np.repeat([7, 3, 5], 10), "t": T % 10})
+    kernel = k.SE(3.0, 1.0) + k.Group(2.0, columns="id")
+    shared, own, rest = bg.plots.terms(quick_fit(bg.gp_model(rows, Y, kernel=kernel), starts=1))
+    assert (rest.get_xlabel(), len(shared.lines), len(own.lines)) == ("t", 1, 3)
+    assert {text.get_text() for text in own.get_legend().get_texts()} == {"3", "5", "7"}
+
+
+def test_a_stack_of_two_scales_shows_the_heavier():
+    fits = {
+        str(t): quick_fit(bg.gp_model(X, Y, kernel=KERNEL, noise=0.1, transform=t), starts=1)
+        for t in (None, "log")
+    }
+    mixed, alone = bg.plots.terms(bg.stack(fits, {"None": 0.3, "log": 0.7})), bg.plots.terms(fits["log"])
+    assert mixed[0].get_title("right") == "terms on the transformed scale; fits with 70% of the weight"
+    for one, other in zip(mixed, alone, strict=True):
+        np.testing.assert_allclose(one.lines[-1].get_ydata(), other.lines[-1].get_ydata())

@@ -10,6 +10,7 @@ from bayesgp.likelihoods.binomial import Bernoulli, Binomial
 from bayesgp.likelihoods.counts import Poisson
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.numeric.process import Process
+from bayesgp.results.forecasts.clock import series_of
 from bayesgp.results.forecasts.schedule import Schedule
 from bayesgp.results.predictive import Part, Predictive
 
@@ -22,9 +23,7 @@ class LastValue:
 
     def __init__(self, process: Process, schedule: Schedule) -> None:
         data, theirs, self._schedule = process.data, process.likelihood, schedule
-        ordered = np.array([column.kind in ("number", "date", "duration") for column in data.encoder.inputs])
-        levels = np.c_[np.zeros(len(data.y)), data.X[:, ~ordered[data.encoder.owner]]]
-        self._series = np.unique(levels, axis=0, return_inverse=True)[1]
+        self._series = series_of(data)
         self._known, self._classifies = data.known, theirs.classifies
         self._likelihood = theirs
         if not isinstance(theirs, Binomial):

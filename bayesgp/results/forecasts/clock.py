@@ -6,13 +6,22 @@ import numpy as np
 
 from bayesgp._checks import check_choice
 from bayesgp._text import listing
-from bayesgp._types import Array
+from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Column
 from bayesgp.data.training import Training
 from bayesgp.model.adoption.parts import UnknownInputs
 
 #: In days.
 CALENDAR = {"year": 365.2425, "week": 7.0, "day": 1.0, "hour": 1 / 24, "minute": 1 / 1440}
+#: The kinds of column that have an order. The others hold labels.
+ORDERED = ("number", "date", "duration")
+
+
+def series_of(data: Training) -> Index:
+    """Number the series of a panel: rows that agree in their categories and groups are one."""
+    ordered = np.array([column.kind in ORDERED for column in data.encoder.inputs])
+    levels = np.c_[np.zeros(len(data.y)), data.X[:, ~ordered[data.encoder.owner]]]
+    return np.unique(levels, axis=0, return_inverse=True)[1]
 
 
 def times_of(data: Training, column: Column) -> Array:
@@ -24,16 +33,28 @@ def evident_time(data: Training) -> Column | None:
     """Return the only column of dates or else the only one of numbers that ticks like a clock, if any."""
     if isinstance(data.encoder, UnknownInputs):
         return None
-    inputs = data.encoder.inputs
+    inputs, series = data.encoder.inputs, series_of(data)
     found = [column for column in inputs if column.kind == "date"] or [
-        column for column in inputs if column.kind in ("number", "duration") and ticks(times_of(data, column))
+        column
+        for column in inputs
+        if column.kind in ORDERED and (ticks(times := times_of(data, column)) or _tick_within(times, series))
     ]
     return found[0] if len(found) == 1 else None
 
 
 def ticks(values: Array) -> bool:
     """Whether the rows are in order and mostly evenly spaced, unlike a table that is merely sorted."""
-    steps = np.diff(values) * np.sign(values[-1] - values[0])
+    return _even(np.diff(values) * np.sign(values[-1] - values[0]))
+
+
+def _tick_within(values: Array, series: Index) -> bool:
+    """Whether each series of a panel ticks, however their rows are interleaved."""
+    order = np.argsort(series, kind="stable")
+    steps = np.diff(values[order])[np.diff(series[order]) == 0]
+    return 2 * len(steps) > len(values) and _even(steps)
+
+
+def _even(steps: Array) -> bool:
     return bool(steps.min() > 0 and np.mean(np.abs(steps / np.median(steps) - 1) < 0.15) > 0.6)
 
 
@@ -42,9 +63,7 @@ def time_column(data: Training, along: Hashable | None) -> Column:
     encoder = data.encoder
     if isinstance(encoder, UnknownInputs):
         raise ValueError("forecast needs the inputs of a pm.gp model. Fit with bg.fit(model, ..., gp=gp).")
-    ordered = {
-        column.name: column for column in encoder.inputs if column.kind in ("number", "date", "duration")
-    }
+    ordered = {column.name: column for column in encoder.inputs if column.kind in ORDERED}
     if along is not None:
         check_choice("time column", encoder.name_of(along), ordered)
         return ordered[encoder.name_of(along)]
