@@ -36,6 +36,8 @@ def as_column(values: Any, name: str, X: Any, rows: pd.Index) -> pd.Series:
         raise ValueError(
             f"{name} runs along {X.dims[1]!r}, which must be X's first dimension. Pass X.transpose()."
         )
+    if isinstance(values, str):
+        raise ValueError(f"{name} takes a value for each row, not a name. Pass it as table[{values!r}].")
     paired_by_label = _has_labels(values) and _has_labels(X)
     values = _to_pandas(values)
     labelled = isinstance(values, pd.Series | pd.DataFrame)

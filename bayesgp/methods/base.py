@@ -102,7 +102,7 @@ class Method(NamedTuple):
     def quicker(self) -> str:
         """What to suggest when it will take long."""
         own = "starts=1" if self.kind == "point" else "draws=250, method 'map'"
-        return f"{own}, fewer rows, or solver='sparse' for Gaussian noise"
+        return f"{own}, fewer rows, or solver=bg.solvers.Sparse(500) for Gaussian noise"
 
 
 def point_estimate(problem: Problem, u: Array, optima: list[Optimum], uses_prior: bool) -> Estimate:

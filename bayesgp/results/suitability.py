@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesgp._findings import Finding
+from bayesgp._types import Array
 from bayesgp.data.training import spacing
+from bayesgp.results.forecasts.clock import CALENDAR, span_text
 from bayesgp.results.record import Record
 
 # Above this, a count is close enough to normal.
@@ -19,7 +21,7 @@ def suitability_findings(record: Record) -> Iterator[Finding]:
 
 
 def _short_periods(record: Record) -> Iterator[Finding]:
-    """Report a period that falls between one row and the next."""
+    """Report a period that falls between one row and the next, or that seems to count rows of dates."""
     process, encoder = record.process, record.process.data.encoder
     for position, slot in enumerate(process.slots):
         if slot.role != "period":
@@ -29,19 +31,39 @@ def _short_periods(record: Record) -> Iterator[Finding]:
         for j, period in zip(columns, np.resize(value, len(columns)), strict=True):
             column, gap = encoder.inputs[encoder.owner[j]], spacing(process.data.X[:, j], 0.05)
             dated = column.kind in ("date", "duration")
+            bare = dated and not learned and not any(slot.timed)
+            if bare and period > 1.001 * gap and (meant := _counted_cycle(period, process.data.X[:, j])):
+                yield Finding(
+                    "period-in-rows",
+                    f"On dates, a bare number means days, so the kernel's {slot.name} is {period:.4g} days. "
+                    f"But {period:.4g} steps of {column.name!r} make one {meant}.",
+                    f"For a {meant}, give period=pd.Timedelta(days={CALENDAR[meant]:.7g}). If you do mean "
+                    f"days, give pd.Timedelta(days={period:.7g}).",
+                    (slot.name,),
+                )
             if not (dated or len(columns) == 1) or not period <= 1.001 * gap < np.inf:
                 continue
+            apart = span_text(gap, column) if dated else f"{gap:.4g}"
             message = (
-                f"The kernel's {slot.name} is {period:.4g}, but rows are {gap:.4g} {'days ' * dated}or more "
+                f"The kernel's {slot.name} is {period:.4g}, but rows are {apart} or more "
                 f"apart in {column.name!r}, so they cannot show such a cycle."
             )
             remedy = "Give a period longer than that, in the units of the column, or remove the term."
-            if dated and not learned and not any(slot.timed):
+            if bare:
                 message += (
                     f" On dates, a bare number means days: period={period:.4g} is no count of years or rows."
                 )
                 remedy = "Give a duration, such as period=pd.Timedelta(days=365.2425) for a year."
             yield Finding("short-period", message, remedy, (slot.name,))
+
+
+def _counted_cycle(period: float, days: Array) -> str | None:
+    """Name the cycle that so many steps make, if the period is none itself: 24 on hourly rows is a day."""
+
+    def cycle(span: float) -> str | None:
+        return next((name for name in ("year", "week", "day") if abs(span / CALENDAR[name] - 1) < 0.02), None)
+
+    return None if cycle(period) else cycle(period * spacing(days, 0.5))
 
 
 def _discrete_target(record: Record) -> Iterator[Finding]:

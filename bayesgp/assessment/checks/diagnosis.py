@@ -9,9 +9,10 @@ from bayesgp._parallel.run import Run, blas_threads
 from bayesgp.assessment.checks.hyperparameter_checks import hyperparameter_findings
 from bayesgp.assessment.checks.row_checks import row_findings
 from bayesgp.assessment.checks.smoothness import smoothness_findings
-from bayesgp.assessment.checks.time_checks import time_findings
+from bayesgp.assessment.checks.time_checks import interpolation_caveat, time_findings
 from bayesgp.results.convergence import convergence_findings
 from bayesgp.results.fit import Fit
+from bayesgp.results.forecasts.clock import evident_time
 from bayesgp.results.stacks.findings import heaviest, member_findings
 from bayesgp.results.stacks.stack import Stack, subject_of
 from bayesgp.results.suitability import suitability_findings
@@ -22,21 +23,24 @@ _HEALTHY = "No problems found."
 class Diagnosis(tuple[Finding, ...]):
     """A tuple of findings that prints as a list of advice. It is empty, and false, for a healthy fit."""
 
-    __slots__ = ()
+    #: What the checks cannot vouch for. It is printed last, and is no finding.
+    _caveat = ""
 
     def __repr__(self) -> str:
         lines = (
             textwrap.fill(f"- [{f.code}] {f}", 100, subsequent_indent="  ", break_on_hyphens=False)
             for f in self
         )
-        return "\n".join(lines) or _HEALTHY
+        return "\n".join(["\n".join(lines) or _HEALTHY, *textwrap.wrap(self._caveat, 100)])
 
     def _repr_html_(self) -> str:
         items = "".join(
             f"<li><code>{f.code}</code> {html.escape(f.message)} <em>{html.escape(f.remedy)}</em></li>"
             for f in self
         )
-        return f'<ul class="tex2jax_ignore mathjax_ignore">{items}</ul>' if self else f"<p>{_HEALTHY}</p>"
+        plain = 'class="tex2jax_ignore mathjax_ignore"'
+        caveat = f"<p {plain}>{html.escape(self._caveat)}</p>" if self._caveat else ""
+        return (f"<ul {plain}>{items}</ul>" if self else f"<p>{_HEALTHY}</p>") + caveat
 
 
 def diagnose(
@@ -61,7 +65,7 @@ def diagnose(
         "on-bound", "not-converged", "rival-optima", "isotropic-mode", "jitter", "outliers", "remote-value",
         "duplicate-rows", "copied-rows", "miscalibrated", "varying-noise", "over-dispersion",
         "hidden-structure", "discrete-target", "too-smooth", "autocorrelated", "cycle", "short-period",
-        "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
+        "period-in-rows", "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
     """
     subject = subject_of(fit)
     if folds is not None:
@@ -71,4 +75,9 @@ def diagnose(
     with blas_threads(record.process.seconds, run.cores):
         checks = convergence_findings, suitability_findings, hyperparameter_findings, smoothness_findings
         found = member_findings(subject, *checks)
-        return Diagnosis([*found, *row_findings(subject, run, folds), *time_findings(record)])
+        rows, timed = list(row_findings(subject, run, folds)), list(time_findings(record))
+    diagnosis, column = Diagnosis([*found, *rows, *timed]), evident_time(record.process.data)
+    # A series can pass every check and forecast badly. Evenly spaced numbers need not be a time.
+    if not timed and column is not None and column.kind != "number":
+        diagnosis._caveat = interpolation_caveat(column)
+    return diagnosis

@@ -7,12 +7,13 @@ independent if the model is right.
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import linalg, stats
 
 from bayesgp._findings import Finding
-from bayesgp._types import Array
+from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Column
-from bayesgp.results.forecasts.clock import evident_time, span_text, times_of
+from bayesgp.results.forecasts.clock import ORDERED, evident_time, series_of, span_text, times_of
 from bayesgp.results.forecasts.cycles import Spectrum
 from bayesgp.results.record import Record
 from bayesgp.solvers.exact import Exact
@@ -26,17 +27,48 @@ _CORRELATION, _CYCLE_SHARE = 0.15, 0.02
 _EXACT = 0.02
 
 
+def interpolation_caveat(column: Column) -> str:
+    """Say what leave-one-out cannot tell about a series."""
+    return (
+        f"Leave-one-out measures interpolation between neighbors in {column.name!r}: to judge forecasts, "
+        "pass forecast= to loo or compare."
+    )
+
+
 def time_findings(record: Record) -> Iterator[Finding]:
     """Look for autocorrelation and for a cycle, if one input is evidently the time."""
     column = evident_time(record.process.data)
     if column is None or (found := _innovations(record, column)) is None:
         return
-    times, z = found
-    caveat = (
-        f"Leave-one-out measures interpolation between neighbors in {column.name!r}: to judge forecasts, "
-        "pass forecast= to loo or compare."
-    )
-    if correlated := _autocorrelation(z):
+    times = found.index.unique("time").to_numpy()
+    z = _pooled(found, ["time"]).to_numpy()
+    common = list(_common(column, times, z)) if len(times) >= _LEAST_TIMES and np.ptp(z) else []
+    # What is common to all series shows in each of them too.
+    yield from common or _within_series(record, column, found)
+
+
+def _within_series(record: Record, column: Column, errors: pd.Series) -> Iterator[Finding]:
+    """Look at each series of a panel, whose departures from the others cancel in a sum over them."""
+    z = _pooled(errors, ["series", "time"])
+    series = z.index.get_level_values("series").to_numpy()
+    if np.ptp(series) and (correlated := _autocorrelation(z.to_numpy(), series)):
+        labels = [c.name for c in record.process.data.encoder.inputs if c.kind not in ORDERED]
+        given = labels[0] if len(labels) == 1 else labels
+        yield Finding(
+            "autocorrelated",
+            f"Within each level of {given!r}, the errors of predicting each row from the earlier ones along "
+            f"{column.name!r} are autocorrelated ({correlated[1]:.2f} at lag {correlated[0]}), so the kernel "
+            "misses some structure and forecast intervals are probably wrong.",
+            f"Give each level a curve of its own: add kernels.Group(columns={given!r}) * "
+            f"kernels.Matern(nu=0.5). {interpolation_caveat(column)}",
+            (column.name, *labels),
+        )
+
+
+def _common(column: Column, times: Array, z: Array) -> Iterator[Finding]:
+    """Look at what all rows of a time have in common."""
+    caveat = interpolation_caveat(column)
+    if correlated := _autocorrelation(z, np.zeros(len(z), dtype=int)):
         yield Finding(
             "autocorrelated",
             f"The errors of predicting each row from the earlier ones along {column.name!r} are "
@@ -59,19 +91,22 @@ def time_findings(record: Record) -> Iterator[Finding]:
         )
 
 
-def _innovations(record: Record, column: Column) -> tuple[Array, Array] | None:
-    """Return the latest distinct times, and for each its rows' standardized error given the earlier rows."""
+def _innovations(record: Record, column: Column) -> pd.Series | None:
+    """Return the latest rows' standardized errors given the earlier rows, by time and series."""
     process = record.process
     rows = np.argsort(times_of(process.data, column), kind="stable")[-_LATEST_ROWS:]
-    times, tick = np.unique(times_of(process.data, column)[rows], return_inverse=True)
-    if len(times) < _LEAST_TIMES:
+    times, series = times_of(process.data, column)[rows], series_of(process.data)[rows]
+    index = pd.MultiIndex.from_arrays([times, series], names=["time", "series"])
+    if index.nunique() < _LEAST_TIMES:
         return None
     theta = np.concatenate(record.theta)[0 if record.is_point else record.terms.nle.argmin()]
     if "loo" not in process.gives:
         process, rows = record.posed.select(rows).with_solver(Exact()).process, np.arange(len(rows))
     function, backwards = process.condition(theta).function, rows[::-1]
-    steps = np.diff(process.arguments(theta)[2][rows])
-    if np.median(np.abs(function.leave_one_out()[0][rows])) < _EXACT * steps.std():
+    residual = pd.Series(process.arguments(theta)[2][rows])
+    # Offsets between series are no steps.
+    steps = np.fmin(residual.diff().std(ddof=0), residual.groupby(series).diff().std(ddof=0))
+    if np.median(np.abs(function.leave_one_out()[0][rows])) < _EXACT * steps:
         return None
     try:
         root = np.linalg.cholesky(function.precision_blocks([backwards])[0])
@@ -79,19 +114,26 @@ def _innovations(record: Record, column: Column) -> tuple[Array, Array] | None:
         return None
     # The precision's factor, latest row first, whitens as the covariance's does earliest first.
     z = linalg.solve_triangular(root, function.weights[backwards], lower=True)[::-1]
-    z = np.bincount(tick, z) / np.sqrt(np.bincount(tick))
+    return pd.Series(z, index)
+
+
+def _pooled(errors: pd.Series, by: list[str]) -> pd.Series:
+    """Join the errors of rows that agree in these, to one of unit variance; in sorted order."""
+    groups = errors.groupby(level=by)
+    z = groups.sum() / np.sqrt(groups.size())
     # Clipped, so that an outlier does not hide the rest.
-    z = np.clip(z - z.mean(), -3 * z.std(), 3 * z.std())
-    return (times, z - z.mean()) if np.ptp(z) else None
+    z = (z - z.mean()).clip(-3 * z.std(ddof=0), 3 * z.std(ddof=0))
+    return z - z.mean()
 
 
-def _autocorrelation(z: Array) -> tuple[int, float] | None:
-    """Return the lag and size of the largest autocorrelation, if a portmanteau test rejects."""
-    products = [z[lag:] * z[:-lag] for lag in range(1, min(len(z) // 5, 30) + 1)]
+def _autocorrelation(z: Array, series: Index) -> tuple[int, float] | None:
+    """Return the lag and size of the largest autocorrelation within series, if a portmanteau test rejects."""
+    most = min(max(np.bincount(series).max() // 5, 2), 30)
+    products = [z[lag:] * z[:-lag] * (series[lag:] == series[:-lag]) for lag in range(1, most + 1)]
     # Each lag has its own variance, which holds under varying noise too (Lobato, Nankervis & Savin, 2001).
     squares = np.array([p.sum() ** 2 / max(float(p @ p), 1e-300) for p in products])
     chance = min(stats.chi2.sf(squares[:lags].sum(), lags) for lags in (2, len(squares)))
-    correlations = np.array([p.sum() for p in products]) / (z @ z)
+    correlations = np.array([p.sum() for p in products]) / max(z @ z, 1e-300)
     worst = int(np.abs(correlations).argmax())
     found = chance < _LEVEL / 2 and abs(correlations[worst]) > _CORRELATION
     return (worst + 1, float(correlations[worst])) if found else None

@@ -29,7 +29,7 @@ def test_innovations_are_the_errors_of_predicting_from_earlier_rows(solver):
     model = bg.gp_model(DAYS.iloc[order], y[order], kernel=kernel, noise=1.0, mean=0.0, solver=solver)
     record = record_of(quick_fit(model))
     expected = linalg.solve_triangular(np.linalg.cholesky(kernel(T) + np.eye(200)), y, lower=True)
-    found = _innovations(record, evident_time(record.process.data))[1]
+    found = _innovations(record, evident_time(record.process.data))
     assert stats.spearmanr(found, expected).statistic > 0.9999
 
 
@@ -76,3 +76,44 @@ def test_a_bare_period_on_dates_says_that_it_means_days():
     with pytest.warns(UserWarning, match="cannot show such a cycle. Give a period longer"):
         fitted(T[:40], 1)
     assert "short-period" not in [finding.code for finding in bg.diagnose(fitted(months, 365.25), cores=1)]
+
+
+@pytest.mark.parametrize(("step", "rows", "cycle"), [("h", 24, "day"), ("W", 52, "year"), ("h", 168, "week")])
+def test_a_bare_period_that_counts_rows_is_questioned(step, rows, cycle):
+    def fitted(period):
+        kernel = k.Periodic(1.0, 1.0, period=period)
+        model = bg.gp_model(
+            pd.date_range("2000", periods=40, freq=step), NOISE[:40], kernel=kernel, noise=1.0
+        )
+        return bg.fit(model, "map", cores=1, progressbar=False)
+
+    with pytest.warns(UserWarning, match=f"{rows} steps of .* make one {cycle}"):
+        fitted(rows)
+    for meant in (pd.Timedelta(days=rows), 365.25):
+        assert "period-in-rows" not in [finding.code for finding in bg.diagnose(fitted(meant), cores=1)]
+
+
+def test_a_healthy_fit_of_dates_is_no_promise_about_forecasts():
+    X = pd.DataFrame({"<day>": pd.date_range("2000", periods=40)})
+    model = bg.gp_model(X, NOISE[:40], kernel=k.SE(5.0, 0.1), noise=1.0)
+    diagnosis = bg.diagnose(bg.fit(model, "map", cores=1, progressbar=False), cores=1)
+    assert not diagnosis
+    assert "forecast=" in str(diagnosis)
+    assert "&lt;day&gt;" in diagnosis._repr_html_()
+    with pytest.raises(ValueError, match="groups takes a value for each row, not a name"):
+        bg.loo(bg.fit(model, "map", cores=1, progressbar=False), groups="<day>")
+
+
+@pytest.mark.parametrize("times", [np.arange(12), pd.date_range("2000", periods=12)])
+def test_series_of_a_panel_that_wander_apart_are_noticed(times):
+    X = pd.DataFrame({"unit": np.repeat(np.arange(10), 12), "t": np.tile(times, 10)})
+    steps = np.random.default_rng(0).normal(size=(10, 12))
+    y = steps.cumsum(axis=1).ravel() + 1000 * X["unit"].to_numpy()
+    offsets, walks = k.Group(3000.0, columns="unit"), k.Group(columns="unit") * k.Matern(nu=0.5)
+
+    def advice(kernel):
+        fit = bg.fit(bg.gp_model(X, y, kernel=kernel), "map", starts=1, seed=0, cores=1, progressbar=False)
+        return [f.remedy for f in bg.diagnose(fit, folds=2, cores=1) if f.code == "autocorrelated"]
+
+    assert "Group(columns='unit') * kernels.Matern(nu=0.5)" in advice(offsets)[0]
+    assert not advice(offsets + walks)
