@@ -37,6 +37,8 @@ nav:
       - comparison.md
       - checks.md
       - explaining.md
+      - series.md
+      - groups.md
       - large-data.md
       - studies.md
       - pm-gp.md

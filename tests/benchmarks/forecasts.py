@@ -81,6 +81,6 @@ if __name__ == "__main__":
     else:
         cases = [(name, origin, model) for name in OTHERS for origin in range(3) for model in ("ets", "auto")]
     results = collect(measure, cases, arguments.log)
-    for keys in (["origin", "model"], ["model"]) if co2 else (["name", "model"], ["model"]):
+    for keys in (["origin", "model"], ["model"]) if co2 else (["name", "model"],):
         table = results.groupby(keys)[["period", "mse", "coverage", "seconds"]].mean()
         print(table.assign(mse=table["mse"] ** 0.5).rename(columns={"mse": "rmse"}).round(4), end="\n\n")
