@@ -132,12 +132,16 @@ def _pilot(evidence: Objective, starts: int, run: Run) -> tuple[Objective, Array
 
     rows, more_rows = order[:few], order[:more]
     u = best(on(rows))
-    if len(X) > more and X.shape[1] <= _CLUSTERED_INPUTS:
+    encoder = problem.process.data.encoder
+    # Categories, groups and flags hold no fine detail, and add no direction to look for neighbors in.
+    graded = ((X > X.min(axis=0)) & (X < X.max(axis=0))).any(axis=0) & ~encoder.coded
+    if len(X) > more and 0 < graded.sum() <= _CLUSTERED_INPUTS:
         # Scattered rows take fine detail for noise. Clusters of neighbors see it, from starts on their scale.
-        Z = X / Geometry(problem).column_scales
+        Z = (X / Geometry(problem).column_scales)[:, graded]
         clusters = _clusters(Z, order[:_CLUSTERS], few)
         spread = np.sqrt(Z[clusters].var(axis=1).mean()) or 1.0
-        fine = best(on(np.unique(clusters), problem.scales._replace(x_scale=problem.scales.x_scale * spread)))
+        near = problem.scales.x_scale * np.where(np.bincount(encoder.owner, graded), spread, 1.0)
+        fine = best(on(np.unique(clusters), problem.scales._replace(x_scale=near)))
         # Other rows, of both kinds, decide between the two.
         mixed = [np.union1d(order[-n // 2 :], _clusters(Z, order[-_CLUSTERS:], n // 2)) for n in PILOT_ROWS]
         if on(mixed[1]).value(fine) < on(mixed[1]).value(u):

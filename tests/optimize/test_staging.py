@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -106,6 +107,15 @@ def test_detail_finer_than_the_pilot_sample_is_found(monkeypatch):
     truth = np.sin(300 * x) + np.sin(470 * x)
     found = fit(Sparse(250, basis="pivoted"), data=(x, truth + 0.1 * rng.normal(size=len(x))))
     assert found.score(x, truth)["mse"] < 0.005
+
+
+def test_a_category_does_not_hide_the_fine_detail(monkeypatch):
+    monkeypatch.setattr(staging, "PILOT_ROWS", (100, 300))
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.uniform(size=3000), "kind": rng.choice(list("abcd"), 3000)})
+    truth = np.sin(300 * rows["x"]) + np.sin(470 * rows["x"])
+    found = fit(Sparse(250, basis="pivoted"), data=(rows, truth + 0.1 * rng.normal(size=3000)))
+    assert found.score(rows, truth)["mse"] < 0.1
 
 
 def test_cg_is_scored_on_validation_rows_and_refuses_loo(exact):
