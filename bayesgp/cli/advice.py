@@ -37,6 +37,7 @@ _REWORDINGS = {
     r"folds=5, refit=False, or held-out rows in compare\(validation=\)": "fewer --folds, and no --refit",
     r"^compare (?=will take|is slower)": "Leaving rows out ",
     r"starts=1, (?=fewer rows)": "",
+    r"solver=bg\.solvers\.Sparse\(500\)": "solver='sparse'",
     r"method ('map'), (?=fewer rows)": r"method=\1, ",
     r"Add a rough term, such as kernels\.Matern\(nu=0\.5\), or one for a cycle": "Try kernel='matern12'",
     r"Add kernels\.Periodic\(.*?\) to the kernel": "Add the time within the cycle as a column",

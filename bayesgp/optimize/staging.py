@@ -134,7 +134,7 @@ def _pilot(evidence: Objective, starts: int, run: Run) -> tuple[Objective, Array
     u = best(on(rows))
     encoder = problem.process.data.encoder
     # Categories, groups and flags hold no fine detail, and add no direction to look for neighbors in.
-    graded = ((X > X.min(axis=0)) & (X < X.max(axis=0))).any(axis=0) & ~encoder.coded
+    graded = ((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0) & ~encoder.coded
     if len(X) > more and 0 < graded.sum() <= _CLUSTERED_INPUTS:
         # Scattered rows take fine detail for noise. Clusters of neighbors see it, from starts on their scale.
         Z = (X / Geometry(problem).column_scales)[:, graded]

@@ -61,9 +61,12 @@ def _unidentified(record: Record, geometry: Geometry, theta: Array) -> Iterator[
             return False
         return moved - record.criteria["nle"] < _INDIFFERENT_NATS
 
+    # An input's effect is about amplitude over lengthscale, and a smooth function can make both huge.
+    relative = np.abs(theta / geometry.typical)
+    endless = max(1e3, 100 * relative[geometry.roles == "amplitude"].max(initial=0.0))
     long, short = [], []
     for entries in members:
-        if np.abs(theta / geometry.typical)[entries].min() > 1e3 or (probe and indifferent(entries, 1e4)):
+        if relative[entries].min() > endless or (probe and indifferent(entries, 1e4)):
             long += list(dict.fromkeys(names[entries].tolist()))
         elif probe and indifferent(entries, 1e-4):
             short += list(dict.fromkeys(names[entries].tolist()))

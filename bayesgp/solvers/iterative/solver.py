@@ -117,8 +117,9 @@ class CG(Solver):
         used = {j for slot in kernel.slots() for j in slot.columns or range(width)}
         if len(used) > (most := MAX_INPUTS.get(self.product, width)):
             raise ValueError(
-                f"The {self.product!r} product takes up to {most} inputs, not {len(used)}: beyond that "
-                "hardly any boxes are far apart. Use product='dense', or solver='sparse'."
+                f"The {self.product!r} product takes up to {most} inputs, not {len(used)} (a category counts "
+                "once for each level): beyond that hardly any boxes are far apart. Use product='dense', or "
+                "solver='sparse'."
             )
         if self.product == "dense" and rows > MAX_DENSE_ROWS:
             raise ValueError(

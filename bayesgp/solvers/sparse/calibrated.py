@@ -51,6 +51,10 @@ class Calibration(NamedTuple):
 class Calibrated(Projected):
     """DTC under a `Calibration`. It predicts; its criteria have no gradients."""
 
+    # On a smooth function the cells can choose an amplitude of many thousand times the noise. Without
+    # gradients to keep smooth, the basis can follow them nearly as far as rounding error allows.
+    _noise_floor, _basis_jitter = 1e-10, 1e-12
+
     def __init__(self, kernel: Kernel, rows: Rows, points: Array, calibration: Calibration) -> None:
         (X, residual, variance), self._calibration = rows, calibration
         super().__init__(
@@ -91,20 +95,26 @@ class Calibrated(Projected):
         return error, variance - given.ridge + (trust - 1) * self._gap + given.nugget
 
 
+def _is_better(errors: Array, before: Array) -> bool:
+    """Whether the gain is worthwhile, and over two standard errors: not that of a few isolated rows."""
+    gain = before - errors
+    return bool(gain.mean() > max(_WORTHWHILE * before.mean(), 2 * gain.std() / np.sqrt(len(gain))))
+
+
 def calibrate(kernel: Kernel, training: Rows, held_out: Rows, points: Array) -> Calibration:
     """Fit a calibration to rows that had no part in choosing the `points`, which are best first."""
     X, y, noise = held_out
 
-    def squared_error(stretch: float) -> float:
+    def squared_errors(stretch: float) -> Array:
         # Half the basis takes a quarter of the time.
         gp = Calibrated(kernel, training, points[: -(-len(points) // 2)], Calibration(stretch))
-        return float(np.mean((y - gp.parts(X)[0]) ** 2))
+        return (y - gp.parts(X)[0]) ** 2
 
-    stretch, least = 1.0, squared_error(1.0)
-    while (error := squared_error(2 * stretch)) < (1 - _WORTHWHILE) * least:
-        stretch, least = 2 * stretch, error
+    stretch, least = 1.0, squared_errors(1.0)
+    while _is_better(errors := squared_errors(2 * stretch), least):
+        stretch, least = 2 * stretch, errors
     # About a quarter of half the basis's misfit is left to the whole.
-    rough = Calibration(stretch, ridge=max(least - noise.mean(), 0.0) / 4)
+    rough = Calibration(stretch, ridge=max(least.mean() - noise.mean(), 0.0) / 4)
     mean, spread, gap, prior = Calibrated(kernel, training, points, rough).parts(X)
     unit = np.mean((y - mean) ** 2 + noise)
 

@@ -22,6 +22,9 @@ from bayesgp.solvers.sparse.solver import Sparse
 #: The bound is kept if its basis misses less than this share of the noise variance.
 _NEGLIGIBLE = 0.1
 _HELD_OUT_ROWS, _REHEARSAL_ROWS = 2000, 10_000
+# The basis may leave a hundredth of the noise variance, within these shares of a row's prior variance. The
+# first is just above the least pivot that `cholesky` takes.
+_TOLERANCES = 2e-11, 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +102,8 @@ class Local(Solver):
         """Choose the basis on most rows, and calibrate it on the rest."""
         parts = np.split(rng.permutation(len(X)), [min(_HELD_OUT_ROWS, len(X) // 5)])
         held_out, training = ((X[rows], residual[rows], variance[rows]) for rows in parts)
-        points = selection.greedy_rows(kernel, *training, self._count(len(X)), rng)
+        tolerance = float(np.clip(0.01 * variance.mean() / kernel.diagonal(X)[0].mean(), *_TOLERANCES))
+        points = selection.greedy_rows(kernel, *training, self._count(len(X)), rng, tolerance)
         return replace(
             self, points=points, calibration=np.array(calibrate(kernel, training, held_out, points))
         )

@@ -67,13 +67,13 @@ class Basis:
         L⁻¹, for K_uu = L Lᵀ; so V = L⁻¹ K_uf.
     """
 
-    def __init__(self, kernel: Kernel, points: Array) -> None:
+    def __init__(self, kernel: Kernel, points: Array, share: float = JITTER) -> None:
         self.kernel, self.points = kernel, points
         K = kernel.block(points, points)[0]
         # A kernel can vanish at a point, as a polynomial without offset does at the origin.
-        jitter = JITTER * np.where(K.diagonal() > 0, K.diagonal(), 1.0)
+        jitter = share * np.where(K.diagonal() > 0, K.diagonal(), 1.0)
         L, floor = cholesky.factorize(lambda: np.array(K.T, order="F"), jitter)
-        self._shares = np.maximum(floor, JITTER)
+        self._shares = np.maximum(floor, share)
         self.whitener = np.tril(cholesky.invert_factor(L))
 
     def features(self, X: Array) -> Array:

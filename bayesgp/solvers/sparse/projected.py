@@ -17,6 +17,7 @@ from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import threads
 from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient, HeldOut, held_out_loss
 from bayesgp.solvers.sparse.nystrom import (
+    JITTER,
     Basis,
     column_dots,
     inverse_root,
@@ -56,6 +57,8 @@ class Projected(Conditioned):
     Leaving rows out gives what a refit on the other rows, with the same basis, would predict.
     """
 
+    _noise_floor, _basis_jitter = NOISE_FLOOR, JITTER
+
     def __init__(
         self,
         kernel: Kernel,
@@ -68,7 +71,7 @@ class Projected(Conditioned):
     ) -> None:
         self._kernel, self._X, self._y = kernel, X, residual
         self._kind, self._scale = approximation, scale
-        self._basis = basis = Basis(kernel, points)
+        self._basis = basis = Basis(kernel, points, self._basis_jitter)
         self._blocks = row_blocks(len(X), len(points))
         self._gap, self._noise = np.empty(len(X)), np.empty(len(X))
         self._floored = np.empty(len(X), dtype=bool)
@@ -76,8 +79,8 @@ class Projected(Conditioned):
         def gather(rows: slice) -> tuple[Array, Array]:
             V, prior = basis.features(X[rows]), kernel.diagonal(X[rows])[0]
             self._gap[rows] = np.maximum(prior - column_dots(V, V), 0.0)
-            self._floored[rows] = variance[rows] < NOISE_FLOOR * prior
-            self._noise[rows] = np.maximum(variance[rows], NOISE_FLOOR * prior)
+            self._floored[rows] = variance[rows] < self._noise_floor * prior
+            self._noise[rows] = np.maximum(variance[rows], self._noise_floor * prior)
             root = np.sqrt(self._noise[rows] + (self._gap[rows] if approximation == "fitc" else 0.0))
             V *= 1 / root
             return V @ V.T, V @ (residual[rows] / root)

@@ -161,3 +161,11 @@ def test_a_diagnosis_reads_as_advice():
     diagnosis = bg.diagnose(bg.fit(*FAULTS["duplicate-rows"]()))
     for text in (repr(diagnosis), diagnosis._repr_html_(), *map(str, diagnosis)):
         assert "(4, 60)" in text and "groups=" in text
+
+
+def test_a_huge_lengthscale_under_a_huge_amplitude_is_an_effect():
+    with pm.Model() as model:
+        lengthscale = pm.LogNormal("lengthscale", np.log(2000), 0.1, shape=2)
+        kernel = bg.kernels.Matern(lengthscale, pm.LogNormal("amplitude", np.log(2000), 0.1))
+        bg.Marginal("y", X[:, :2], X[:, 0] + X[:, 1] + 0.1 * noise[:60], kernel=kernel, noise=0.1)
+    assert "unidentified" not in findings(model, "map", starts=1)

@@ -9,7 +9,7 @@ import bayesgp as bg
 from bayesgp import kernels as k
 from bayesgp.solvers import Exact, Sparse, choose
 from bayesgp.solvers.sparse import cells
-from bayesgp.solvers.sparse.calibrated import Calibrated, Calibration
+from bayesgp.solvers.sparse.calibrated import Calibrated, Calibration, calibrate
 from bayesgp.solvers.sparse.local import Automatic, Local
 from tests.helpers import base_data
 
@@ -132,3 +132,26 @@ def test_auto_is_the_sparse_solver_for_other_criteria(small_auto):
         for solver in ("auto", Sparse(40))
     )
     assert repr(auto) == repr(sparse)
+
+
+def test_the_basis_keeps_up_with_an_amplitude_far_above_the_noise():
+    rng = np.random.default_rng(0)
+    X, new = rng.uniform(size=(600, 1)), np.linspace(0.05, 0.95, 100)[:, None]
+    data = X, np.sin(60 * X[:, 0]) + 0.1 * rng.normal(size=600), np.full(600, 0.01)
+    kernel = k.Matern(np.array([3.0]), 5000.0)
+    found, exact = finished(100, kernel, *data), Exact().condition(kernel, *data)
+    # Without the calibration's ridge, which smooths on purpose.
+    plain = Calibrated(kernel, data, found._solver.points, Calibration())
+    assert_allclose(plain.predict(new)[0], exact.predict(new)[0], atol=0.02)
+    assert np.median(found.leave_one_out()[1] / exact.leave_one_out()[1]) == pytest.approx(1, abs=0.2)
+
+
+def test_one_isolated_row_does_not_stretch_the_lengthscales():
+    rng = np.random.default_rng(0)
+    X, kernel = rng.uniform(size=(400, 1)), k.Matern(np.array([3.0]), 5000.0)
+    y, noise = np.sin(60 * X[:, 0]) + 0.1 * rng.normal(size=400), np.full(400, 0.01)
+    training = X[100:], y[100:], noise[100:]
+    # The stretched kernel happens to be right about a row beyond the data.
+    X[0] = 1.2
+    y[0] = Calibrated(kernel, training, X[100:200], Calibration(2.0)).predict(X[:1])[0][0]
+    assert calibrate(kernel, training, (X[:100], y[:100], noise[:100]), X[100:300]).stretch == 1
