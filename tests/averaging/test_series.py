@@ -70,7 +70,10 @@ def result():
 
 
 def test_it_carries_trend_and_season_forward(result):
-    assert np.abs(result.predict(MONTHS[48:])["mean"] - TRUTH[48:]).max() < 0.6
+    # Against new values, it may cost half again the error of least squares that is told the true form.
+    told = np.c_[np.ones(72), T[:72], np.sin(T[:72] * np.pi / 6), np.cos(T[:72] * np.pi / 6)]
+    best = np.mean((told[48:] @ np.linalg.lstsq(told[:48], Y[:48])[0] - Y[48:]) ** 2)
+    assert np.sqrt(result.score(MONTHS[48:], Y[48:])["mse"] / best) < 1.5
     table = result.table
     assert table["mse_forecast"].is_monotonic_increasing and table.index.str.contains("year").all()
     again = eval(table["call"].iloc[0], {"bg": bg, "X": MONTHS[:48], "y": Y[:48]})
