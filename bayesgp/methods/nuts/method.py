@@ -12,7 +12,7 @@ from bayesgp.methods.base import Estimate, Method
 from bayesgp.methods.batches import terms_at
 from bayesgp.methods.chain_diagnostics import chain_findings, chain_notes
 from bayesgp.methods.nuts.direct import Settings, direct_gradients, sample_directly
-from bayesgp.methods.nuts.surrogate.correction import sample_surrogate, surrogate_seconds
+from bayesgp.methods.nuts.surrogate.correction import has_substitutes, sample_surrogate, surrogate_seconds
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.mode import find_mode
 from bayesgp.optimize.objective import Objective
@@ -40,7 +40,9 @@ def fit_nuts(
         raise ValueError(f"surrogate must be 'auto', True or False, not {surrogate!r}.")
     settings, objective = Settings(chains, draws, tune, target_accept), Objective(problem, penalized=True)
     direct, indirect = direct_gradients(settings) * objective.seconds, surrogate_seconds(objective, settings)
-    tried = indirect < (direct if surrogate == "auto" else np.inf if surrogate else 0.0)
+    if surrogate == "auto":
+        surrogate = indirect < direct and not has_substitutes(problem)
+    tried = surrogate and indirect < np.inf
     run.expect(*((indirect / run.cores, 1) if tried else (direct / chains, chains)))
 
     # The number of BLAS threads changes rounding, which a chain magnifies into other draws.

@@ -13,12 +13,13 @@ from bayesgp.methods.nuts.coordinates import choose_coordinates
 from bayesgp.methods.nuts.direct import DRAWS, Settings
 from bayesgp.methods.nuts.surrogate.learning import Learner, learning_gradients
 from bayesgp.methods.nuts.surrogate.posterior import Surrogate
+from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.mode import Mode
 from bayesgp.optimize.objective import Objective
 
 # The share of the draws that their weights must leave effective.
-_LEAST_EFFICIENCY = 0.25
+_LEAST_EFFICIENCY = 0.4
 _MAX_PARETO_K = 0.7
 # Below this, the weights are so even that the shape of their tail is of no account.
 _SLIGHT_WEIGHT = 4.0
@@ -29,6 +30,21 @@ _THIN, _THIN_AGAIN = 3, 12
 _SUSPECTS = 300
 # An attempt costs a small part of direct NUTS, and shows where to mend the surrogate.
 _ATTEMPTS, _HOPEFUL_EFFICIENCY = 4, 0.05
+# The least variance of a combination of standardized inputs, below which one is a function of the others.
+_REDUNDANT = 1e-3
+
+
+def has_substitutes(problem: Problem) -> bool:
+    """Whether some inputs can stand in for another.
+
+    The posterior then has a region for each choice among them, and a surrogate can miss one unnoticed.
+    """
+    encoder, X = problem.process.data.encoder, problem.process.data.X
+    numbers = X[:, [not encoder.inputs[owner].levels for owner in encoder.owner]]
+    numbers = numbers[:, np.ptp(numbers, axis=0) > 0]
+    if numbers.shape[1] < 2 or not Geometry(problem).has_ard:
+        return False
+    return bool(np.linalg.eigvalsh(np.corrcoef(numbers.T))[0] < _REDUNDANT)
 
 
 def surrogate_seconds(objective: Objective, settings: Settings) -> float:
