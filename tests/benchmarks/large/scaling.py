@@ -1,6 +1,6 @@
 """Time and memory of one sparse evidence and gradient, from 100,000 to 1,000,000 synthetic rows.
 
-python -m tests.benchmarks.large_scaling [basis points]
+python -m tests.benchmarks.large.scaling [basis points]
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Sparse regression at equal k against pm.gp.MarginalApprox and GPyTorch's SGPR.
 
-python -m tests.benchmarks.large_peers [table] [basis points] [names to run...]
+python -m tests.benchmarks.large.peers [table] [basis points] [names to run...]
 
 All fit an ARD Matérn-5/2 kernel by the variational bound, in double precision, from one start, on
 standardized fold 0, and are timed from the arrays to the test predictions, without imports.

@@ -1,6 +1,6 @@
 """One evidence with its gradient, then test predictions: CG, the sparse solver and GPyTorch's exact GP.
 
-python -m tests.benchmarks.large_iterative pol
+python -m tests.benchmarks.large.iterative pol
 
 All take the same ARD Matérn-5/2 kernel, in double precision, with hyperparameters found on cells of
 neighbors. GPyTorch holds several n×n matrices, so it and the exact solver run on a sample of the rows only.
@@ -13,7 +13,7 @@ import time
 
 import numpy as np
 
-from tests.benchmarks.large_peers import standardized
+from tests.benchmarks.large.peers import standardized
 
 SAMPLE = 6000
 

@@ -1,6 +1,6 @@
 """Test error, time and memory on fold 0 of a large table.
 
-python -m tests.benchmarks.large_accuracy kin40k [auto|sparse|cg|boosting]
+python -m tests.benchmarks.large.accuracy kin40k [auto|sparse|cg|boosting]
 
 Reads BAYESGP_TEST_DATA/large. One table per process, so that the peak memory is its own.
 """
@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import bayesgp as bg
-from tests.benchmarks.large_peers import load
+from tests.benchmarks.large.peers import load
 
 #: The aim for "auto": the RMSE in standard deviations of y.
 AIMS = {"kin40k": 0.095, "protein": 0.56, "elevators": 0.362, "pol": 0.09}

@@ -4,7 +4,7 @@ import argparse
 import time
 
 import bayesgp as bg
-from tests.benchmarks.large_peers import load
+from tests.benchmarks.large.peers import load
 from tests.benchmarks.tables import collect
 
 

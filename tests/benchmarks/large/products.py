@@ -1,6 +1,6 @@
 """The fast products against the dense one: CPU time to build and to apply, and the largest error.
 
-python -m tests.benchmarks.large_products [inputs] [threshold] [rows...]
+python -m tests.benchmarks.large.products [inputs] [threshold] [rows...]
 
 The kernel is a Matérn-5/2 with a lengthscale of a tenth of the unit cube. A product takes 17 columns, as an
 iteration with 16 probes does. The dense product's times are scaled up from 100 of its tiles.
