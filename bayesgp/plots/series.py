@@ -76,7 +76,7 @@ def terms(
         del bands["mean"]
         carrier = max(bands, key=lambda name: _slow_variation(bands[name][0], new[along]))
     bands[carrier] += level
-    labels = [c.name for c in encoder.inputs if c.kind not in ORDERED and c is not column]
+    labels: list[Hashable] = [c.name for c in encoder.inputs if c.kind not in ORDERED and c is not column]
     panels = _panels(ax, len(bands) + 1, 1.7)
     for panel, (name, band) in zip(panels, bands.items(), strict=False):
         splits = labels if labels and _depends_on(labels, ensemble, new, name) else []
@@ -128,11 +128,13 @@ def _draw_term(
             panel.fill_between(x, lower, upper, color=color, alpha=0.3 - 0.15 * bool(splits), linewidth=0)
         elif few:
             panel.vlines(x, lower, upper, color=color, alpha=0.3)
-        style = {"color": color, "linewidth": 1, "alpha": 1 if few else 0.3}
+        style: dict[str, Any] = {"color": color, "linewidth": 1, "alpha": 1 if few else 0.3}
         panel.plot(x, mean, "-" if curve else ".", label=plot_label(", ".join(map(str, levels))), **style)
     if splits and few:
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1.1), "ncols": 1 + (len(series) > 5)}
-        panel.legend(fontsize="x-small", frameon=False, **place)
+        columns = 1 + (len(series) > 5)
+        panel.legend(
+            fontsize="x-small", frameon=False, loc="upper left", bbox_to_anchor=(1, 1.1), ncols=columns
+        )
 
 
 def forecast(result: Any, *, ax: Sequence[Axes] | None = None) -> Any:

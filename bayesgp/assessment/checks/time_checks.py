@@ -128,7 +128,7 @@ def _pooled(errors: pd.Series, by: list[str]) -> pd.Series:
 
 def _autocorrelation(z: Array, series: Index) -> tuple[int, float] | None:
     """Return the lag and size of the largest autocorrelation within series, if a portmanteau test rejects."""
-    most = min(max(np.bincount(series).max() // 5, 2), 30)
+    most = min(max(int(np.bincount(series).max()) // 5, 2), 30)
     products = [z[lag:] * z[:-lag] * (series[lag:] == series[:-lag]) for lag in range(1, most + 1)]
     # Each lag has its own variance, which holds under varying noise too (Lobato, Nankervis & Savin, 2001).
     squares = np.array([p.sum() ** 2 / max(float(p @ p), 1e-300) for p in products])
