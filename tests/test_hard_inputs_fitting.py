@@ -130,9 +130,9 @@ def test_blas_threads_are_limited_during_a_fit_and_restored(monkeypatch):
 
     seen, condition = [], Process.condition
 
-    def watched(process, theta):
+    def watched(*arguments):
         seen.extend([] if len(seen) > 3 else threads())
-        return condition(process, theta)
+        return condition(*arguments)
 
     monkeypatch.setattr(Process, "condition", watched)
     with threadpool_limits(2, "blas"):
