@@ -41,7 +41,7 @@ class _Sweep:
         )
         self.entries = (names == name) | (stems == name)
         self.factors = np.geomspace(1 / factor, factor, points)
-        values = np.median(record.theta, axis=(0, 1))[self.entries]
+        values = record.median_theta[self.entries]
         single = np.ptp(values) == 0
         self.center = abs(values[0]) if single else 1.0
         self.label = plot_label(name if single else f"{name}, as a multiple of the fitted values")
@@ -100,7 +100,7 @@ def profile(fit: Fit, name: str, *, factor: float = 10.0, ax: Axes | None = None
     """
     record = record_of(fit)
     criteria, sweep = _available(record), _Sweep(record, name, factor, 61)
-    theta = np.median(record.theta, axis=(0, 1))
+    theta = record.median_theta
     values = _evaluate(record, [sweep.at(theta, f) for f in sweep.factors], criteria)
     ax = axes(ax)
     for criterion, column in zip(criteria, values.T, strict=True):
@@ -134,7 +134,7 @@ def surface(
     across, up = _Sweep(record, x, factor, 31), _Sweep(record, y, factor, 31)
     if (across.entries & up.entries).any():
         raise ValueError(f"{x!r} and {y!r} overlap. Choose two different hyperparameters.")
-    theta = np.median(record.theta, axis=(0, 1))
+    theta = record.median_theta
     thetas = [up.at(across.at(theta, a), b) for b in up.factors for a in across.factors]
     values = _evaluate(record, thetas, (criterion,)).reshape(31, 31)
     ax = axes(ax)

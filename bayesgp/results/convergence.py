@@ -61,7 +61,7 @@ def _copies(record: Record) -> Iterator[Finding]:
 
 def _hidden_structure(record: Record) -> Iterator[Finding]:
     problem = record.estimate.problem
-    geometry, u = Geometry(problem), np.median(record.estimate.u, axis=(0, 1))
+    geometry, u = Geometry(problem), np.median(np.concatenate(record.estimate.u), axis=0)
     if not explains_little(geometry, u):
         return
     # A copy is predicted by its twin at any short lengthscale.

@@ -80,6 +80,11 @@ class Record:
         prior = self.estimate.problem.prior
         return np.array([[prior.theta(u) for u in chain] for chain in self.estimate.u])
 
+    @property
+    def median_theta(self) -> Array:
+        """The median of θ over all draws."""
+        return np.median(np.concatenate(self.theta), axis=0)
+
     @cached_property
     def terms(self) -> DrawTerms:
         """The evidence and the leave-one-out terms, by chain and draw."""

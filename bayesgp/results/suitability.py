@@ -27,7 +27,7 @@ def _short_periods(record: Record) -> Iterator[Finding]:
         if slot.role != "period":
             continue
         learned, columns = position in process.spans, slot.columns or range(len(encoder.owner))
-        value = np.median(record.theta[..., process.spans[position]], axis=(0, 1)) if learned else slot.value
+        value = record.median_theta[process.spans[position]] if learned else slot.value
         for j, period in zip(columns, np.resize(value, len(columns)), strict=True):
             column, gap = encoder.inputs[encoder.owner[j]], spacing(process.data.X[:, j], 0.05)
             dated = column.kind in ("date", "duration")

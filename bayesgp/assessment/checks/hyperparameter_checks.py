@@ -20,7 +20,7 @@ _AFFORDABLE_SECONDS = 60.0
 
 def hyperparameter_findings(record: Record) -> Iterator[Finding]:
     """Check the lengthscales, the noise and the optima."""
-    geometry, theta = Geometry(record.estimate.problem), np.median(record.theta, axis=(0, 1))
+    geometry, theta = Geometry(record.estimate.problem), record.median_theta
     yield from _unidentified(record, geometry, theta)
     noise = np.abs(theta[geometry.roles == "noise"]) / geometry.problem.scales.y_scale
     if len(noise) and noise.max() < _COLLAPSED:

@@ -21,7 +21,7 @@ _MOST_ROWS = 1000
 def smoothness_findings(record: Record) -> Iterator[Finding]:
     """Try a rough kernel on a noise-free fit, which has no noise to absorb a kink."""
     process, data = record.process, record.process.data
-    variance = process.arguments(np.median(record.theta, axis=(0, 1)))[3]
+    variance = process.arguments(record.median_theta)[3]
     # With repeated inputs, both evidences would only measure the jitter.
     if (
         type(process.likelihood) is not Gaussian
