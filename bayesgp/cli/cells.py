@@ -37,7 +37,7 @@ def as_fitted(cells: pd.Series, column: Column, args: argparse.Namespace) -> pd.
         known = pd.Series(column.levels + column.unseen)
         levels, tidy = dict(zip(_tidy(known), known, strict=True)), _tidy(cells)
         matched = cells.where(cells.isin(known), tidy.map(levels))
-        return matched.fillna(tidy.mask(tidy.str.lower().isin(_MISSING)))
+        return matched.where(matched.notna(), tidy.mask(tidy.str.lower().isin(_MISSING)))
     values = convert(cells, args, categorical=False)
     # Times that name no zone were taken as UTC, which is right only if those of the training rows were too.
     if values.dtype.kind == "M" and column.zone != "UTC" and not _matches(cells, _ZONED).any():
