@@ -8,6 +8,7 @@ import bayesgp as bg
 from bayesgp.averaging.series import series_plan
 from bayesgp.model.reading import read_process
 from bayesgp.results.forecasts.seasons import seasons_of
+from bayesgp.results.stacks import seasonal
 
 QUIET = {"progressbar": False, "cores": 1}
 YEAR = 365.2425
@@ -91,3 +92,14 @@ def test_a_loaded_average_looks_for_periods_in_the_past_only(tmp_path):
     np.testing.assert_allclose(loaded.predict(X)["mean"], whole.predict(X)["mean"])
     expected = -40 * past.score(X[40:], y[40:])["nlpd"]
     assert bg.loo(loaded, forecast=40, **QUIET).elpd == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_lone_structure_is_not_scored_and_is_the_fit_that_it_names(monkeypatch, tmp_path):
+    monkeypatch.setattr(seasonal, "EFFORT", ((np.inf, None, 1),))
+    X, y = dates(60, "D"), (T[:60] % 7 > 4) + 0.1 * noise(60)
+    bg.auto(X, y, seed=0, **QUIET).save(tmp_path / "one.nc")
+    result = bg.load(tmp_path / "one.nc")
+    assert list(result.table) == ["weight", "call"]
+    assert "mse_forecast" not in repr(result)
+    rebuilt = eval(result.table["call"].item(), {"bg": bg, "X": X, "y": y})
+    np.testing.assert_allclose(result.predict(X)["mean"], rebuilt.predict(X)["mean"], atol=1e-6)

@@ -46,7 +46,8 @@ class Outcome(NamedTuple):
     #: The method's options, as each fit had them.
     options: dict[str, dict[str, Any]]
     weights: pd.Series
-    losses: pd.Series
+    #: None if there was only one structure to try.
+    losses: pd.Series | None
     failures: dict[str, Exception]
 
 
@@ -111,13 +112,16 @@ class Averaging:
                 {n: each[1] for n, each in good.items()}
             )
 
+        if len(problems) == 1:
+            # It needs no weight, and scoring a long series' forecasts costs several times its fit.
+            return self._best_alone(problems, None, options[self.structures[0].name], failures, run)
         if ranking := self.ranking(count):
             sample, kept = ranking
             some = np.sort(run.rng("ranking rows").permutation(count)[:sample])
             small = {name: p.refit_on(some).with_solver(Exact()) for name, p in problems.items()}
             ranked = attempt(small, run.labelled("ranking"))[1].sort_values(kind="stable")
             if kept == 1:
-                return self._best_alone(problems, ranked, failures, run)
+                return self._best_alone(problems, ranked, given, failures, run)
             problems = {name: problems[name] for name in ranked.index[:kept]}
             # All rows can show a finer scale than the sample did. An additive kernel is dear to search.
             options[min(problems, key=lambda name: _is_additive(problems[name]))] = dict(given)
@@ -132,16 +136,21 @@ class Averaging:
         return Outcome(fitted, options, weights / weights.sum(), losses[weights.index], failures)
 
     def _best_alone(
-        self, problems: Mapping[str, Problem], ranked: pd.Series, failures: dict[str, Exception], run: Run
+        self,
+        problems: Mapping[str, Problem],
+        ranked: pd.Series | None,
+        options: dict[str, Any],
+        failures: dict[str, Exception],
+        run: Run,
     ) -> Outcome:
         """Fit the first structure that works. It needs no weight, so the sample's loss is all it gets."""
-        found = {}
-        for name in ranked.index:
-            found[name] = _fit(problems[name], self.method, self.options, run.labelled(name))
+        found, options = {}, self.options if self._samples else options
+        for name in problems if ranked is None else ranked.index:
+            found[name] = _fit(problems[name], self.method, options, run.labelled(name))
             if not isinstance(found[name], Exception):
                 break
-        fitted = _sift(found, failures)
-        return Outcome(fitted, {name: self.options}, pd.Series({name: 1.0}), ranked[[name]], failures)
+        losses = None if ranked is None else ranked[[name]]
+        return Outcome(_sift(found, failures), {name: options}, pd.Series({name: 1.0}), losses, failures)
 
 
 def pose(

@@ -19,7 +19,8 @@ def stack_table(blend: Blend) -> pd.DataFrame:
         return table
     models = {structure.name: structure.call for structure in procedure.structures}
     calls = {name: _call(models[name], m) for name, m in blend.members.items() if isinstance(m, Record)}
-    return table.assign(**{procedure.weighing: blend.losses}, call=pd.Series(calls)).rename_axis("structure")
+    losses = {} if blend.losses is None else {procedure.weighing: blend.losses}
+    return table.assign(**losses, call=pd.Series(calls)).rename_axis("structure")
 
 
 def _call(model: str, record: Record) -> str:
@@ -36,7 +37,11 @@ def _title(blend: Blend, procedure: Averaging) -> str:
 
 
 def _notes(blend: Blend, procedure: Averaging) -> list[str]:
-    notes = [f"{procedure.weighing} has seen the rows that it scores; bg.loo and bg.compare have not."]
+    notes = []
+    if blend.losses is not None:
+        notes.append(
+            f"{procedure.weighing} has seen the rows that it scores; bg.loo and bg.compare have not."
+        )
     if (ranking := procedure.ranking(len(blend.process.data.y))) and ranking[1] == 1:
         notes.append(f"It is from the {ranking[0]} rows on which the structures were ranked.")
     if classes := blend.process.data.classes:
