@@ -181,6 +181,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
 @pytest.mark.parametrize("cores", [1, 2])
 def test_ctrl_c_ends_a_fit_and_its_workers(cores, tmp_path):

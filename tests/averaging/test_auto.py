@@ -101,6 +101,7 @@ def test_the_fair_elpd_repeats_everything_without_the_fold():
     assert fixed > held.elpd_i.sel(group=2)
 
 
+@pytest.mark.slow
 def test_it_saves_loads_and_pickles(best, tmp_path):
     best.save(tmp_path / "best.nc")
     loaded = bg.load(tmp_path / "best.nc")

@@ -82,6 +82,7 @@ def test_it_carries_trend_and_season_forward(result):
     np.testing.assert_allclose(*xs, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_loaded_average_looks_for_periods_in_the_past_only(tmp_path):
     # The season starts in the later half, so a fair forecast from the middle cannot know of it.
     X, y = dates(80, "D"), 0.1 * noise(80) + (T[:80] >= 40) * np.sin(T[:80] * 2 * np.pi / 7)

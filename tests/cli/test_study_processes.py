@@ -70,6 +70,7 @@ def has_ended(process):
         return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["ctrl-c", "kill"])
 def test_a_stopped_study_leaves_no_worker_and_resumes_to_the_serial_results(tmp_path, data, start, how):
     program = "import sys; from bayesgp.cli import main; sys.exit(main())"
@@ -95,6 +96,7 @@ def test_a_stopped_study_leaves_no_worker_and_resumes_to_the_serial_results(tmp_
     )
 
 
+@pytest.mark.slow
 def test_an_interruption_between_two_fits_gives_no_warning(data, monkeypatch, recwarn):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -105,6 +107,7 @@ def test_an_interruption_between_two_fits_gives_no_warning(data, monkeypatch, re
     assert not [warning for warning in recwarn if "tasks" in str(warning.message)]
 
 
+@pytest.mark.slow
 def test_dask_survives_a_killed_worker_and_equals_the_serial_run(tmp_path, data, start):
     distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:

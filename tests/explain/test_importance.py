@@ -34,6 +34,7 @@ def test_shares_are_those_of_the_predictions_on_a_full_grid(case):
         assert table.loc[name, "total"] == pytest.approx(f.var(axis=axis).mean() / f.var(), abs=0.015)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["gaussian", "laplace", "poisson"])
 def test_the_interval_is_that_of_whole_functions(case):
     fit, X = fitted(case)

@@ -24,6 +24,7 @@ def codes(fit):
     return {finding.code: finding for finding in bg.diagnose(fit, **QUIET)}
 
 
+@pytest.mark.slow
 def test_the_poisson_gp_reproduces_posteriordb(data_dir):
     data = json.loads((data_dir / "posteriordb/gp_pois_regr.json").read_text())
     reference = json.loads((data_dir / "posteriordb/gp_pois_regr-gp_pois_regr_summary.json").read_text())
@@ -44,6 +45,7 @@ def test_the_poisson_gp_reproduces_posteriordb(data_dir):
     assert_allclose(f.std(axis=0), sd, rtol=0.04)
 
 
+@pytest.mark.slow
 def test_a_classifier_has_the_posterior_of_pm_gp_latent():
     x, y = np.array([0.0, 0.3, 0.9, 1.4, 1.6, 2.4, 2.6, 3.0]), np.array([0, 0, 1, 0, 1, 1, 1, 1])
     with pm.Model() as ours:

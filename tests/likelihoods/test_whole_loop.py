@@ -74,6 +74,7 @@ def numbers(kind, y):
     return y == "well" if kind == "probit" else y
 
 
+@pytest.mark.slow
 @every_kind
 def test_predictions_of_new_rows_are_calibrated_and_agree_with_the_score(kind):
     fit, (X, y) = fitted(kind, "laplace", draws=100), data(kind, 300, seed=1)

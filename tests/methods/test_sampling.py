@@ -105,6 +105,7 @@ def test_nuts_says_so_when_its_chains_find_different_modes(surrogate):
         bg.fit(bimodal_model(), seed=0, draws=200, cores=1, surrogate=surrogate)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel, surrogate", [("se", False), ("se", True), ("rq", False)])
 def test_the_seed_alone_decides_the_result(monkeypatch, kernel, surrogate):
     """Compiled chains run in threads, and others in processes."""

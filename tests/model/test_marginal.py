@@ -36,6 +36,7 @@ def dense(ls, eta, noise, mean):
     pm.MvNormal("y", mean, cov, observed=y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jacobian", [True, False])
 def test_density_and_gradient_equal_those_of_plain_pymc(jacobian):
     reference, model = hierarchical(dense), hierarchical(ours)
@@ -96,6 +97,7 @@ def test_set_data_reaches_the_fit():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning:pytensor")
 def test_plain_pymc_samples_draws_and_graphs_the_model():
     with pm.Model() as model:

@@ -28,12 +28,14 @@ class TestCalibration:
         reach = stats.kstwo.ppf(0.9, 80)
         assert np.abs(np.subtract(*honest)).max() < reach < np.abs(np.subtract(*narrow)).max()
 
+    @pytest.mark.slow
     def test_small_counts_are_randomized(self):
         rng = np.random.default_rng(0)
         x = rng.uniform(size=80)
         _, (pit, _), _ = drawn(x, rng.poisson(0.2 + x), likelihood="poisson")
         assert stats.kstest(pit[1:-1], "uniform").pvalue > 0.05
 
+    @pytest.mark.slow
     def test_classes_are_binned_by_their_left_out_probability(self):
         X, y = base_data(64)
         later = y + np.random.default_rng(1).normal(0, 0.5, 64) > 0.5

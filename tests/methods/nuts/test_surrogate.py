@@ -114,6 +114,7 @@ def test_two_modes_get_their_shares():
     assert az.mcse(short) < 0.025
 
 
+@pytest.mark.slow
 def test_it_serves_another_likelihood():
     X, y = base_data(25)
     model = bg.gp_model(X[:, :1], y > 0.5, likelihood="bernoulli")

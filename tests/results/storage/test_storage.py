@@ -51,6 +51,7 @@ def path(point, tmp_path):
     return tmp_path / "fit.nc"
 
 
+@pytest.mark.slow
 def test_every_solver_predicts_the_same_in_a_new_process(tmp_path):
     solvers = ["exact", bg.solvers.Sparse(8), bg.solvers.Sparse(5, basis="optimized"), bg.solvers.CG(rank=5)]
     fits = [fit(bg.gp_model(X, Y, solver=solver)) for solver in solvers]
