@@ -27,31 +27,31 @@ if _TYPE_CHECKING:
     from bayesgp.estimator import GPRegressor as GPRegressor
     from bayesgp.explain.curves import effects as effects
     from bayesgp.explain.shares import importance as importance
+    from bayesgp.fits.fit import Fit as Fit
+    from bayesgp.fits.fitting import fit as fit
+    from bayesgp.fits.traces import add_loo as add_loo
     from bayesgp.model.assembly import criteria as criteria
     from bayesgp.model.gp_model import gp_model as gp_model
     from bayesgp.model.marginal import Marginal as Marginal
-    from bayesgp.results.fit import Fit as Fit
-    from bayesgp.results.fitting import fit as fit
-    from bayesgp.results.fitting import load as load
-    from bayesgp.results.traces import add_loo as add_loo
+    from bayesgp.storage.files import load as load
 
 # Names load on first use: PyMC takes seconds to import, which `bayesgp --help` and workers should not pay.
 _MODULES = ("datasets", "kernels", "likelihoods", "plots", "priors", "solvers", "study")
 _OBJECTS = {
-    "Fit": "results.fit",
+    "Fit": "fits.fit",
     "GPClassifier": "estimator",
     "GPRegressor": "estimator",
     "Marginal": "model.marginal",
-    "add_loo": "results.traces",
+    "add_loo": "fits.traces",
     "auto": "averaging.auto",
     "compare": "assessment.comparison",
     "criteria": "model.assembly",
     "diagnose": "assessment.checks.diagnosis",
     "effects": "explain.curves",
-    "fit": "results.fitting",
+    "fit": "fits.fitting",
     "gp_model": "model.gp_model",
     "importance": "explain.shares",
-    "load": "results.fitting",
+    "load": "storage.files",
     "loo": "assessment.leave_out",
     "loo_predict": "assessment.leave_out",
     "regularization_path": "assessment.path",

@@ -1,9 +1,55 @@
 """A hyperparameter's place in a model: its name, its owner and its role."""
 
 from dataclasses import dataclass
-from typing import Any
+from enum import StrEnum
+from typing import Any, Literal, Self
 
 import numpy as np
+
+
+class Role(StrEnum):
+    """What a parameter means, from which its prior, starts and bounds follow.
+
+    Attributes
+    ----------
+    units : {"x", "y", ""}
+        Whether it is in the units of its inputs, in those of the function, or has none.
+    positive : bool
+        Whether it is a scale, and so is measured by its logarithm.
+    """
+
+    units: str
+    positive: bool
+
+    def __new__(cls, name: str, units: Literal["x", "y", ""] = "", positive: bool = False) -> Self:
+        member = str.__new__(cls, name)
+        member._value_, member.units, member.positive = name, units, positive
+        return member
+
+    LENGTHSCALE = "lengthscale", "x", True
+    PERIOD = "period", "x", True
+    AMPLITUDE = "amplitude", "y", True
+    #: The amplitude of a later factor in a product, whose first factor carries the units.
+    FACTOR = "factor", "", True
+    #: A polynomial's constant, which may be zero.
+    OFFSET = "offset", "", True
+    #: Any other positive number without units, such as a Matérn's ν.
+    SHAPE = "shape", "", True
+    NOISE = "noise", "y", True
+    DISPERSION = "dispersion", "", True
+    #: Student-t's degrees of freedom, which are kept above 2.
+    DEGREES = "degrees"
+    #: Box-Cox's power.
+    POWER = "power"
+    #: The coefficients of a varying noise.
+    WEIGHTS = "weights"
+    MEAN = "mean", "y"
+    SLOPE = "slope"
+    #: The inputs' spreads and the function's level, which are measured on the data and never learned.
+    UNITS = "units"
+    CENTER = "center"
+    #: A variable of the user's own, of which nothing is known.
+    OTHER = "other"
 
 
 @dataclass(frozen=True)
@@ -14,11 +60,7 @@ class Slot:
     ----------
     name : str
         Unique within its owner.
-    role : str
-        Its units: "lengthscale" and "period" those of the inputs, "amplitude" those of y, "factor" (the
-        amplitude of another factor in a product), "offset" and "shape" none; "other" if they are unknown.
-        Likelihoods add "noise", "degrees", "dispersion", "power" and "weights", and "units" and "center",
-        which are measured on the data. The mean has "mean" and "slope".
+    role : Role
     value : object
         A number, an array, a PyMC variable, or None if unset.
     columns : tuple or None
@@ -42,7 +84,7 @@ class Slot:
     """
 
     name: str
-    role: str
+    role: Role
     value: Any
     columns: tuple[Any, ...] | None = None
     per_column: bool = False

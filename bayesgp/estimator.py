@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from bayesgp._types import Array
 from bayesgp.averaging.either import fit_table
 from bayesgp.data.tables import as_column, as_frame, incomplete, require_finite
+from bayesgp.fits.predictor import Predictor, ensemble_of
 from bayesgp.kernels.base import Kernel
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.binomial import Bernoulli
 from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.model.priors.base import Prior
-from bayesgp.results.predictor import Predictor, ensemble_of
 from bayesgp.solvers.base import Solver
 
 

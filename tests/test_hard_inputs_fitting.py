@@ -29,7 +29,7 @@ def findings(fitted, code):
 def test_noise_free_twins_fit_with_finite_gradients(kernel):
     x, y = base_data(20, noise=0.0)
     fitted = quick_fit(bg.gp_model(np.tile(x, (2, 1)), np.tile(y, 2), kernel=kernel, noise=0.0), starts=1)
-    assert np.isfinite(Objective(fitted._record.posed, "nle")(fitted._record.estimate.u[0, 0])[1]).all()
+    assert np.isfinite(Objective(fitted.posed, "nle")(fitted.estimate.u[0, 0])[1]).all()
     np.testing.assert_allclose(fitted.predict(x)["mean"], y, atol=1e-3)
     assert "Jitter" in repr(fitted)
 

@@ -14,16 +14,16 @@ from scipy.optimize import minimize
 
 from bayesgp._types import Array, Index
 from bayesgp.assessment.held_out import Scores
+from bayesgp.averaging.stack import Fitted
 from bayesgp.data.training import is_constant
+from bayesgp.fits.ensemble import NewRows
+from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.binomial import Bernoulli, Binomial
 from bayesgp.likelihoods.counts import NegativeBinomial
 from bayesgp.likelihoods.discrete import Discrete
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.numeric.process import Process
-from bayesgp.results.ensemble import NewRows
-from bayesgp.results.predictive import Part, Predictive
-from bayesgp.results.stacks.blend import Subject
 from bayesgp.solvers.base import log_normal
 
 NAMES = ("mean", "linear")
@@ -191,7 +191,7 @@ class Baseline:
         return Scores(np.concatenate(densities), Predictive.joined(pieces))
 
 
-def baselines_for(subjects: Sequence[Subject]) -> dict[str, Baseline]:
+def baselines_for(subjects: Sequence[Fitted]) -> dict[str, Baseline]:
     """Return the rivals of some fits of one y."""
     processes = [process for subject in subjects for process in subject.ensemble.members]
     return {name: Baseline(processes, inputs=name == "linear") for name in NAMES}

@@ -14,10 +14,9 @@ from bayesgp.assessment.cross_validation import Assessment
 from bayesgp.assessment.schemes import LeaveOut, Scheme, Validation
 from bayesgp.assessment.series.forecast import forecast_scheme
 from bayesgp.assessment.weights import stacking_weights
-from bayesgp.results.predictor import Predictor
-from bayesgp.results.record import Record
-from bayesgp.results.stacks.blend import Subject
-from bayesgp.results.stacks.stack import subject_of
+from bayesgp.averaging.stack import Fitted, require_fitted
+from bayesgp.fits.fit import Fit
+from bayesgp.fits.predictor import Predictor
 
 
 class DoubtfulLead(UserWarning):
@@ -129,13 +128,13 @@ def doubt(table: pd.DataFrame) -> str | None:
     )
 
 
-def _tabulate(subjects: dict[str, Subject], results: dict[str, Assessment], scheme: Scheme) -> pd.DataFrame:
+def _tabulate(subjects: dict[str, Fitted], results: dict[str, Assessment], scheme: Scheme) -> pd.DataFrame:
     pointwise = np.array([result.elpd for result in results.values()])
     elpd, plugin = pointwise.sum(axis=1), np.array([result.plugin.sum() for result in results.values()])
     gaps, weights = pointwise - pointwise[elpd.argmax()], np.full(len(results), np.nan)
     weights[: len(subjects)] = stacking_weights(pointwise[: len(subjects)])
     mse = np.array([np.mean((scheme.y - result.expected) ** 2) for result in results.values()])
-    criteria = [s.criteria if isinstance(s := subjects.get(name), Record) else {} for name in results]
+    criteria = [s.criteria if isinstance(s := subjects.get(name), Fit) else {} for name in results]
     columns = {
         "elpd": elpd,
         "se": [scheme.standard_error(row) for row in pointwise],
@@ -152,11 +151,11 @@ def _tabulate(subjects: dict[str, Subject], results: dict[str, Assessment], sche
     return pd.DataFrame(columns, index=list(results))
 
 
-def check_fits(fits: Mapping[str, Predictor]) -> dict[str, Subject]:
+def check_fits(fits: Mapping[str, Predictor]) -> dict[str, Fitted]:
     """Return what is behind named fits or stacks of one data set, and refuse anything else."""
     if not isinstance(fits, Mapping) or not fits:
         raise TypeError("Give the fits as a dict by name, such as {'ml': ml_fit, 'nuts': nuts_fit}.")
-    records = {name: subject_of(fit) for name, fit in fits.items()}
+    records = {name: require_fitted(fit) for name, fit in fits.items()}
     (first, reference), *others = ((name, record.process) for name, record in records.items())
     for name, process in others:
         if not np.array_equal(process.data.y, reference.data.y):

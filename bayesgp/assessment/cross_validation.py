@@ -15,12 +15,12 @@ from bayesgp._types import Array, Index
 from bayesgp.assessment.held_out import Scores, score_draws, score_without
 from bayesgp.assessment.units import DEFAULT_FOLDS, find_units, owners, split
 from bayesgp.assessment.weights import stacking_weights
+from bayesgp.averaging.stack import Fitted, Stack
+from bayesgp.fits.fit import Fit
+from bayesgp.fits.inference_data import cavity_part
+from bayesgp.fits.predictive import Predictive
 from bayesgp.methods.importance import good_k, smooth
 from bayesgp.methods.procedure import Procedure, Refit
-from bayesgp.results.inference_data import cavity_part
-from bayesgp.results.predictive import Predictive
-from bayesgp.results.record import Record
-from bayesgp.results.stacks.blend import Blend, Subject
 
 ONE_FOLD_PER_ROW = 150
 
@@ -56,7 +56,7 @@ class Assessment(NamedTuple):
         return self.pareto_k > good_k(self.draws)
 
 
-def assess(subject: Subject, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
+def assess(subject: Fitted, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
     """Do the work of `loo`, or recall it."""
     for process in subject.ensemble.members:
         if "loo" not in process.gives:
@@ -65,7 +65,7 @@ def assess(subject: Subject, units: list[Index], folds: int | None, refit: bool,
                 "rows with bg.compare(fits, validation=(X, y)), or fit with solver='sparse'."
             )
     rows = len(subject.process.data.y)
-    if isinstance(subject, Blend):
+    if isinstance(subject, Stack):
         if subject.procedure is None:
             return _mix(subject, units, folds, refit, run)
         procedure, folds = subject.procedure, min(folds or DEFAULT_FOLDS, len(units))
@@ -88,12 +88,12 @@ def _grouping(units: list[Index]) -> tuple[tuple[int, ...], ...] | None:
     return None if max(map(len, units)) == 1 else tuple(tuple(unit.tolist()) for unit in units)
 
 
-def refitter(record: Record) -> Refit:
+def refitter(fit: Fit) -> Refit:
     """Return the procedure that made a fit."""
-    descents = 1.5 * sum(optimum.evaluations for optimum in record.estimate.optima)
-    evaluations = descents if record.is_point else 8 * np.prod(record.estimate.u.shape[:2])
-    seconds = float(evaluations * record.process.seconds)
-    return Refit(record.posed, record.method, record.options, record.seed, seconds)
+    descents = 1.5 * sum(optimum.evaluations for optimum in fit.estimate.optima)
+    evaluations = descents if fit.is_point else 8 * np.prod(fit.estimate.u.shape[:2])
+    seconds = float(evaluations * fit.process.seconds)
+    return Refit(fit.posed, fit.method, fit.options, fit.seed, seconds)
 
 
 def _repeat(procedure: Procedure, units: list[Index], parts: Sequence[Index], run: Run) -> list[Scores]:
@@ -110,29 +110,29 @@ def gather(found: Sequence[Scores], units: list[Index], parts: Sequence[Index]) 
     )
 
 
-def _plugin(subject: Subject, units: list[Index]) -> Array:
-    if isinstance(subject, Blend):
-        each = [_plugin(subject.members[name], units) for name in subject.used.index]
+def _plugin(subject: Fitted, units: list[Index]) -> Array:
+    if isinstance(subject, Stack):
+        each = [_plugin(subject.fits[name], units) for name in subject.used.index]
         return logsumexp(each, axis=0, b=subject.used.to_numpy()[:, None])
     if _grouping(units) is None:
-        by_draw = np.concatenate(subject.terms.log_density)
+        by_draw = np.concatenate(subject.draw_terms.log_density)
     else:
         by_draw = score_draws(subject.process, np.concatenate(subject.theta), units)[0]
     return logsumexp(by_draw, axis=0, b=1 / len(by_draw))
 
 
-def _mix(blend: Blend, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
+def _mix(stack: Stack, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
     """Mix the members' fair predictions. Weights from `compare` are chosen again without each fold."""
-    names = list(blend.members if blend.compared else blend.used.index)
-    results = [assess(blend.members[name], units, folds, refit, run.labelled(str(name))) for name in names]
-    pointwise, final = np.array([result.elpd for result in results]), blend.weights[names].to_numpy()[:, None]
+    names = list(stack.fits if stack.compared else stack.used.index)
+    results = [assess(stack.fits[name], units, folds, refit, run.labelled(str(name))) for name in names]
+    pointwise, final = np.array([result.elpd for result in results]), stack.weights[names].to_numpy()[:, None]
     weights = np.tile(final, len(units))
-    for part in split(units, folds or DEFAULT_FOLDS) if blend.compared else ():
+    for part in split(units, folds or DEFAULT_FOLDS) if stack.compared else ():
         weights[:, part] = stacking_weights(np.delete(pointwise, part, axis=1))[:, None]
     mixed = Assessment.of(
         logsumexp(pointwise, axis=0, b=weights),
         logsumexp([result.plugin for result in results], axis=0, b=final),
-        f"stack, {'cross-fitted' if blend.compared else 'given'} weights",
+        f"stack, {'cross-fitted' if stack.compared else 'given'} weights",
         Predictive.mixed([r.predictive for r in results if r.predictive], weights[:, owners(units)]),
     )
     sampled = [result for result in results if result.pareto_k is not None]
@@ -142,53 +142,53 @@ def _mix(blend: Blend, units: list[Index], folds: int | None, refit: bool, run: 
     return mixed._replace(pareto_k=pareto_k, draws=min(result.draws for result in sampled))
 
 
-def _reweigh(record: Record, units: list[Index], refit: bool, run: Run) -> Assessment:
-    if (key := (_grouping(units), refit)) not in record.cache:
-        record.cache[key] = (
-            _refit_unreliable(record, units, _reweigh(record, units, False, run), run)
+def _reweigh(fit: Fit, units: list[Index], refit: bool, run: Run) -> Assessment:
+    if (key := (_grouping(units), refit)) not in fit.cache:
+        fit.cache[key] = (
+            _refit_unreliable(fit, units, _reweigh(fit, units, False, run), run)
             if refit
-            else _importance_sample(record, units)
+            else _importance_sample(fit, units)
         )
-    return record.cache[key]
+    return fit.cache[key]
 
 
-def loo_weights(record: Record, log_likelihood: Array) -> tuple[Array, Array]:
+def loo_weights(fit: Fit, log_likelihood: Array) -> tuple[Array, Array]:
     """Return PSIS log weights, by unit and draw, and Pareto k."""
     chains, draws, units = log_likelihood.shape
     efficiency = 1.0
     if chains > 1:
-        ess = array_stats.ess(np.moveaxis(record.estimate.u, -1, 0), method="mean")
+        ess = array_stats.ess(np.moveaxis(fit.estimate.u, -1, 0), method="mean")
         efficiency = float(np.nan_to_num(ess.mean(), nan=chains)) / (chains * draws)
     return smooth(-log_likelihood.reshape(-1, units).T, efficiency)
 
 
-def left_out(record: Record, run: Run) -> Predictive:
+def left_out(fit: Fit, run: Run) -> Predictive:
     """Predict each row with hyperparameters that have not seen it: by cross-fitting, or by all draws."""
-    crossed = assess(record, find_units(record.process.data.labels, None)[0], None, False, run).predictive
-    if record.is_point and crossed is not None:
+    crossed = assess(fit, find_units(fit.process.data.labels, None)[0], None, False, run).predictive
+    if fit.is_point and crossed is not None:
         return crossed
-    return record.left_out(np.exp(loo_weights(record, record.terms.log_density)[0]).T)
+    return fit.left_out(np.exp(loo_weights(fit, fit.draw_terms.log_density)[0]).T)
 
 
-def _importance_sample(record: Record, units: list[Index]) -> Assessment:
+def _importance_sample(fit: Fit, units: list[Index]) -> Assessment:
     if _grouping(units) is None:
-        by_draw = np.concatenate(record.terms.log_density)
-        part = cavity_part(record.process, record.theta, record.terms)
+        by_draw = np.concatenate(fit.draw_terms.log_density)
+        part = cavity_part(fit.process, fit.theta, fit.draw_terms)
     else:
-        by_draw, part = score_draws(record.process, np.concatenate(record.theta), units)
+        by_draw, part = score_draws(fit.process, np.concatenate(fit.theta), units)
         part = part.at(np.argsort(np.concatenate(units)))
-    log_weights, pareto_k = loo_weights(record, by_draw.reshape(*record.theta.shape[:2], -1))
+    log_weights, pareto_k = loo_weights(fit, by_draw.reshape(*fit.theta.shape[:2], -1))
     predictive = Predictive([part._replace(weights=np.exp(log_weights)[owners(units)].T).thinned()])
     elpd, plugin = logsumexp(by_draw.T + log_weights, axis=1), logsumexp(by_draw, axis=0, b=1 / len(by_draw))
     return Assessment.of(elpd, plugin, "PSIS", predictive)._replace(pareto_k=pareto_k, draws=len(by_draw))
 
 
-def _refit_unreliable(record: Record, units: list[Index], result: Assessment, run: Run) -> Assessment:
+def _refit_unreliable(fit: Fit, units: list[Index], result: Assessment, run: Run) -> Assessment:
     bad = result.unreliable
     if not bad.any() or result.pareto_k is None or result.predictive is None:
         return result
     parts, kept = list(np.flatnonzero(bad)[:, None]), np.flatnonzero(~bad)
-    found = _repeat(refitter(record), units, parts, run)
+    found = _repeat(refitter(fit), units, parts, run)
     rest = Scores(result.elpd[kept], result.predictive.at([row for i in kept for row in units[i]]))
     elpd, predictive = gather([*found, rest], units, [*parts, kept])
     mended = Assessment.of(elpd, result.plugin, f"PSIS, {counted(len(parts), 'refit')}", predictive)

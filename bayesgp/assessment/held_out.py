@@ -8,10 +8,10 @@ from scipy.special import logsumexp
 from bayesgp._parallel.run import Report, blas_threads
 from bayesgp._types import Array, Index
 from bayesgp.assessment.private_variables import private_effects
+from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.latent.base import Posterior
 from bayesgp.methods.procedure import Member, Procedure
 from bayesgp.model.numeric.process import Process
-from bayesgp.results.predictive import Part, Predictive
 from bayesgp.solvers.base import log_conditional
 
 

@@ -13,10 +13,10 @@ from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp.assessment.schemes import LeaveOut
 from bayesgp.assessment.series.forecast import forecast_scheme
+from bayesgp.averaging.stack import require_fitted
+from bayesgp.fits.inference_data import by_row
+from bayesgp.fits.predictor import SUMMARIES, Predictor, row_coordinate, summarize
 from bayesgp.methods.importance import good_k
-from bayesgp.results.inference_data import by_row
-from bayesgp.results.predictor import SUMMARIES, Predictor, row_coordinate, summarize
-from bayesgp.results.stacks.stack import subject_of
 
 
 def loo(
@@ -65,7 +65,7 @@ def loo(
         forecasts, ``se`` allows for their overlap, ``p`` is NaN, and ``horizons`` is a table by horizon of
         ``rmse``, the ``coverage`` of 90% intervals and ``elpd`` per row.
     """
-    subject = subject_of(fit)
+    subject = require_fitted(fit)
     run = Run.checked(subject.seed, cores, "loo" if progressbar else None, Notice("loo"))
     if rolling := forecast_scheme(subject, forecast, along, folds, groups=groups is not None, refit=refit):
         return rolling.report(subject, run)
@@ -125,7 +125,7 @@ def loo_predict(
         y − mean, with classes as 0 and 1; and ``pit``, the probability of y or less, which is uniform if the
         predictions are calibrated. For whole numbers it is drawn, by the fit's seed, within y's own step.
     """
-    subject = subject_of(fit)
+    subject = require_fitted(fit)
     check_fraction("prob", prob)
     run = Run.checked(subject.seed, cores, "loo_predict" if progressbar else None, Notice("loo_predict"))
     result, data = LeaveOut(subject, groups, folds, refit).score(subject, run), subject.process.data

@@ -8,12 +8,12 @@ from scipy.special import logsumexp
 
 from bayesgp._parallel.run import blas_threads
 from bayesgp._types import Array, Index
+from bayesgp.fits.ensemble import Ensemble
 from bayesgp.kernels.base import Kernel
 from bayesgp.latent.base import Setting
 from bayesgp.latent.propagation import MAX_ROWS, Propagated
 from bayesgp.likelihoods.base import Conjugate, Likelihood
 from bayesgp.model.assembly import known_noise
-from bayesgp.results.ensemble import Ensemble
 from bayesgp.solvers import cholesky
 from bayesgp.solvers.base import LOG_2PI, Solver
 

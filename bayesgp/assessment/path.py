@@ -9,11 +9,11 @@ import xarray as xr
 
 from bayesgp._parallel.run import Run
 from bayesgp.assessment.comparison import compare
+from bayesgp.fits.fit import require_fit
+from bayesgp.fits.fitting import fit
 from bayesgp.methods.table import check_method
 from bayesgp.model.builder import build
 from bayesgp.model.reading import read_model, recipe_of
-from bayesgp.results.fit import record_of
-from bayesgp.results.fitting import fit
 
 _STRENGTHS = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
 
@@ -76,7 +76,7 @@ def regularization_path(
     }
     table = compare(fits, folds=folds, **shared).loc[list(fits)]
     columns = ("elpd", "se", "dse", "elpd_plugin", "nle", "nlp_loo", "mse_loo")
-    medians = [record_of(result).posterior.median(("chain", "draw")) for result in fits.values()]
+    medians = [require_fit(result).posterior.median(("chain", "draw")) for result in fits.values()]
     path = xr.concat(medians, "strength").assign(
         {name: ("strength", table[name].to_numpy()) for name in columns}
     )

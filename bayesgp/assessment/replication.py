@@ -9,11 +9,10 @@ from bayesgp._checks import check_choice, check_count
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._types import Array
 from bayesgp.assessment.cross_validation import left_out
+from bayesgp.fits.ensemble import MAX_JOINT_ROWS, covariance_root
+from bayesgp.fits.fit import Fit, require_fit
+from bayesgp.fits.inference_data import by_row, named_draws
 from bayesgp.model.tracing.prior_draws import draw_prior
-from bayesgp.results.ensemble import MAX_JOINT_ROWS, covariance_root
-from bayesgp.results.fit import Fit, record_of
-from bayesgp.results.inference_data import by_row, named_draws
-from bayesgp.results.record import Record
 
 
 def replicate(
@@ -50,52 +49,50 @@ def replicate(
         With ``observed_data`` and ``posterior_predictive`` or, for "prior", ``prior`` and
         ``prior_predictive``. ``constant_data`` holds the inputs.
     """
-    record = record_of(fit)
+    require_fit(fit)
     check_choice("kind", kind, ("prior", *_FROM_POSTERIOR))
     check_count("draws", draws)
-    data, name = record.process.data, record.name
+    data, name = fit.process.data, fit.observed
     if kind != "loo" and len(data.y) > MAX_JOINT_ROWS:
         raise ValueError(f"Joint replicates are limited to {MAX_JOINT_ROWS:,} rows. Use kind='loo'.")
     run = Run.checked(seed, cores, "replicate" if progressbar else None)
     observed = by_row(name, data.y.copy(), data)
     inputs = xr.DataArray(data.X, {"row": observed["row"], "column": data.encoder.terms}, ("row", "column"))
     groups = {"observed_data": observed, "constant_data": inputs.copy().to_dataset(name="X")}
-    with blas_threads(record.process.seconds, run.cores):
+    with blas_threads(fit.process.seconds, run.cores):
         if kind == "prior":
-            u = draw_prior(record.model, record.estimate.problem.prior, draws, run.rng("prior draws"))
-            groups["prior"] = named_draws(record.model, record.estimate.problem, u[None])
-            groups["prior_predictive"] = by_row(name, _from_prior(record, u, run)[None], data)
+            u = draw_prior(fit.model, fit.estimate.problem.prior, draws, run.rng("prior draws"))
+            groups["prior"] = named_draws(fit.model, fit.estimate.problem, u[None])
+            groups["prior_predictive"] = by_row(name, _from_prior(fit, u, run)[None], data)
         else:
-            groups["posterior_predictive"] = by_row(
-                name, _FROM_POSTERIOR[kind](record, draws, run)[None], data
-            )
+            groups["posterior_predictive"] = by_row(name, _FROM_POSTERIOR[kind](fit, draws, run)[None], data)
     return xr.DataTree.from_dict(groups)
 
 
-def _from_prior(record: Record, u: Array, run: Run) -> Array:
-    process, prior = record.process, record.estimate.problem.prior
+def _from_prior(fit: Fit, u: Array, run: Run) -> Array:
+    process, prior = fit.process, fit.estimate.problem.prior
     z = run.rng("replicates").normal(size=(len(u), 1, len(process.data.y)))
     return np.concatenate(
         [process.simulate(prior.theta(point), part) for point, part in zip(u, z, strict=True)]
     )
 
 
-def _by_draw(record: Record, draws: int, run: Run, simulate: Callable[[Array, Array], Array]) -> Array:
+def _by_draw(fit: Fit, draws: int, run: Run, simulate: Callable[[Array, Array], Array]) -> Array:
     """Call ``simulate(θ, z)`` once per distinct draw of θ, with a row of normal numbers per replicate."""
-    theta, rng = np.concatenate(record.theta), run.rng("replicates")
+    theta, rng = np.concatenate(fit.theta), run.rng("replicates")
     picks = np.linspace(0, len(theta) - 1, draws).round().astype(int)
-    out = np.empty((draws, len(record.process.data.y)))
+    out = np.empty((draws, len(fit.process.data.y)))
     for pick in np.unique(picks):
         out[picks == pick] = simulate(theta[pick], rng.normal(size=((picks == pick).sum(), out.shape[1])))
     return out
 
 
-def _new_function(record: Record, draws: int, run: Run) -> Array:
-    return _by_draw(record, draws, run, record.process.simulate)
+def _new_function(fit: Fit, draws: int, run: Run) -> Array:
+    return _by_draw(fit, draws, run, fit.process.simulate)
 
 
-def _same_function(record: Record, draws: int, run: Run) -> Array:
-    process, rng = record.process, run.rng("replicated noise")
+def _same_function(fit: Fit, draws: int, run: Run) -> Array:
+    process, rng = fit.process, run.rng("replicated noise")
 
     def simulate(theta: Array, z: Array) -> Array:
         function, setting = process.condition(theta).function, process.setting(theta)
@@ -103,11 +100,11 @@ def _same_function(record: Record, draws: int, run: Run) -> Array:
         f = setting.mean + function.predict(process.X)[0] + z @ covariance_root(covariance).T
         return setting.placed.draw(f, rng)
 
-    return _by_draw(record, draws, run, simulate)
+    return _by_draw(fit, draws, run, simulate)
 
 
-def _leave_one_out(record: Record, draws: int, run: Run) -> Array:
-    return left_out(record, run).draw(draws, run.rng("replicates"))
+def _leave_one_out(fit: Fit, draws: int, run: Run) -> Array:
+    return left_out(fit, run).draw(draws, run.rng("replicates"))
 
 
 _FROM_POSTERIOR = {"new-function": _new_function, "same-function": _same_function, "loo": _leave_one_out}

@@ -16,7 +16,7 @@ from bayesgp.assessment.baselines import NAMES, baselines_for
 from bayesgp.assessment.cross_validation import Assessment, assess, gather
 from bayesgp.assessment.new_groups import joint_log_density
 from bayesgp.assessment.units import DEFAULT_FOLDS, find_units, split, standard_error
-from bayesgp.results.stacks.blend import Subject
+from bayesgp.averaging.stack import Fitted
 
 
 class Scheme(ABC):
@@ -28,11 +28,11 @@ class Scheme(ABC):
     rivals: tuple[str, ...] = NAMES
 
     @abstractmethod
-    def score(self, subject: Subject, run: Run, prefix: str = "") -> Assessment:
+    def score(self, subject: Fitted, run: Run, prefix: str = "") -> Assessment:
         """Score a fit or a stack. Warnings start with `prefix`."""
 
     @abstractmethod
-    def baselines(self, subjects: Sequence[Subject]) -> dict[str, Assessment]:
+    def baselines(self, subjects: Sequence[Fitted]) -> dict[str, Assessment]:
         """Score the simple rivals of these fits."""
 
     def standard_error(self, pointwise: Array) -> float:
@@ -47,7 +47,7 @@ class Scheme(ABC):
 class LeaveOut(Scheme):
     """Each training row, or group, given all the others."""
 
-    def __init__(self, subject: Subject, groups: Any, folds: int | None, refit: bool) -> None:
+    def __init__(self, subject: Fitted, groups: Any, folds: int | None, refit: bool) -> None:
         if folds is not None:
             check_count("folds", folds, least=2)
         self.y, self._folds, self._refit = subject.process.data.y, folds, refit
@@ -57,7 +57,7 @@ class LeaveOut(Scheme):
                 "Leaving out the largest group leaves fewer than 2 rows to fit. Use more groups."
             )
 
-    def score(self, subject: Subject, run: Run, prefix: str = "") -> Assessment:
+    def score(self, subject: Fitted, run: Run, prefix: str = "") -> Assessment:
         """Score, and warn about the units for which importance sampling failed."""
         result = assess(subject, self._units, self._folds, self._refit, run)
         if (bad := result.unreliable).any():
@@ -69,7 +69,7 @@ class LeaveOut(Scheme):
             )
         return result
 
-    def baselines(self, subjects: Sequence[Subject]) -> dict[str, Assessment]:
+    def baselines(self, subjects: Sequence[Fitted]) -> dict[str, Assessment]:
         """Cross-fit them, as a point fit is."""
         units, results = self._units, {}
         parts = split(units, self._folds or DEFAULT_FOLDS)
@@ -83,14 +83,14 @@ class LeaveOut(Scheme):
 class Validation(Scheme):
     """New rows, or groups of them, given the training rows."""
 
-    def __init__(self, subject: Subject, groups: Any, validation: tuple[Any, ...]) -> None:
+    def __init__(self, subject: Fitted, groups: Any, validation: tuple[Any, ...]) -> None:
         if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
             raise TypeError("validation must be the pair (X, y) of held-out rows.")
         self._given, labels = validation, subject.ensemble.rows(validation[0]).labels
         self.y = subject.process.data.read_target(validation[1], validation[0], labels)
         self._groups = None if groups is None else find_units(labels, groups)[0]
 
-    def score(self, subject: Subject, run: Run, prefix: str = "") -> Assessment:
+    def score(self, subject: Fitted, run: Run, prefix: str = "") -> Assessment:
         """Predict the rows."""
         error, elpd = subject.ensemble.held_out(*self._given)[:2]
         if self._groups is not None:
@@ -98,7 +98,7 @@ class Validation(Scheme):
             elpd = joint_log_density(subject.ensemble, X, self.y, self._groups, *noise)
         return Assessment(elpd, np.nan * elpd, "validation", self.y - error)
 
-    def baselines(self, subjects: Sequence[Subject]) -> dict[str, Assessment]:
+    def baselines(self, subjects: Sequence[Fitted]) -> dict[str, Assessment]:
         """Fit them to all training rows."""
         results = {}
         for name, baseline in baselines_for(subjects).items():

@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from bayesgp.results.fit import Fit, record_of
-from bayesgp.results.inference_data import SAMPLE
+from bayesgp.fits.fit import Fit, require_fit
+from bayesgp.fits.inference_data import SAMPLE
 
 
 def sensitivity(fit: Fit) -> xr.DataTree:
@@ -24,19 +24,19 @@ def sensitivity(fit: Fit) -> xr.DataTree:
         With ``posterior``, ``log_prior`` and the joint ``log_likelihood``. The prior's density is that of the
         variables as the model declares them, as in ``pm.compute_log_prior``: no Jacobian is scaled with it.
     """
-    record = record_of(fit)
-    if record.is_point:
+    require_fit(fit)
+    if fit.is_point:
         raise ValueError(
             "Power-scaling reweights draws, and a point fit has none. Fit by 'nuts' or 'laplace'."
         )
-    prior, posterior = record.estimate.problem.prior, record.posterior.copy(deep=True)
+    prior, posterior = fit.estimate.problem.prior, fit.posterior.copy(deep=True)
     coords = {dim: posterior[dim] for dim in SAMPLE}
     log_prior = np.array(
-        [[prior.log_density(u, jacobian=False)[0] for u in chain] for chain in record.estimate.u]
+        [[prior.log_density(u, jacobian=False)[0] for u in chain] for chain in fit.estimate.u]
     )
     groups = {
         "posterior": posterior,
         "log_prior": xr.Dataset({"hyperparameters": (SAMPLE, log_prior)}, coords),
-        "log_likelihood": xr.Dataset({record.name: (SAMPLE, -record.terms.nle)}, coords),
+        "log_likelihood": xr.Dataset({fit.observed: (SAMPLE, -fit.draw_terms.nle)}, coords),
     }
     return xr.DataTree.from_dict(groups)

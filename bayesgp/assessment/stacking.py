@@ -9,9 +9,8 @@ import pandas as pd
 
 from bayesgp._text import listing
 from bayesgp.assessment.comparison import DoubtfulLead, check_fits, compare
-from bayesgp.results.predictor import Predictor
-from bayesgp.results.stacks.blend import Blend
-from bayesgp.results.stacks.stack import Stack, subject_of
+from bayesgp.averaging.stack import Stack, require_fitted
+from bayesgp.fits.predictor import Predictor
 
 
 def stack(fits: Mapping[str, Predictor], weights: Any = None) -> Stack:
@@ -41,5 +40,5 @@ def stack(fits: Mapping[str, Predictor], weights: Any = None) -> Stack:
         raise ValueError(f"The weights are for {listing(weights.index)}, but the fits are {listing(fits)}.")
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.sum() > 0):
         raise ValueError("The weights must be finite, not negative, and not all zero.")
-    members = {name: subject_of(fit) for name, fit in fits.items()}
-    return Stack(Blend(members, weights / weights.sum(), compared=compared))
+    members = {name: require_fitted(fit) for name, fit in fits.items()}
+    return Stack(members, weights / weights.sum(), compared=compared)

@@ -1,1 +1,1 @@
-"""`auto`: an average over model structures."""
+"""Weighted mixtures of fits, and `auto`, which makes one."""

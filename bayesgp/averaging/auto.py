@@ -7,21 +7,20 @@ from typing import Any
 import pandas as pd
 
 from bayesgp._parallel.run import Run
+from bayesgp.averaging.averaging import pose
+from bayesgp.averaging.findings import member_findings
+from bayesgp.averaging.seasonal import averaging_by
 from bayesgp.averaging.series import series_plan
+from bayesgp.averaging.stack import Fitted, Stack
 from bayesgp.averaging.structures import plan_for
 from bayesgp.data.tables import as_column, as_frame, incomplete
+from bayesgp.fits.convergence import convergence_findings
+from bayesgp.fits.fit import Fit
+from bayesgp.fits.suitability import suitability_findings
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.methods.table import check_method
 from bayesgp.model.gp_model import gp_model
 from bayesgp.model.reading import read_process, recipe_of
-from bayesgp.results.convergence import convergence_findings
-from bayesgp.results.record import Record
-from bayesgp.results.stacks.averaging import pose
-from bayesgp.results.stacks.blend import Blend, Subject
-from bayesgp.results.stacks.findings import member_findings
-from bayesgp.results.stacks.seasonal import averaging_by
-from bayesgp.results.stacks.stack import Stack
-from bayesgp.results.suitability import suitability_findings
 
 
 def auto(
@@ -89,18 +88,16 @@ def auto(
     procedure = averaging_by(weighing)(structures, problems, recipe, method, options, run.seed, weighing)
     found = procedure.fit(run)
 
-    members: dict[str, Subject] = {}
+    members: dict[str, Fitted] = {}
     for name in found.weights.index:
         solver = problems[name].process.solver
-        members[name] = Record(
-            models[name], method, found.options[name], run.seed, solver, found.fitted[name]
-        )
-    blend = Blend(members, found.weights, procedure, losses=found.losses)
+        members[name] = Fit(models[name], method, found.options[name], run.seed, solver, found.fitted[name])
+    stack = Stack(members, found.weights, procedure, losses=found.losses)
     for name, error in found.failures.items():
         warnings.warn(f"The structure {name!r} failed, and is left out. {error}", stacklevel=2)
-    for finding in member_findings(blend, convergence_findings, suitability_findings):
+    for finding in member_findings(stack, convergence_findings, suitability_findings):
         warnings.warn(str(finding), stacklevel=2)
-    return Stack(blend)
+    return stack
 
 
 def _holds_classes(column: pd.Series) -> bool:

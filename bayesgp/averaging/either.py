@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayesgp.averaging.auto import auto
+from bayesgp.averaging.stack import Stack
 from bayesgp.data.tables import as_column, as_frame
+from bayesgp.fits.fit import Fit
+from bayesgp.fits.fitting import fit
 from bayesgp.model.gp_model import gp_model
-from bayesgp.results.fit import Fit
-from bayesgp.results.fitting import fit
-from bayesgp.results.stacks.stack import Stack
 
 
 def fit_table(X: Any, y: Any, model: Mapping[str, Any], method: str, **options: Any) -> Fit | Stack:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from bayesgp.averaging.calls import model_call
+from bayesgp.averaging.seasonal import WEIGHING, seasonal_structures
 from bayesgp.averaging.structures import Plan, plan_for
 from bayesgp.model.numeric.process import Process
-from bayesgp.results.forecasts.clock import ticks
-from bayesgp.results.forecasts.seasons import LEAST_TIMES, seasons_of
-from bayesgp.results.stacks.seasonal import WEIGHING, seasonal_structures
+from bayesgp.series.clock import ticks
+from bayesgp.series.seasons import LEAST_TIMES, seasons_of
 
 
 def series_plan(process: Process, given: Mapping[str, Any]) -> Plan | None:

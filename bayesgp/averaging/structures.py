@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from bayesgp.averaging.averaging import Structure
 from bayesgp.averaging.calls import model_call
 from bayesgp.data.training import Training
 from bayesgp.data.warps import Warp
 from bayesgp.kernels import SE, Additive, Kernel, Matern
-from bayesgp.results.stacks.averaging import Structure
 from bayesgp.solvers.choose import AUTO_EXACT_ROWS
 
 _KERNELS: dict[str, Kernel] = {

@@ -78,7 +78,7 @@ def _diabetes(args: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
 
 
 def _check_out(folder: Path, methods: Iterable[str]) -> None:
-    from bayesgp.results.storage.container import writable
+    from bayesgp.storage.container import writable
 
     if folder.is_file():
         raise NotADirectoryError(f"--out names a folder, but {folder} is a file. Give another name.")
@@ -100,12 +100,12 @@ def _title(process: Any, args: argparse.Namespace) -> str:
 
 
 def _report(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespace) -> str:
+    from bayesgp.fits.fit import require_fit
     from bayesgp.methods.table import METHODS
-    from bayesgp.results.fit import record_of
 
     formatters = {column: _FORMATS.get(column, "{:.1f}").format for column in table.columns}
     blocks = [table.to_string(formatters=formatters), _LEGEND]
-    records = {method: record_of(fit) for method, fit in fits.items()}
+    records = {method: require_fit(fit) for method, fit in fits.items()}
     blocks.append(
         "\n".join(
             f"{m}: {line}" for m, r in records.items() for line in METHODS[m].notes(r.estimate, r.table)
@@ -119,14 +119,14 @@ def _report(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespa
 def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Namespace) -> list[str]:
     """Diagnose the best fit in full. Of the others, say only what makes their row of the table unreliable."""
     from bayesgp.assessment.comparison import doubt
-    from bayesgp.results.convergence import convergence_findings
-    from bayesgp.results.fit import record_of
+    from bayesgp.fits.convergence import convergence_findings
+    from bayesgp.fits.fit import require_fit
 
     notes = [message] if (message := doubt(table)) else []
     for rank, (method, estimator) in enumerate(table["estimator"].items()):
         fit = fits[method]
         findings = (
-            convergence_findings(record_of(fit))
+            convergence_findings(require_fit(fit))
             if rank
             else bg.diagnose(fit, folds=args.folds, cores=args.cores)
         )
@@ -135,17 +135,17 @@ def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: argparse.Names
 
 
 def _keep(folder: Path, table: pd.DataFrame, fits: dict[str, bg.Fit], report: str) -> None:
+    from bayesgp.fits.fit import require_fit
     from bayesgp.plots.canvas import save
-    from bayesgp.results.fit import record_of
 
     table.to_csv(folder / "comparison.csv", index_label="method")
     (folder / "report.txt").write_text(report, encoding="utf-8")
     for method, fit in fits.items():
         fit.save(folder / f"{method}.nc")
     best = fits[table.index[0]]
-    inputs = record_of(best).process.data.encoder.names
+    inputs = require_fit(best).process.data.encoder.names
     lengthscales = best.idata.posterior["lengthscale"].median(("chain", "draw")).values
-    along = inputs[(lengthscales / record_of(best).posed.scales.x_scale).argmin()]
+    along = inputs[(lengthscales / require_fit(best).posed.scales.x_scale).argmin()]
     save(bg.plots.comparison(table), folder / "comparison.png")
     save(bg.plots.relevance(best), folder / "relevance.png")
     save(bg.plots.prediction(best, along), folder / "prediction.png")

@@ -53,7 +53,7 @@ def read_table(
 
 def check_out(out: Path, *sources: Path) -> None:
     """Refuse, before any work, a file that cannot be written or that is being read."""
-    from bayesgp.results.storage.container import writable
+    from bayesgp.storage.container import writable
 
     if writable(out).exists() and any(map(out.samefile, sources)):
         raise ValueError(f"--out would overwrite {out}, which this command reads. Give another name.")

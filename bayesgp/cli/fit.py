@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     """Fit, save and report."""
     from bayesgp._text import counted
     from bayesgp.averaging.either import fit_table
-    from bayesgp.results.predictor import ensemble_of
+    from bayesgp.fits.predictor import ensemble_of
 
     ((method, options),) = models.method_options([args.method], args).items()
     if args.solver == "cg":
@@ -85,14 +85,14 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _model(fitted: Any, args: argparse.Namespace) -> str:
-    from bayesgp.results.fit import record_of
+    from bayesgp.fits.fit import require_fit
 
     if args.kernel == "auto":
         weights = fitted.weights.sort_values(ascending=False)
         return f"An average of structures, by {args.method}\n" + "\n".join(
             f"{weight:6.2f}  {name}" for name, weight in weights.items()
         )
-    likelihood = record_of(fitted).process.likelihood.describe()
+    likelihood = require_fit(fitted).process.likelihood.describe()
     return f"Kernel {args.kernel}; likelihood {likelihood}; by {args.method}"
 
 

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     """Predict, and write."""
     from bayesgp._checks import check_fraction
     from bayesgp._text import counted, listing
-    from bayesgp.results.predictor import SUMMARIES, ensemble_of
+    from bayesgp.fits.predictor import SUMMARIES, ensemble_of
 
     check_fraction("--prob", args.prob)
     if args.out:

@@ -13,10 +13,10 @@ from bayesgp.explain.averages import Average, Rows, average
 from bayesgp.explain.grids import Grid
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import conditioned, is_linear, thinned
+from bayesgp.fits.ensemble import Ensemble
+from bayesgp.fits.predictive import Part, Predictive
+from bayesgp.fits.predictor import Predictor, ensemble_of
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.results.ensemble import Ensemble
-from bayesgp.results.predictive import Part, Predictive
-from bayesgp.results.predictor import Predictor, ensemble_of
 
 #: The least number of draws of the hyperparameters, and how many functions are drawn in all.
 _DRAWS, _FUNCTIONS = 10, 600

@@ -11,8 +11,8 @@ import pandas as pd
 from bayesgp._checks import check_count
 from bayesgp._types import Array, Index
 from bayesgp.explain.inputs import Inputs
+from bayesgp.fits.ensemble import Ensemble
 from bayesgp.model.numeric.process import Process
-from bayesgp.results.ensemble import Ensemble
 
 MAX_CELLS = 10_000
 #: Up to this many distinct values are a grid as they stand, for the input and for `by`.

@@ -9,8 +9,8 @@ import pandas as pd
 from bayesgp._checks import check_choice
 from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Column
+from bayesgp.fits.ensemble import Ensemble
 from bayesgp.model.numeric.process import Process
-from bayesgp.results.ensemble import Ensemble
 
 
 class Inputs:

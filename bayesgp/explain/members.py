@@ -9,10 +9,10 @@ import numpy as np
 
 from bayesgp._parallel.run import blas_threads
 from bayesgp._types import Array, Index
+from bayesgp.fits.ensemble import Component, Ensemble, covariance_root
 from bayesgp.latent.base import Posterior
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.model.numeric.process import Process
-from bayesgp.results.ensemble import Component, Ensemble, covariance_root
 from bayesgp.solvers.base import Conditioned
 from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.threads import spans

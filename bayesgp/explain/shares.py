@@ -12,9 +12,9 @@ from bayesgp._types import Array
 from bayesgp.explain.dependence import partners
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import WORK, Member, conditioned, is_linear, thinned
+from bayesgp.fits.ensemble import Ensemble
+from bayesgp.fits.predictor import Predictor, ensemble_of
 from bayesgp.model.numeric.process import Process
-from bayesgp.results.ensemble import Ensemble
-from bayesgp.results.predictor import Predictor, ensemble_of
 
 #: The least number of draws of the hyperparameters, and how many functions are drawn in all.
 _DRAWS, _FUNCTIONS = 12, 2000

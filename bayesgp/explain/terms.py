@@ -9,10 +9,10 @@ import pandas as pd
 
 from bayesgp._types import Array
 from bayesgp.explain.members import conditioned
+from bayesgp.fits.ensemble import Ensemble
+from bayesgp.fits.predictive import Part, Predictive
+from bayesgp.fits.predictor import summarize
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.results.ensemble import Ensemble
-from bayesgp.results.predictive import Part, Predictive
-from bayesgp.results.predictor import summarize
 
 
 def shapes(ensemble: Ensemble, X: pd.DataFrame, rows: int, prob: float) -> tuple[float, dict[str, Array]]:

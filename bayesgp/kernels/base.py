@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesgp._slots import Slot, is_symbolic, shown
+from bayesgp._slots import Role, Slot, is_symbolic, shown
 from bayesgp._types import Array
 from bayesgp.kernels.durations import in_days, times_in_days
 
@@ -147,8 +147,8 @@ class Leaf(Kernel):
 
     #: The unset slot for each parameter name.
     _SLOTS: ClassVar[dict[str, Slot]] = {
-        "lengthscale": Slot("lengthscale", "lengthscale", None, per_column=True),
-        "amplitude": Slot("amplitude", "amplitude", None),
+        "lengthscale": Slot("lengthscale", Role.LENGTHSCALE, None, per_column=True),
+        "amplitude": Slot("amplitude", Role.AMPLITUDE, None),
     }
 
     lengthscale: Any

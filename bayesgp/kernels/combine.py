@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesgp._slots import Slot, is_symbolic
+from bayesgp._slots import Role, Slot, is_symbolic
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel, Pullback
 from bayesgp.kernels.group import Group, beside_groups
@@ -68,7 +68,7 @@ class Combination(Kernel):
             for slot in leaf.slots():
                 changes: dict[str, Any] = {"name": f"{prefix}_{slot.name}"}
                 if slot.role == "amplitude":
-                    changes |= {"gain": gain} if gain else {"role": "factor"}
+                    changes |= {"gain": gain} if gain else {"role": Role.FACTOR}
                 slots.append(replace(slot, **changes))
         return [replace(s, weighs=True) if w else s for s, w in zip(slots, self._weighs, strict=True)]
 

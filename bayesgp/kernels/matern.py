@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from bayesgp._slots import Slot
+from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.kernels.base import Columns, Leaf, checked_value
 from bayesgp.kernels.stationary import EXPONENT_LIMIT, Profile, Stationary
@@ -23,7 +23,7 @@ class Matern(Stationary):
         learn it.
     """
 
-    _SLOTS = Leaf._SLOTS | {"nu": Slot("nu", "shape", None, default=2.5)}
+    _SLOTS = Leaf._SLOTS | {"nu": Slot("nu", Role.SHAPE, None, default=2.5)}
     nu: Any
 
     def __init__(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesgp._slots import Slot
+from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.kernels.base import Columns, Leaf, Pullback
 from bayesgp.kernels.stationary import EXPONENT_LIMIT
@@ -26,8 +26,8 @@ class Periodic(Leaf):
     """
 
     _SLOTS = Leaf._SLOTS | {
-        "lengthscale": Slot("lengthscale", "shape", None, per_column=True),
-        "period": Slot("period", "period", None, per_column=True),
+        "lengthscale": Slot("lengthscale", Role.SHAPE, None, per_column=True),
+        "period": Slot("period", Role.PERIOD, None, per_column=True),
     }
     period: Any
 

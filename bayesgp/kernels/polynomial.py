@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesgp._slots import Slot
+from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.kernels.base import Columns, Leaf, Pullback
 
@@ -22,7 +22,7 @@ class Polynomial(Leaf):
         Zero or more. Unset, it is 1: the lengthscale and amplitude already span what it could change.
     """
 
-    _SLOTS = Leaf._SLOTS | {"offset": Slot("offset", "offset", None)}
+    _SLOTS = Leaf._SLOTS | {"offset": Slot("offset", Role.OFFSET, None)}
     degree: int
     offset: Any
 

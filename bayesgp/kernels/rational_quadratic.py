@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesgp._slots import Slot
+from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.kernels.base import Columns, Leaf
 from bayesgp.kernels.stationary import EXPONENT_LIMIT, Profile, Stationary
@@ -21,7 +21,7 @@ class RationalQuadratic(Stationary):
         Small values mix many lengthscales; large ones approach `SE`.
     """
 
-    _SLOTS = Leaf._SLOTS | {"alpha": Slot("alpha", "shape", None)}
+    _SLOTS = Leaf._SLOTS | {"alpha": Slot("alpha", Role.SHAPE, None)}
     alpha: Any
 
     def __init__(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc, betaln, digamma, expit, gammaln, pdtr
 
-from bayesgp._slots import Slot
+from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Sites, refuse_rows
 from bayesgp.likelihoods.discrete import Discrete
@@ -135,7 +135,7 @@ class NegativeBinomial(_Counts):
     alpha: Any = None
     exposure: Any = None
 
-    _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("alpha", "dispersion", None, default=10.0),)
+    _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("alpha", Role.DISPERSION, None, default=10.0),)
 
     def describe(self) -> str:
         """Name it."""

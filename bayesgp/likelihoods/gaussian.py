@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bayesgp._slots import Slot
+from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Conjugate, Likelihood, Sites
 from bayesgp.solvers.base import log_normal
@@ -21,7 +21,7 @@ class Gaussian(Conjugate):
     #: A standard deviation, one or per row.
     noise: Any = None
 
-    _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("noise", "noise", None, per_row=True),)
+    _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("noise", Role.NOISE, None, per_row=True),)
 
     def __post_init__(self) -> None:
         """Leave the noise, which may be zero or differ by row, to `known_noise`."""
@@ -80,9 +80,9 @@ class Varying(Gaussian):
     noise_units: Any = None
 
     _SLOTS: ClassVar[tuple[Slot, ...]] = (
-        Slot("noise", "noise", None),
-        Slot("noise_weights", "weights", None),
-        Slot("noise_units", "units", None),
+        Slot("noise", Role.NOISE, None),
+        Slot("noise_weights", Role.WEIGHTS, None),
+        Slot("noise_units", Role.UNITS, None),
     )
 
     def describe(self) -> str:

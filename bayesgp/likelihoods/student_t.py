@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from bayesgp._slots import Slot
+from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Approximated, Likelihood, Sites, Tilted
 from bayesgp.likelihoods.gaussian import Gaussian
@@ -35,8 +35,8 @@ class StudentT(Approximated):
 
     nodes = len(_GRID)
     _SLOTS: ClassVar[tuple[Slot, ...]] = (
-        Slot("nu", "degrees", None, default=4.0),
-        Slot("scale", "noise", None),
+        Slot("nu", Role.DEGREES, None, default=4.0),
+        Slot("scale", Role.NOISE, None),
     )
 
     def describe(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import boxcox, expit, inv_boxcox, logit
 
-from bayesgp._slots import Slot
+from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Conjugate, Likelihood, Sites, refuse_rows
 from bayesgp.likelihoods.gaussian import Gaussian
@@ -157,7 +157,7 @@ class BoxCox(Transformed):
     name, nodes = "box-cox", 80
     # A learned power could shrink any squared error.
     lacks = Likelihood.lacks
-    _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("power", "power", None), Slot("pivot", "center", None))
+    _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("power", Role.POWER, None), Slot("pivot", Role.CENTER, None))
 
     def signal(self, y: Array) -> Array:
         """Return log y."""

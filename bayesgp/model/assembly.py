@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesgp._slots import Slot, is_symbolic
+from bayesgp._slots import Role, Slot, is_symbolic
 from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Encoder
 from bayesgp.data.tables import as_frame, per_row
@@ -191,8 +191,8 @@ def assemble(
     count = len(values)
     others = [
         *likelihood_slots(kernel, likelihood),
-        Slot("mean", "mean", mean, owner="mean", per_row=True),
-        Slot("slope", "slope", np.empty(0) if slope is None else slope, owner="mean"),
+        Slot("mean", Role.MEAN, mean, owner="mean", per_row=True),
+        Slot("slope", Role.SLOPE, np.empty(0) if slope is None else slope, owner="mean"),
     ]
     for slot in others:
         found, single = shape(slot.value), slot.role not in ("slope", "weights", "units")

@@ -13,7 +13,7 @@ from pytensor.graph import ancestors, graph_replace
 from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayesgp._checks import check_choice
-from bayesgp._slots import Slot, is_symbolic
+from bayesgp._slots import Role, Slot, is_symbolic
 from bayesgp._types import Index
 from bayesgp.data.training import Training
 from bayesgp.kernels.base import Kernel, checked_value
@@ -43,9 +43,9 @@ def build(data: Training, **recipe: Any) -> pm.Model:
     slots = [*kernel.resolve(data.encoder.positions()).slots(), *likelihood_slots(kernel, likelihood)]
     if likelihood.discrete and isinstance(mean, str):
         # No average of y tells the level of f, which must also answer to the amplitude.
-        slots.append(Slot("intercept", "mean", None, owner="mean"))
+        slots.append(Slot("intercept", Role.MEAN, None, owner="mean"))
     if mean == "linear":
-        slots.append(Slot("slope", "slope", None, per_column=True, owner="mean"))
+        slots.append(Slot("slope", Role.SLOPE, None, per_column=True, owner="mean"))
     recipe["override"] = {
         name: _overriding(name, value, slots, data) for name, value in recipe["override"].items()
     }

@@ -48,7 +48,7 @@ class Trails:
         return None
 
     def finish(self, found: Optimum) -> Optimum:
-        """Record a descent, and return where it leads: to the end of the path that it met, or to its own."""
+        """Fit a descent, and return where it leads: to the end of the path that it met, or to its own."""
         met = self.end_from(found.u, found.value)
         end = found if met is None else replace(met, evaluations=found.evaluations)
         if end.converged and np.isfinite(end.value):

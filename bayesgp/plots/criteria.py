@@ -11,16 +11,15 @@ from bayesgp._checks import check_choice
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._text import plot_label
 from bayesgp._types import Array
+from bayesgp.fits.ensemble import Component, Ensemble
+from bayesgp.fits.fit import Fit, require_fit
+from bayesgp.fits.naming import hyperparameter_name, theta_names
+from bayesgp.fits.predictor import Predictor
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.methods.table import METHODS
 from bayesgp.methods.validation import held_out_objective
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.plots.canvas import CRITERION_LABELS, axes, legend_above
-from bayesgp.results.ensemble import Component, Ensemble
-from bayesgp.results.fit import Fit, record_of
-from bayesgp.results.naming import hyperparameter_name, theta_names
-from bayesgp.results.predictor import Predictor
-from bayesgp.results.record import Record
 from bayesgp.solvers.base import CRITERIA, NEEDS
 
 _MOST_STEPS = 80
@@ -29,19 +28,19 @@ _MOST_STEPS = 80
 class _Sweep:
     """Multiples of one hyperparameter, or of all entries of a vector, around their fitted values."""
 
-    def __init__(self, record: Record, name: str, factor: float, points: int) -> None:
+    def __init__(self, fit: Fit, name: str, factor: float, points: int) -> None:
         if not factor > 1:
             raise ValueError(f"factor must be above 1, not {factor!r}.")
-        names = np.array(theta_names(record), dtype=str)
+        names = np.array(theta_names(fit), dtype=str)
         stems = np.array([entry.partition("[")[0] for entry in names], dtype=str)
-        positive = Geometry(record.estimate.problem).positive | (record.theta > 0).all(axis=(0, 1))
-        name = hyperparameter_name(record, name)
+        positive = Geometry(fit.estimate.problem).positive | (fit.theta > 0).all(axis=(0, 1))
+        name = hyperparameter_name(fit, name)
         check_choice(
             "hyperparameter", name, dict.fromkeys([*stems[positive].tolist(), *names[positive].tolist()])
         )
         self.entries = (names == name) | (stems == name)
         self.factors = np.geomspace(1 / factor, factor, points)
-        values = record.median_theta[self.entries]
+        values = fit.median_theta[self.entries]
         single = np.ptp(values) == 0
         self.center = abs(values[0]) if single else 1.0
         self.label = plot_label(name if single else f"{name}, as a multiple of the fitted values")
@@ -55,18 +54,18 @@ class _Step(Predictor):
         self._component = component
 
     @property
-    def _ensemble(self) -> Ensemble:
+    def ensemble(self) -> Ensemble:
         return Ensemble([self._component])
 
 
-def _evaluate(record: Record, thetas: list[Array], criteria: tuple[str, ...]) -> Array:
+def _evaluate(fit: Fit, thetas: list[Array], criteria: tuple[str, ...]) -> Array:
     """Return the criteria in nats, by θ and criterion."""
-    rows = len(record.process.data.y)
+    rows = len(fit.process.data.y)
     out = np.full((len(thetas), len(criteria)), np.nan)
-    with blas_threads(record.process.seconds):
+    with blas_threads(fit.process.seconds):
         for index, theta in enumerate(thetas):
             try:
-                conditioned = record.process.condition(theta)
+                conditioned = fit.process.condition(theta)
             except np.linalg.LinAlgError:
                 continue
             out[index] = [conditioned.value(criterion) for criterion in criteria]
@@ -75,8 +74,8 @@ def _evaluate(record: Record, thetas: list[Array], criteria: tuple[str, ...]) ->
     return out - np.nanmin(out, axis=0)
 
 
-def _available(record: Record) -> tuple[str, ...]:
-    return tuple(name for name in CRITERIA if NEEDS[name] <= record.process.gives)
+def _available(fit: Fit) -> tuple[str, ...]:
+    return tuple(name for name in CRITERIA if NEEDS[name] <= fit.process.gives)
 
 
 def profile(fit: Fit, name: str, *, factor: float = 10.0, ax: Axes | None = None) -> Axes:
@@ -98,10 +97,10 @@ def profile(fit: Fit, name: str, *, factor: float = 10.0, ax: Axes | None = None
     -------
     matplotlib Axes
     """
-    record = record_of(fit)
-    criteria, sweep = _available(record), _Sweep(record, name, factor, 61)
-    theta = record.median_theta
-    values = _evaluate(record, [sweep.at(theta, f) for f in sweep.factors], criteria)
+    require_fit(fit)
+    criteria, sweep = _available(fit), _Sweep(fit, name, factor, 61)
+    theta = fit.median_theta
+    values = _evaluate(fit, [sweep.at(theta, f) for f in sweep.factors], criteria)
     ax = axes(ax)
     for criterion, column in zip(criteria, values.T, strict=True):
         ax.plot(sweep.center * sweep.factors, column, label=CRITERION_LABELS[criterion])
@@ -129,14 +128,14 @@ def surface(
     -------
     matplotlib Axes
     """
-    record = record_of(fit)
-    check_choice("criterion", criterion, _available(record))
-    across, up = _Sweep(record, x, factor, 31), _Sweep(record, y, factor, 31)
+    require_fit(fit)
+    check_choice("criterion", criterion, _available(fit))
+    across, up = _Sweep(fit, x, factor, 31), _Sweep(fit, y, factor, 31)
     if (across.entries & up.entries).any():
         raise ValueError(f"{x!r} and {y!r} overlap. Choose two different hyperparameters.")
-    theta = record.median_theta
+    theta = fit.median_theta
     thetas = [up.at(across.at(theta, a), b) for b in up.factors for a in across.factors]
-    values = _evaluate(record, thetas, (criterion,)).reshape(31, 31)
+    values = _evaluate(fit, thetas, (criterion,)).reshape(31, 31)
     ax = axes(ax)
     grid = across.center * across.factors, up.center * up.factors
     levels = [0, 0.5, 1, 2, 4, 8, 16, 32, 64]
@@ -150,14 +149,14 @@ def surface(
     return ax
 
 
-def _training_criterion(record: Record) -> tuple[str, Callable[[Component], float]]:
+def _training_criterion(fit: Fit) -> tuple[str, Callable[[Component], float]]:
     """Return the name of what the optimizer descended, and its value at a step."""
-    name = METHODS[record.method].criterion
+    name = METHODS[fit.method].criterion
     if name != "validation":
         label = "mean squared error" if name == "mse_train" else CRITERION_LABELS[name]
         return f"training: {label}", lambda step: step.condition().value(name)
-    options = {key: value for key, value in record.options.items() if key in ("fraction", "criterion")}
-    objective = held_out_objective(record.estimate.problem, Run(record.seed), **options)
+    options = {key: value for key, value in fit.options.items() if key in ("fraction", "criterion")}
+    objective = held_out_objective(fit.estimate.problem, Run(fit.seed), **options)
 
     def per_row(step: Component) -> float:
         nats = objective.value(step.u) / len(objective.held)
@@ -185,12 +184,12 @@ def optimization(fit: Fit, X: Any, y: Any, *, metric: str = "mse", ax: Axes | No
     matplotlib Axes
         The criterion's. The held-out error is on its twin, at the right.
     """
-    record = record_of(fit)
+    require_fit(fit)
     check_choice("metric", metric, ("mse", "nlpd"))
-    if not record.estimate.optima:
-        raise ValueError(f"{record.method!r} runs no optimizer, so there are no steps to plot.")
-    process, prior, steps = record.process, record.estimate.problem.prior, record.estimate.optima[0].steps
-    label, criterion = _training_criterion(record)
+    if not fit.estimate.optima:
+        raise ValueError(f"{fit.method!r} runs no optimizer, so there are no steps to plot.")
+    process, prior, steps = fit.process, fit.estimate.problem.prior, fit.estimate.optima[0].steps
+    label, criterion = _training_criterion(fit)
     shown = np.unique(np.linspace(0, len(steps) - 1, _MOST_STEPS).round().astype(int))
     values, errors = [], []
     for u in steps[shown]:

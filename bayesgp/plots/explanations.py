@@ -18,8 +18,8 @@ from bayesgp.explain import shares
 from bayesgp.explain.curves import curves, residuals
 from bayesgp.explain.grids import Grid
 from bayesgp.explain.inputs import Inputs
+from bayesgp.fits.predictor import Predictor, ensemble_of
 from bayesgp.plots.canvas import axes, legend_above, target_label
-from bayesgp.results.predictor import Predictor, ensemble_of
 
 _MOST_BARS, _MOST_PANELS, _MOST_CURVES, _MOST_POINTS = 20, 6, 10, 1500
 #: A panel is drawn by default for an input with at least this share.

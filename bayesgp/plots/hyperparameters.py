@@ -10,14 +10,13 @@ from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
 from bayesgp._types import Array
 from bayesgp.assessment.comparison import check_fits
+from bayesgp.fits.fit import Fit, require_fit
+from bayesgp.fits.inference_data import named_draws
+from bayesgp.fits.naming import hyperparameter_name
+from bayesgp.fits.tables import flatten
 from bayesgp.model.tracing.prior_draws import draw_prior
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.plots.canvas import axes, legend_above
-from bayesgp.results.fit import Fit, record_of
-from bayesgp.results.inference_data import named_draws
-from bayesgp.results.naming import hyperparameter_name
-from bayesgp.results.record import Record
-from bayesgp.results.tables import flatten
 
 _MOST_INPUTS = 25
 # Relevances within this factor of each other are no ranking.
@@ -40,14 +39,14 @@ def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None
     matplotlib Axes
     """
     fits = {fits.method: fits} if isinstance(fits, Fit) else fits
-    records = {name: record_of(fits[name]) for name in check_fits(fits)}
+    records = {name: require_fit(fits[name]) for name in check_fits(fits)}
     first = next(iter(records.values()))
     problem = first.estimate.problem
     u = draw_prior(first.model, problem.prior, 2000, np.random.default_rng(0))
     priors = flatten(named_draws(first.model, problem, u[None]))
     name = hyperparameter_name(first, name)
     check_choice("hyperparameter", name, priors)
-    found = {label: flatten(record.posterior).get(name) for label, record in records.items()}
+    found = {label: flatten(fit.posterior).get(name) for label, fit in records.items()}
     draws = {label: values.ravel() for label, values in found.items() if values is not None}
     prior = priors[name].ravel()
     logged = all((values > 0).all() for values in (prior, *draws.values()))
@@ -88,8 +87,8 @@ def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
     -------
     matplotlib Axes
     """
-    record = record_of(fit)
-    rates, names = np.hypot(_kernel_rates(record), _mean_rates(record)), record.process.data.encoder.names
+    require_fit(fit)
+    rates, names = np.hypot(_kernel_rates(fit), _mean_rates(fit)), fit.process.data.encoder.names
     if not rates.any():
         raise ValueError("This model learns no lengthscales or slopes, so it has no relevance to show.")
     low, middle, high = np.quantile(rates, [0.05, 0.5, 0.95], axis=1)
@@ -113,10 +112,10 @@ def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _kernel_rates(record: Record) -> Array:
+def _kernel_rates(fit: Fit) -> Array:
     """Return standard deviation over lengthscale, by input and draw."""
-    geometry, encoder = Geometry(record.estimate.problem), record.process.data.encoder
-    theta = np.array([component.theta for component in record.ensemble.components])
+    geometry, encoder = Geometry(fit.estimate.problem), fit.process.data.encoder
+    theta = np.array([component.theta for component in fit.ensemble.components])
     rates = np.zeros((len(encoder.inputs), len(theta)))
     for slot, span in geometry.slots:
         if slot.role == "lengthscale":
@@ -125,10 +124,10 @@ def _kernel_rates(record: Record) -> Array:
     return rates
 
 
-def _mean_rates(record: Record) -> Array:
+def _mean_rates(fit: Fit) -> Array:
     """Return the spread of the mean's linear part over the kernel's amplitude, by input and draw."""
-    process, encoder = record.process, record.process.data.encoder
-    draws = [process.unpack(component.theta) for component in record.ensemble.components]
+    process, encoder = fit.process, fit.process.data.encoder
+    draws = [process.unpack(component.theta) for component in fit.ensemble.components]
     X = np.where(encoder.coded, 0.0, process.X - process.X.mean(axis=0))
     slopes = np.array([draw.slope if draw.slope.size else np.zeros(X.shape[1]) for draw in draws]).T
     if np.ndim(draws[0].mean):

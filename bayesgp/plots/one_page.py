@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from bayesgp._text import plot_label
 from bayesgp._types import Array
 from bayesgp.assessment.leave_out import loo_predict
+from bayesgp.averaging.stack import require_fitted
 from bayesgp.data.training import Training
+from bayesgp.fits.predictor import Predictor
 from bayesgp.plots.canvas import legend_above, target_label
 from bayesgp.plots.explanations import importance
 from bayesgp.plots.reliability import draw_calibration
-from bayesgp.results.predictor import Predictor
-from bayesgp.results.stacks.stack import subject_of
 
 _MOST_POINTS = 3000
 
@@ -48,7 +48,7 @@ def overview(
     if ax is not None and np.size(ax) != 4:
         raise ValueError(f"overview draws four panels, so ax must hold four axes, not {np.size(ax)}.")
     fair = loo_predict(fit, groups, prob=prob, folds=folds, progressbar=progressbar, cores=cores)
-    data, mean = subject_of(fit).process.data, fair["mean"].values
+    data, mean = require_fitted(fit).process.data, fair["mean"].values
     panels = np.ravel(plt.subplots(2, 2, figsize=(9.6, 7.6), layout="constrained")[1] if ax is None else ax)
     if data.classes:
         _draw_classes(panels[0], panels[1], data, mean)

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
 from bayesgp.data.labels import as_text
+from bayesgp.fits.predictor import Predictor, ensemble_of
 from bayesgp.plots.canvas import axes, legend_above
-from bayesgp.results.predictor import Predictor, ensemble_of
 
 _MOST_TICKS = 100
 

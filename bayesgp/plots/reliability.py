@@ -11,10 +11,10 @@ from bayesgp._parallel.run import Run
 from bayesgp._text import plot_label
 from bayesgp._types import Array, Index
 from bayesgp.assessment.schemes import LeaveOut
+from bayesgp.averaging.stack import require_fitted
 from bayesgp.data.training import Training
+from bayesgp.fits.predictor import Predictor
 from bayesgp.plots.canvas import axes
-from bayesgp.results.predictor import Predictor
-from bayesgp.results.stacks.stack import subject_of
 
 _MOST_BINS = 10
 
@@ -48,7 +48,7 @@ def calibration(
     matplotlib Axes
     """
     check_fraction("prob", prob)
-    subject = subject_of(fit)
+    subject = require_fitted(fit)
     run, data = Run.checked(subject.seed, cores, "loo" if progressbar else None), subject.process.data
     predictive = LeaveOut(subject, None, None, False).score(subject, run).predictive
     assert predictive is not None

@@ -16,9 +16,9 @@ from bayesgp._types import Array
 from bayesgp.assessment.series.forecast import PROB, ForecastScore
 from bayesgp.explain.members import is_linear, thinned
 from bayesgp.explain.terms import shapes
-from bayesgp.results.ensemble import Ensemble
-from bayesgp.results.forecasts.clock import ORDERED
-from bayesgp.results.predictor import Predictor, ensemble_of
+from bayesgp.fits.ensemble import Ensemble
+from bayesgp.fits.predictor import Predictor, ensemble_of
+from bayesgp.series.clock import ORDERED
 
 _MOST_ROWS, _GRID, _LEAST_DRAWS, _MOST_COLORS = 2000, 400, 20, 10
 _DAY = pd.Timedelta(days=1)

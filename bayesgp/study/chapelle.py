@@ -10,11 +10,11 @@ from scipy import linalg
 from bayesgp._checks import check_count
 from bayesgp._parallel.run import Report, Run, blas_threads
 from bayesgp._types import Array
+from bayesgp.fits.fit import require_fit
+from bayesgp.fits.fitting import fit
 from bayesgp.kernels import SE
 from bayesgp.model.assembly import criteria
 from bayesgp.model.gp_model import gp_model
-from bayesgp.results.fit import record_of
-from bayesgp.results.fitting import fit
 from bayesgp.solvers.base import CRITERIA
 
 ROWS, NOISE_VARIANCE = 100, 0.01
@@ -101,7 +101,7 @@ def _replicate(item: tuple[int, str, int], report: Report) -> dict[str, Any]:
         x, y, truth = _draw(target, np.random.default_rng([seed, index]))
         fitted = fit(gp_model(x, y, kernel="se", mean=0.0), "ml", seed=seed, progressbar=False, cores=1)
         amplitude, lengthscale, noise = (
-            record_of(fitted).posterior[name].item() for name in ("amplitude", "lengthscale", "noise")
+            require_fit(fitted).posterior[name].item() for name in ("amplitude", "lengthscale", "noise")
         )
         a, theta = amplitude**2, 0.5 / lengthscale**2
         kernels = [_kernel(a, theta * factor) for factor in FACTORS]

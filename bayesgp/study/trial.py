@@ -10,8 +10,8 @@ import numpy as np
 from bayesgp._parallel.notice import unannounced
 from bayesgp._parallel.run import blas_threads
 from bayesgp.averaging.either import fit_table
-from bayesgp.results.fit import Fit, record_of
-from bayesgp.results.fitting import fit
+from bayesgp.fits.fit import Fit, require_fit
+from bayesgp.fits.fitting import fit
 from bayesgp.study.splits import Split, Table
 from bayesgp.study.strategy import Strategy, likelihood_of, scored_as
 
@@ -91,7 +91,7 @@ def _measure(split: Split, strategy: Strategy, seed: int) -> dict[str, Any]:
 
 def _require_as_declared(result: Fit, strategy: Strategy) -> None:
     """The declared likelihood has decided what is standardized, filled and ranked together."""
-    actual, declared = record_of(result).process.likelihood, likelihood_of(strategy)
+    actual, declared = require_fit(result).process.likelihood, likelihood_of(strategy)
     if (scored_as(actual), actual.column) != (scored_as(declared), declared.column):
         raise ValueError(
             f"The model's likelihood is {actual.describe()}, but its strategy's is {declared!r}. Give "
@@ -101,7 +101,7 @@ def _require_as_declared(result: Fit, strategy: Strategy) -> None:
 
 def _require_same_rows(result: Fit, split: Split) -> None:
     """A function that rescales its rows would be scored on test rows in other units, with no other sign."""
-    data = record_of(result).process.data
+    data = require_fit(result).process.data
     frame = data.encoder.match(split.X)
     given: tuple[Any, ...] = data.encoder.encode(frame), split.y, data.encoder.known(frame)
     held: tuple[Any, ...] = data.X, data.y, data.known

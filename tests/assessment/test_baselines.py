@@ -10,7 +10,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import bayesgp as bg
 from bayesgp.assessment.baselines import Baseline
-from bayesgp.results.fit import record_of
+from bayesgp.fits.fit import require_fit
 from tests.helpers import base_data, quick_fit
 
 X, y = base_data(260)
@@ -33,7 +33,7 @@ def test_errors_agree_with_scikit_learn(groups):
 
 @pytest.mark.parametrize("units", [[[3], [9]], [[3, 20, 7], [9]]])
 def test_leaving_out_equals_conditioning_a_normal(units):
-    baseline, units = Baseline([record_of(fitted()).process], True), list(map(np.array, units))
+    baseline, units = Baseline([require_fit(fitted()).process], True), list(map(np.array, units))
     prior, Z = baseline._prior(np.delete(np.arange(60), np.concatenate(units))), baseline.rows.Z
     K = Z @ np.linalg.solve(prior.precision, Z.T) + prior.likelihood.noise**2 * np.eye(60)
 

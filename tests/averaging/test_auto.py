@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 import bayesgp as bg
-from bayesgp.results.fit import record_of
-from bayesgp.results.stacks import averaging
+from bayesgp.averaging import averaging
+from bayesgp.fits.fit import require_fit
 from tests.helpers import base_data, quick_fit
 
 QUIET = {"seed": 0, "cores": 1, "progressbar": False}
@@ -38,7 +38,7 @@ def test_the_printed_calls_rebuild_the_average(best):
     fits = {name: eval(call, {"bg": bg, "X": X, "y": y}) for name, call in best.table["call"].items()}
     assert len(fits) > 5
     assert_allclose(numbers(bg.stack(fits, best.weights)), numbers(best), rtol=1e-9)
-    errors = [np.abs(y - record_of(fit).left_out().moments()[0]).mean() for fit in fits.values()]
+    errors = [np.abs(y - require_fit(fit).left_out().moments()[0]).mean() for fit in fits.values()]
     assert_allclose(errors, best.table["mae_loo"], rtol=1e-9)
     assert np.ptp(np.log(best.weights) + 0.08 * len(y) * np.log(errors)) < 1e-6
     assert "&lt;" in bg.auto(X[["a"]], y.rename("<y>"), **QUIET)._repr_html_()

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import bayesgp as bg
+from bayesgp.averaging import seasonal
 from bayesgp.averaging.series import series_plan
 from bayesgp.model.reading import read_process
-from bayesgp.results.forecasts.seasons import seasons_of
-from bayesgp.results.stacks import seasonal
+from bayesgp.series.seasons import seasons_of
 
 QUIET = {"progressbar": False, "cores": 1}
 YEAR = 365.2425

@@ -9,7 +9,7 @@ import pandas as pd
 import bayesgp as bg
 from bayesgp.assessment.comparison import wide_error
 from bayesgp.assessment.units import standard_error
-from bayesgp.results.predictor import ensemble_of
+from bayesgp.fits.predictor import ensemble_of
 from tests.benchmarks.tables import SETS, collect, split
 
 QUIET = {"cores": 1, "progressbar": False}

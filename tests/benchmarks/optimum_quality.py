@@ -51,7 +51,7 @@ def best_of_random_starts(name, seed, method):
 
 def default_search(name, seed, method):
     fit = bg.fit(hard_model(name, seed), method, seed=seed, cores=1, progressbar=False)
-    return {"name": f"{name}, {method}", "value": fit._record.estimate.optima[0].value}
+    return {"name": f"{name}, {method}", "value": fit.estimate.optima[0].value}
 
 
 if __name__ == "__main__":

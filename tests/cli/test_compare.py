@@ -78,7 +78,7 @@ def test_ctrl_c_leaves_no_traceback(path, monkeypatch, capsys):
     def interrupted(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("bayesgp.results.fitting.estimate", interrupted)
+    monkeypatch.setattr("bayesgp.fits.fitting.estimate", interrupted)
     assert main(["compare", str(path)]) == 130
     assert capsys.readouterr().err == "Interrupted.\n"
 

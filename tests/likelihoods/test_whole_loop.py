@@ -82,7 +82,7 @@ def test_predictions_of_new_rows_are_calibrated_and_agree_with_the_score(kind):
     assert score["mse"] == pytest.approx(np.mean((y - predicted["mean"].values) ** 2))
     inside = (predicted["lower"].values <= y) & (y <= predicted["upper"].values)
     assert score["coverage"] == pytest.approx(inside.mean())
-    assert 0.8 < inside.mean() <= (1 if fit._record.process.likelihood.discrete else 0.98)
+    assert 0.8 < inside.mean() <= (1 if fit.process.likelihood.discrete else 0.98)
     assert score["mse"] < 0.9 * np.var(y)
 
 
@@ -125,7 +125,7 @@ def test_draws_go_to_arviz_the_table_and_a_stack(kind):
 @pytest.mark.filterwarnings("ignore:.*Pareto k")
 def test_the_four_replicates_are_possible_data_like_the_observed(kind):
     fit, y = fitted(kind, "laplace", draws=100), numbers(kind, data(kind)[1])
-    likelihood = fit._record.process.setting(fit._record.theta[0, 0]).placed
+    likelihood = fit.process.setting(fit.theta[0, 0]).placed
     expected = {"same-function": fit.predict(data(kind)[0]), "loo": bg.loo_predict(fit, **QUIET)}
     for how in ("prior", "new-function", "same-function", "loo"):
         tree = bg.replicate(fit, how, draws=60, seed=0, **QUIET)
@@ -171,7 +171,7 @@ def test_every_prior_finds_the_input_that_separates_two_classes(prior):
 @pytest.mark.parametrize("kind", ["log", "student-t", "probit", "poisson"])
 def test_pymc_evaluates_and_simulates_the_model(kind):
     fit = fitted(kind)
-    names = fit._record.estimate.problem.prior.structure.free
+    names = fit.estimate.problem.prior.structure.free
     point = {name: fit.idata.posterior[name].values[0, 0] for name in names}
     log_evidence = fit.model.compile_logp(fit.model["y"], mode="FAST_COMPILE")(point)
     assert log_evidence == pytest.approx(-fit.criteria["nle"])

@@ -32,7 +32,7 @@ def test_predictions_are_accurate_and_calibrated(solver, criterion):
 
 
 def test_the_fit_predicts_from_all_rows():
-    assert len(fit(60)._record.process.data.y) == 60
+    assert len(fit(60).process.data.y) == 60
 
 
 def test_the_basis_is_chosen_without_the_held_out_rows(monkeypatch):

@@ -8,7 +8,7 @@ from sklearn.preprocessing import scale
 import bayesgp as bg
 from bayesgp import kernels as k
 from bayesgp.data.warps import ColumnWarp
-from bayesgp.results.fit import record_of
+from bayesgp.fits.fit import require_fit
 from tests.helpers import base_data, quick_fit
 
 SKEWED = np.random.default_rng(0).lognormal(size=60)
@@ -41,8 +41,8 @@ def test_a_warped_model_is_the_plain_model_of_the_warped_inputs(tmp_path):
 
 def test_a_refit_learns_its_warp_from_its_own_rows():
     X, y = base_data()
-    refit = record_of(quick_fit(bg.gp_model(X**3, y, warp_inputs=True))).posed.refit_on(np.arange(20))
-    alone = record_of(quick_fit(bg.gp_model(X[:20] ** 3, y[:20], warp_inputs=True)))
+    refit = require_fit(quick_fit(bg.gp_model(X**3, y, warp_inputs=True))).posed.refit_on(np.arange(20))
+    alone = require_fit(quick_fit(bg.gp_model(X[:20] ** 3, y[:20], warp_inputs=True)))
     assert_allclose(refit.process.X, alone.process.X, atol=1e-12)
 
 
@@ -50,7 +50,7 @@ def test_times_categories_and_periodic_columns_are_not_warped():
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(SKEWED, unit="D")
     X = pd.DataFrame({"day": days, "kind": list("abc") * 20, "phase": SKEWED[::-1], "dose": SKEWED})
     model = bg.gp_model(X, np.log(SKEWED), kernel=k.SE() + k.Periodic(columns="phase"), warp_inputs=True)
-    process = record_of(quick_fit(model, starts=1)).process
+    process = require_fit(quick_fit(model, starts=1)).process
     assert (process.warp(process.data.X) != process.data.X).any(axis=0).tolist() == [False] * 5 + [True]
 
 

@@ -6,6 +6,8 @@ import pytest
 
 import bayesgp as bg
 from bayesgp.data.training import is_remote
+from bayesgp.fits.convergence import convergence_findings
+from bayesgp.fits.fit import require_fit
 from bayesgp.kernels import Periodic
 from bayesgp.methods.leave_one_out import rescale
 from bayesgp.model.reading import read_model
@@ -13,8 +15,6 @@ from bayesgp.optimize import trails
 from bayesgp.optimize.descent import Chart, Optimum, descend
 from bayesgp.optimize.geometry import BOUNDS, Geometry
 from bayesgp.optimize.objective import Evaluation, Objective
-from bayesgp.results.convergence import convergence_findings
-from bayesgp.results.fit import record_of
 from tests.benchmarks.hard_optima import seasons, wave
 from tests.helpers import base_data, quick_fit
 
@@ -124,7 +124,7 @@ def test_a_cycle_that_the_prior_rules_out_is_named_and_noise_is_not():
     fit = quick_fit(bg.gp_model(days, y, likelihood="bernoulli"), "ml")
     assert fit.score(days, y)["nlpd"] < 0.3
     noise = quick_fit(bg.gp_model(days, rng.permutation(y), likelihood="bernoulli"))
-    assert not list(convergence_findings(record_of(noise)))
+    assert not list(convergence_findings(require_fit(noise)))
 
 
 def test_a_failed_line_search_on_a_slope_is_not_convergence():
@@ -149,9 +149,9 @@ def test_rescaling_after_a_squared_error_stops_at_the_amplitude_bound(factor, ga
 @pytest.mark.parametrize("method", ["ml", "map"])
 def test_a_descent_that_meets_an_earlier_path_is_spared_the_rest(monkeypatch, method):
     model = bg.gp_model(*base_data(60))
-    spared = quick_fit(model, method)._record.estimate.optima
+    spared = quick_fit(model, method).estimate.optima
     monkeypatch.setattr(trails, "_NEAR", 0.0)
-    whole = quick_fit(model, method)._record.estimate.optima
+    whole = quick_fit(model, method).estimate.optima
     assert spared[0].value == pytest.approx(whole[0].value, abs=1e-4)
     assert sum(end.evaluations for end in spared) < 0.9 * sum(end.evaluations for end in whole)
 

@@ -40,7 +40,7 @@ def test_a_good_approximation_finds_the_exact_optimum(solver, exact):
     found = fit(solver)
     assert found.criteria["nle"] == pytest.approx(exact.criteria["nle"], abs=0.5)
     assert_allclose(found.predict(NEW[0])["mean"], exact.predict(NEW[0])["mean"], atol=0.03)
-    assert found._record.process.solver.describe() in repr(found)
+    assert found.process.solver.describe() in repr(found)
 
 
 def test_staging_the_exact_solver_ends_where_the_direct_search_does(monkeypatch, exact):

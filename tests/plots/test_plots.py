@@ -66,7 +66,7 @@ def test_optimization_draws_the_error_on_the_validation_rows(ax, criterion):
     X, y = base_data(40)
     fit = quick_fit(bg.gp_model(X, y, kernel="se"), "validation", criterion=criterion, fraction=0.3)
     drawn = bg.plots.optimization(fit, *base_data(20, 1), ax=ax).lines[0].get_ydata()
-    held = np.isin(np.arange(40), held_out_objective(fit._record.posed, Run(0), 0.3).held)
+    held = np.isin(np.arange(40), held_out_objective(fit.posed, Run(0), 0.3).held)
     at = {name: values.values[0, 0] for name, values in fit.idata.posterior.items()}
     K = bg.kernels.SE(at["lengthscale"], at["amplitude"])(X) + at["noise"] ** 2 * np.eye(40)
     gain = np.linalg.solve(K[~held][:, ~held], K[~held][:, held]).T

@@ -10,12 +10,12 @@ from bayesgp.assessment.checks.hyperparameter_checks import hyperparameter_findi
 from bayesgp.assessment.checks.row_checks import row_findings
 from bayesgp.assessment.checks.smoothness import smoothness_findings
 from bayesgp.assessment.checks.time_checks import interpolation_caveat, time_findings
-from bayesgp.results.convergence import convergence_findings
-from bayesgp.results.fit import Fit
-from bayesgp.results.forecasts.clock import evident_time
-from bayesgp.results.stacks.findings import heaviest, member_findings
-from bayesgp.results.stacks.stack import Stack, subject_of
-from bayesgp.results.suitability import suitability_findings
+from bayesgp.averaging.findings import heaviest, member_findings
+from bayesgp.averaging.stack import Stack, require_fitted
+from bayesgp.fits.convergence import convergence_findings
+from bayesgp.fits.fit import Fit
+from bayesgp.fits.suitability import suitability_findings
+from bayesgp.series.clock import evident_time
 
 _HEALTHY = "No problems found."
 
@@ -67,7 +67,7 @@ def diagnose(
         "hidden-structure", "discrete-target", "too-smooth", "autocorrelated", "cycle", "short-period",
         "period-in-rows", "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
     """
-    subject = subject_of(fit)
+    subject = require_fitted(fit)
     if folds is not None:
         check_count("folds", folds, least=2)
     record = heaviest(subject)

@@ -8,20 +8,20 @@ import numpy as np
 from bayesgp._findings import Finding
 from bayesgp._parallel.run import Run
 from bayesgp.assessment.checks.remedies import for_tails
+from bayesgp.fits.fit import Fit
 from bayesgp.likelihoods import Binomial, Poisson
 from bayesgp.methods.table import estimate
-from bayesgp.results.record import Record
 
 _DECISIVE_NATS = 4.0
 _MOST_ROWS = 400
 
 
-def dispersion_findings(record: Record) -> Iterator[Finding]:
+def dispersion_findings(fit: Fit) -> Iterator[Finding]:
     """Try independent noise on each row's f.
 
     Residuals cannot show over-dispersion, because a short lengthscale passes it off as a rough function.
     """
-    problem, likelihood = record.posed, record.process.likelihood
+    problem, likelihood = fit.posed, fit.process.likelihood
     if not isinstance(likelihood, Poisson | Binomial):
         return
     rows = np.random.default_rng(0).permutation(len(problem.process.X))[:_MOST_ROWS]
@@ -30,13 +30,13 @@ def dispersion_findings(record: Record) -> Iterator[Finding]:
     def refit(nugget: float) -> tuple[float, float]:
         """Return the loss at the posterior's mode, and the typical variance of f given the other rows."""
         process = replace(problem.process, nugget=nugget)
-        found = estimate(replace(problem, process=process), "map", {"starts": 2}, Run(record.seed))
+        found = estimate(replace(problem, process=process), "map", {"starts": 2}, Run(fit.seed))
         return found.optima[0].value, float(
             np.median(process.condition(problem.prior.theta(found.u[0, 0])).cavities().variance)
         )
 
     loss, unexplained = refit(0.0)
-    site = float(np.median(problem.process.arguments(record.theta[0, 0])[3]))
+    site = float(np.median(problem.process.arguments(fit.theta[0, 0])[3]))
     gain = loss - min(refit(nugget)[0] for nugget in (0.7 * unexplained, 0.5 * min(site, 1.0)))
     if gain > _DECISIVE_NATS:
         yield Finding(
@@ -44,5 +44,5 @@ def dispersion_findings(record: Record) -> Iterator[Finding]:
             f"The counts are over-dispersed: they vary more than the {likelihood.describe()} likelihood "
             f"allows, by {gain:,.0f} nats of evidence. The function then follows noise, or the intervals are "
             "too narrow.",
-            f"To repair it, {for_tails(record.process)}.",
+            f"To repair it, {for_tails(fit.process)}.",
         )

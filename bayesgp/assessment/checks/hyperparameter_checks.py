@@ -7,10 +7,10 @@ import numpy as np
 from bayesgp._findings import Finding
 from bayesgp._text import listing
 from bayesgp._types import Array
+from bayesgp.fits.fit import Fit
+from bayesgp.fits.naming import theta_names
 from bayesgp.methods.rivals import distinct_optima
 from bayesgp.optimize.geometry import Geometry
-from bayesgp.results.naming import theta_names
-from bayesgp.results.record import Record
 
 # Half the 95% point of χ² with one degree of freedom: a smaller loss of evidence means nothing.
 _INDIFFERENT_NATS = 1.92
@@ -18,10 +18,10 @@ _COLLAPSED = 1e-3
 _AFFORDABLE_SECONDS = 60.0
 
 
-def hyperparameter_findings(record: Record) -> Iterator[Finding]:
+def hyperparameter_findings(fit: Fit) -> Iterator[Finding]:
     """Check the lengthscales, the noise and the optima."""
-    geometry, theta = Geometry(record.estimate.problem), record.median_theta
-    yield from _unidentified(record, geometry, theta)
+    geometry, theta = Geometry(fit.estimate.problem), fit.median_theta
+    yield from _unidentified(fit, geometry, theta)
     noise = np.abs(theta[geometry.roles == "noise"]) / geometry.problem.scales.y_scale
     if len(noise) and noise.max() < _COLLAPSED:
         yield Finding(
@@ -32,19 +32,19 @@ def hyperparameter_findings(record: Record) -> Iterator[Finding]:
             "not, fix it with gp_model(..., noise=0).",
             ("noise",),
         )
-    if jitter := record.terms.jitter.max():
+    if jitter := fit.draw_terms.jitter.max():
         yield Finding(
             "jitter",
             f"The covariance was singular, so a jitter of up to {jitter:.1e} was added to its diagonal. The "
             "criteria depend on that amount.",
             "Remove duplicate rows, or allow some noise with gp_model(..., noise=).",
         )
-    if record.is_point and record.estimate.optima and "loo" in record.process.gives:
-        yield from _rivals(record)
+    if fit.is_point and fit.estimate.optima and "loo" in fit.process.gives:
+        yield from _rivals(fit)
 
 
-def _unidentified(record: Record, geometry: Geometry, theta: Array) -> Iterator[Finding]:
-    names, process = np.array(theta_names(record), dtype=str), record.process
+def _unidentified(fit: Fit, geometry: Geometry, theta: Array) -> Iterator[Finding]:
+    names, process = np.array(theta_names(fit), dtype=str), fit.process
     learned = (geometry.roles == "lengthscale") & geometry.drives.any(axis=0)
     # The lengthscales that one parameter moves together: a category's, or all of an isotropic kernel's.
     sets = {tuple(row & learned) for row in geometry.drives[geometry.direct] if (row & learned).any()}
@@ -52,14 +52,14 @@ def _unidentified(record: Record, geometry: Geometry, theta: Array) -> Iterator[
     members = [np.array(row) for row in sorted(sets, reverse=True)] + [
         names == n for n in dict.fromkeys(names[loose])
     ]
-    probe = not record.estimate.uses_prior and len(members) * geometry.problem.seconds < _AFFORDABLE_SECONDS
+    probe = not fit.estimate.uses_prior and len(members) * geometry.problem.seconds < _AFFORDABLE_SECONDS
 
     def indifferent(entries: np.ndarray, factor: float) -> bool:
         try:
             moved = process.condition(np.where(entries, theta * factor, theta)).value("nle")
         except np.linalg.LinAlgError:
             return False
-        return moved - record.criteria["nle"] < _INDIFFERENT_NATS
+        return moved - fit.criteria["nle"] < _INDIFFERENT_NATS
 
     # An input's effect is about amplitude over lengthscale, and a smooth function can make both huge.
     relative = np.abs(theta / geometry.typical)
@@ -88,9 +88,9 @@ def _unidentified(record: Record, geometry: Geometry, theta: Array) -> Iterator[
         )
 
 
-def _rivals(record: Record) -> Iterator[Finding]:
-    problem, process = record.estimate.problem, record.process
-    best, *others = (optimum for optimum, _ in distinct_optima(record.estimate))
+def _rivals(fit: Fit) -> Iterator[Finding]:
+    problem, process = fit.estimate.problem, fit.process
+    best, *others = (optimum for optimum, _ in distinct_optima(fit.estimate))
 
     def residual(u: Array) -> Array:
         theta = problem.prior.theta(u)

@@ -12,9 +12,9 @@ from bayesgp._types import Array
 from bayesgp.assessment.checks.remedies import for_tails
 from bayesgp.assessment.held_out import predict_rows
 from bayesgp.assessment.private_variables import PrivateVariableError, private_effects
+from bayesgp.fits.fit import Fit
 from bayesgp.likelihoods.base import Conjugate
 from bayesgp.methods.table import estimate
-from bayesgp.results.record import Record
 
 _ROUNDS = 3
 # Refits are spared where one evaluation takes longer than this, or where so many rows are suspect.
@@ -23,19 +23,19 @@ _AFFORDABLE_SECONDS, _MOST_SUSPECTS = 0.1, 500
 _REMOTE = 20
 
 
-def outlier_findings(record: Record, z: Array, level: float) -> Iterator[Finding]:
+def outlier_findings(fit: Fit, z: Array, level: float) -> Iterator[Finding]:
     """Report outliers, given the standardized leave-one-out residuals and a rate of false alarms.
 
     Outliers inflate the fitted noise, so suspects are picked on a robust scale. Each is then judged by a fit
     that has seen none of them, which also clears a good row beside a bad one.
     """
-    data, tail = record.process.data, level / 2 / len(z)
-    likelihood = record.process.likelihood
+    data, tail = fit.process.data, level / 2 / len(z)
+    likelihood = fit.process.likelihood
     limit, suspect = stats.norm.isf(tail), _remote(likelihood.given(data.known).signal(data.y))
     if not isinstance(likelihood, Conjugate):
         # Neither heavy tails nor counts have a normal noise for outliers to inflate.
         pass
-    elif record.process.seconds > _AFFORDABLE_SECONDS:
+    elif fit.process.seconds > _AFFORDABLE_SECONDS:
         z = _robust(z)
     else:
         for turn in range(_ROUNDS):
@@ -46,7 +46,7 @@ def outlier_findings(record: Record, z: Array, level: float) -> Iterator[Finding
                     break
                 suspect |= new
             try:
-                z = _without(record, suspect)
+                z = _without(fit, suspect)
             except PrivateVariableError:
                 break
             # The noise is now estimated from other rows, which makes z a Student's t.
@@ -58,7 +58,7 @@ def outlier_findings(record: Record, z: Array, level: float) -> Iterator[Finding
             "outliers",
             f"The other rows cannot predict {'row' if len(rows) == 1 else 'rows'} {listing(rows)}: the "
             f"residual is up to {np.abs(z).max():,.1f} standard deviations.",
-            f"Check those values. If they are right, {for_tails(record.process)}.",
+            f"Check those values. If they are right, {for_tails(fit.process)}.",
             tuple(rows),
         )
 
@@ -80,12 +80,12 @@ def _remote(y: Array) -> np.ndarray:
     return remote & (remote.sum() <= np.clip(len(y) / 10, 3, _MOST_SUSPECTS))
 
 
-def _without(record: Record, suspect: np.ndarray) -> Array:
+def _without(fit: Fit, suspect: np.ndarray) -> Array:
     """Fit again without the suspects, and return every row's standardized residual given the kept rows."""
     held, kept = np.flatnonzero(suspect), np.flatnonzero(~suspect)
     # With the prior: an over-fitted model would make outliers of ordinary rows.
-    refit = estimate(record.posed.refit_on(kept), "map", {}, Run(record.seed))
-    process, prior, u = record.process.like(refit.problem.process), refit.problem.prior, refit.u[0, 0]
+    refit = estimate(fit.posed.refit_on(kept), "map", {}, Run(fit.seed))
+    process, prior, u = fit.process.like(refit.problem.process), refit.problem.prior, refit.u[0, 0]
     residual, covariance = predict_rows(process.condition(prior.theta(u)), held)
     effects, z = private_effects(process, prior, u, held, uses_prior=True), np.empty(len(suspect))
     z[held] = residual / np.sqrt(covariance.diagonal() + (effects**2).sum(axis=1))

@@ -17,11 +17,11 @@ from bayesgp.assessment.checks.remedies import for_spread, for_tails
 from bayesgp.assessment.cross_validation import Assessment, assess, left_out
 from bayesgp.assessment.private_variables import PrivateVariableError
 from bayesgp.assessment.units import find_units
+from bayesgp.averaging.findings import heaviest
+from bayesgp.averaging.stack import Fitted, Stack
+from bayesgp.fits.fit import Fit
+from bayesgp.fits.predictive import Predictive
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.results.predictive import Predictive
-from bayesgp.results.record import Record
-from bayesgp.results.stacks.blend import Blend, Subject
-from bayesgp.results.stacks.findings import heaviest
 
 # The chance that each test cries wolf on clean data.
 _LEVEL = 0.002
@@ -32,39 +32,35 @@ _ROWS_PER_PARAMETER = 50
 _COVERAGE_GAP, _SPREAD_RATIO = 0.05, 2.0
 
 
-def row_findings(subject: Subject, run: Run, folds: int | None = None) -> Iterator[Finding]:
+def row_findings(subject: Fitted, run: Run, folds: int | None = None) -> Iterator[Finding]:
     """Check for twins, optimism, outliers and miscalibration. A stack's heaviest member does any refits."""
-    record = heaviest(subject)
+    fit = heaviest(subject)
     # Equal classes or counts at equal inputs are ordinary.
-    if not record.process.likelihood.discrete:
-        yield from _duplicates(record)
+    if not fit.process.likelihood.discrete:
+        yield from _duplicates(fit)
     if any("loo" not in process.gives for process in subject.ensemble.members):
         return
-    y, labels, likelihood = record.process.data.y, record.process.data.labels, record.process.likelihood
+    y, labels, likelihood = fit.process.data.y, fit.process.data.labels, fit.process.likelihood
     fair = plugin = subject.left_out()
-    if isinstance(subject, Blend) and not record.is_point:
+    if isinstance(subject, Stack) and not fit.is_point:
         # Sampling again for each fold would take too long for a check.
         subject = replace(subject, procedure=None)
-    if not record.is_point or len(labels) < _ROWS_PER_PARAMETER * record.estimate.u.size:
+    if not fit.is_point or len(labels) < _ROWS_PER_PARAMETER * fit.estimate.u.size:
         # Where a fit cannot be cross-fitted, the other checks still apply.
         with suppress(PrivateVariableError):
             result = assess(subject, find_units(labels, None)[0], folds, False, run)
-            sampled = subject is record and not record.is_point
-            fair = left_out(record, run) if sampled else result.predictive or plugin
-            yield from _optimism(record, result, subject is not record)
+            sampled = subject is fit and not fit.is_point
+            fair = left_out(fit, run) if sampled else result.predictive or plugin
+            yield from _optimism(fit, result, subject is not fit)
     # Plug-in values here: an over-fitted model's fair residuals would make outliers of ordinary rows.
     (mean, sd), rng = plugin.moments(), run.rng("randomized levels")
-    z = (
-        (y - mean) / sd
-        if subject is record and isinstance(likelihood, Gaussian)
-        else _normal_scores(plugin, y)
-    )
-    yield from outlier_findings(record, z, _LEVEL)
-    yield from _calibration(record, fair.pit(y, rng))
+    z = (y - mean) / sd if subject is fit and isinstance(likelihood, Gaussian) else _normal_scores(plugin, y)
+    yield from outlier_findings(fit, z, _LEVEL)
+    yield from _calibration(fit, fair.pit(y, rng))
     if likelihood.discrete:
-        yield from dispersion_findings(record)
+        yield from dispersion_findings(fit)
     else:
-        yield from _varying_noise(record, z, mean)
+        yield from _varying_noise(fit, z, mean)
 
 
 def _normal_scores(predictive: Predictive, y: Array) -> Array:
@@ -73,8 +69,8 @@ def _normal_scores(predictive: Predictive, y: Array) -> Array:
     return stats.norm.ppf(np.clip(np.clip(0.5, below, upto), 1e-15, 1 - 1e-15))
 
 
-def _duplicates(record: Record) -> Iterator[Finding]:
-    data = record.process.data
+def _duplicates(fit: Fit) -> Iterator[Finding]:
+    data = fit.process.data
     _, twin, counts = np.unique(
         np.column_stack([data.X, data.y]), axis=0, return_inverse=True, return_counts=True
     )
@@ -88,9 +84,9 @@ def _duplicates(record: Record) -> Iterator[Finding]:
         )
 
 
-def _optimism(record: Record, result: Assessment, stacked: bool) -> Iterator[Finding]:
-    labels, optimism = record.process.data.labels, (result.plugin - result.elpd).mean()
-    if record.is_point and optimism > _OVERFIT_NATS_PER_ROW:
+def _optimism(fit: Fit, result: Assessment, stacked: bool) -> Iterator[Finding]:
+    labels, optimism = fit.process.data.labels, (result.plugin - result.elpd).mean()
+    if fit.is_point and optimism > _OVERFIT_NATS_PER_ROW:
         yield Finding(
             "overfitted",
             f"The hyperparameters are over-fitted: rows that they have not seen score {optimism:.2f} nats a "
@@ -110,7 +106,7 @@ def _optimism(record: Record, result: Assessment, stacked: bool) -> Iterator[Fin
         )
 
 
-def _calibration(record: Record, pit: Array) -> Iterator[Finding]:
+def _calibration(fit: Fit, pit: Array) -> Iterator[Finding]:
     for prob in (0.9, 0.5):
         inside = np.abs(pit - 0.5) <= prob / 2
         unlikely = stats.binomtest(int(inside.sum()), len(pit), prob).pvalue < _LEVEL / 2
@@ -121,13 +117,13 @@ def _calibration(record: Record, pit: Array) -> Iterator[Finding]:
                 f"too {'narrow' if inside.mean() < prob else 'wide'}.",
                 "Look at plots.calibration(fit). If the hyperparameters are over-fitted, use "
                 "fit(model, 'nuts'), and check any noise that you have fixed. Otherwise "
-                f"{for_tails(record.process)}.",
+                f"{for_tails(fit.process)}.",
             )
             return
 
 
-def _varying_noise(record: Record, z: Array, predicted: Array) -> Iterator[Finding]:
-    data = record.process.data
+def _varying_noise(fit: Fit, z: Array, predicted: Array) -> Iterator[Finding]:
+    data = fit.process.data
     columns = np.column_stack([data.encoder.indicators(data.X), predicted])
     names = [*(data.encoder.names[j] for j in data.encoder.owner), None]
     size = np.abs(z)
@@ -145,6 +141,6 @@ def _varying_noise(record: Record, z: Array, predicted: Array) -> Iterator[Findi
             "varying-noise",
             f"The noise varies with {listing(inputs) if inputs else 'the predicted value'}: standardized "
             f"residuals are {max(found.values()):.0f} times as large in one part of the range as in another.",
-            f"{for_spread(record.process)}.",
+            f"{for_spread(fit.process)}.",
             inputs,
         )

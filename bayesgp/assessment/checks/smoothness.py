@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesgp._findings import Finding
+from bayesgp.fits.fit import Fit
+from bayesgp.fits.fitting import fit as fit_model
 from bayesgp.kernels import Matern
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.gp_model import gp_model
-from bayesgp.results.fitting import fit as fit_model
-from bayesgp.results.record import Record
 
 # As a share of y's standard deviation.
 _NOISE_FREE = 1e-3
@@ -18,10 +18,10 @@ _DECISIVE_NATS = 5.0
 _MOST_ROWS = 1000
 
 
-def smoothness_findings(record: Record) -> Iterator[Finding]:
+def smoothness_findings(fit: Fit) -> Iterator[Finding]:
     """Try a rough kernel on a noise-free fit, which has no noise to absorb a kink."""
-    process, data = record.process, record.process.data
-    variance = process.arguments(record.median_theta)[3]
+    process, data = fit.process, fit.process.data
+    variance = process.arguments(fit.median_theta)[3]
     # With repeated inputs, both evidences would only measure the jitter.
     if (
         type(process.likelihood) is not Gaussian
@@ -34,9 +34,9 @@ def smoothness_findings(record: Record) -> Iterator[Finding]:
         return
     with warnings.catch_warnings(action="ignore"):
         model = gp_model(data.X, data.y, kernel=Matern(nu=1.5), noise=0)
-        rough = fit_model(model, "map", seed=record.seed, cores=1, progressbar=False).criteria
-    gain = record.criteria["nle"] - rough["nle"]
-    if gain > _DECISIVE_NATS and not record.criteria["nlp_loo"] < rough["nlp_loo"]:
+        rough = fit_model(model, "map", seed=fit.seed, cores=1, progressbar=False).criteria
+    gain = fit.criteria["nle"] - rough["nle"]
+    if gain > _DECISIVE_NATS and not fit.criteria["nlp_loo"] < rough["nlp_loo"]:
         yield Finding(
             "too-smooth",
             f"The fit is noise-free, and a rougher kernel has {gain:,.0f} nats more evidence. A kernel too "

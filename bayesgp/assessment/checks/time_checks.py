@@ -13,9 +13,9 @@ from scipy import linalg, stats
 from bayesgp._findings import Finding
 from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Column
-from bayesgp.results.forecasts.clock import ORDERED, evident_time, series_of, span_text, times_of
-from bayesgp.results.forecasts.cycles import Spectrum
-from bayesgp.results.record import Record
+from bayesgp.fits.fit import Fit
+from bayesgp.series.clock import ORDERED, evident_time, series_of, span_text, times_of
+from bayesgp.series.cycles import Spectrum
 from bayesgp.solvers.exact import Exact
 
 # The chance that each test cries wolf on clean data.
@@ -35,24 +35,24 @@ def interpolation_caveat(column: Column) -> str:
     )
 
 
-def time_findings(record: Record) -> Iterator[Finding]:
+def time_findings(fit: Fit) -> Iterator[Finding]:
     """Look for autocorrelation and for a cycle, if one input is evidently the time."""
-    column = evident_time(record.process.data)
-    if column is None or (found := _innovations(record, column)) is None:
+    column = evident_time(fit.process.data)
+    if column is None or (found := _innovations(fit, column)) is None:
         return
     times = found.index.unique("time").to_numpy()
     z = _pooled(found, ["time"]).to_numpy()
     common = list(_common(column, times, z)) if len(times) >= _LEAST_TIMES and np.ptp(z) else []
     # What is common to all series shows in each of them too.
-    yield from common or _within_series(record, column, found)
+    yield from common or _within_series(fit, column, found)
 
 
-def _within_series(record: Record, column: Column, errors: pd.Series) -> Iterator[Finding]:
+def _within_series(fit: Fit, column: Column, errors: pd.Series) -> Iterator[Finding]:
     """Look at each series of a panel, whose departures from the others cancel in a sum over them."""
     z = _pooled(errors, ["series", "time"])
     series = z.index.get_level_values("series").to_numpy()
     if np.ptp(series) and (correlated := _autocorrelation(z.to_numpy(), series)):
-        labels = [c.name for c in record.process.data.encoder.inputs if c.kind not in ORDERED]
+        labels = [c.name for c in fit.process.data.encoder.inputs if c.kind not in ORDERED]
         given = labels[0] if len(labels) == 1 else labels
         yield Finding(
             "autocorrelated",
@@ -91,17 +91,17 @@ def _common(column: Column, times: Array, z: Array) -> Iterator[Finding]:
         )
 
 
-def _innovations(record: Record, column: Column) -> pd.Series | None:
+def _innovations(fit: Fit, column: Column) -> pd.Series | None:
     """Return the latest rows' standardized errors given the earlier rows, by time and series."""
-    process = record.process
+    process = fit.process
     rows = np.argsort(times_of(process.data, column), kind="stable")[-_LATEST_ROWS:]
     times, series = times_of(process.data, column)[rows], series_of(process.data)[rows]
     index = pd.MultiIndex.from_arrays([times, series], names=["time", "series"])
     if index.nunique() < _LEAST_TIMES:
         return None
-    theta = np.concatenate(record.theta)[0 if record.is_point else record.terms.nle.argmin()]
+    theta = np.concatenate(fit.theta)[0 if fit.is_point else fit.draw_terms.nle.argmin()]
     if "loo" not in process.gives:
-        process, rows = record.posed.select(rows).with_solver(Exact()).process, np.arange(len(rows))
+        process, rows = fit.posed.select(rows).with_solver(Exact()).process, np.arange(len(rows))
     function, backwards = process.condition(theta).function, rows[::-1]
     residual = pd.Series(process.arguments(theta)[2][rows])
     # Offsets between series are no steps.

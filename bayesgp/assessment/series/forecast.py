@@ -18,14 +18,14 @@ from bayesgp.assessment.baselines import Baseline, baselines_for
 from bayesgp.assessment.cross_validation import Assessment, refitter
 from bayesgp.assessment.schemes import Scheme
 from bayesgp.assessment.series.last_value import LastValue
+from bayesgp.averaging.rolling import forecast
+from bayesgp.averaging.stack import Fitted
+from bayesgp.fits.fit import Fit
+from bayesgp.fits.inference_data import by_row
+from bayesgp.fits.predictive import Predictive
 from bayesgp.methods.procedure import Procedure
-from bayesgp.results.forecasts.clock import time_column, times_of
-from bayesgp.results.forecasts.rolling import forecast
-from bayesgp.results.forecasts.schedule import Schedule
-from bayesgp.results.inference_data import by_row
-from bayesgp.results.predictive import Predictive
-from bayesgp.results.record import Record
-from bayesgp.results.stacks.stack import Subject
+from bayesgp.series.clock import time_column, times_of
+from bayesgp.series.schedule import Schedule
 
 PROB, DEFAULT_REFITS, LAST_VALUE = 0.9, 5, "last value"
 
@@ -66,7 +66,7 @@ class Forecast(Scheme):
 
     rivals = (*Scheme.rivals, LAST_VALUE)
 
-    def __init__(self, subject: Subject, horizon: int, along: Hashable | None, folds: int | None) -> None:
+    def __init__(self, subject: Fitted, horizon: int, along: Hashable | None, folds: int | None) -> None:
         check_count("folds", folds := DEFAULT_REFITS if folds is None else folds)
         self._data, self._along = subject.process.data, along
         self._schedule = schedule = Schedule.of(self._times(subject), horizon)
@@ -78,10 +78,10 @@ class Forecast(Scheme):
         self._rows, self._row_of = np.unique(np.concatenate(blocks), return_inverse=True)
         self.y = self._data.y[self._rows[self._row_of]]
 
-    def _times(self, subject: Subject) -> Array:
+    def _times(self, subject: Fitted) -> Array:
         return times_of(subject.process.data, time_column(subject.process.data, self._along))
 
-    def score(self, subject: Subject, run: Run, prefix: str = "") -> Assessment:
+    def score(self, subject: Fitted, run: Run, prefix: str = "") -> Assessment:
         """Repeat the whole fit before the first origin of each run, and update the function at the others."""
         schedule = self._schedule
         if not np.array_equal(np.unique(self._times(subject), return_inverse=True)[1], schedule.ticks):
@@ -93,7 +93,7 @@ class Forecast(Scheme):
             subject.cache[key] = self._assess(scored for each in found for scored in each)
         return subject.cache[key]
 
-    def baselines(self, subjects: Sequence[Subject]) -> dict[str, Assessment]:
+    def baselines(self, subjects: Sequence[Fitted]) -> dict[str, Assessment]:
         """Give them the same past, and add the last value."""
         results = {name: self._assess(self._lines(each)) for name, each in baselines_for(subjects).items()}
         widest = max((s.process for s in subjects), key=lambda p: (bool(p.likelihood.column), p.X.shape[1]))
@@ -137,7 +137,7 @@ class Forecast(Scheme):
         table.attrs["horizons"] = horizons.reset_index().to_dict("list")
         return table
 
-    def report(self, subject: Subject, run: Run) -> ForecastScore:
+    def report(self, subject: Fitted, run: Run) -> ForecastScore:
         """Return what `loo` does."""
         result = self.score(subject, run)
         assert result.horizons is not None
@@ -171,9 +171,9 @@ def overlapping_error(values: Array, horizon: int) -> float:
     return float(np.sqrt(variance) * stats.t.ppf(0.975, count) / stats.norm.ppf(0.975))
 
 
-def _procedures(subject: Subject, share: float = 1.0) -> Iterator[tuple[float, Procedure]]:
+def _procedures(subject: Fitted, share: float = 1.0) -> Iterator[tuple[float, Procedure]]:
     """Yield what made a subject, with its share of the whole."""
-    if isinstance(subject, Record):
+    if isinstance(subject, Fit):
         yield share, refitter(subject)
     elif subject.procedure is not None:
         yield share, subject.procedure
@@ -184,7 +184,7 @@ def _procedures(subject: Subject, share: float = 1.0) -> Iterator[tuple[float, P
         )
     else:
         for name, weight in subject.used.items():
-            yield from _procedures(subject.members[name], share * weight)
+            yield from _procedures(subject.fits[name], share * weight)
 
 
 def _roll(
@@ -197,7 +197,7 @@ def _roll(
 
 
 def forecast_scheme(
-    subject: Subject, horizon: int | None, along: Hashable | None, folds: int | None, **others: bool
+    subject: Fitted, horizon: int | None, along: Hashable | None, folds: int | None, **others: bool
 ) -> Forecast | None:
     """Return the scheme if the user asks for it. `others` says which conflicting arguments were given."""
     if horizon is None:

@@ -5,14 +5,14 @@ import pandas as pd
 from scipy.special import logit
 
 from bayesgp._types import Array
+from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.binomial import Bernoulli, Binomial
 from bayesgp.likelihoods.counts import Poisson
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.numeric.process import Process
-from bayesgp.results.forecasts.clock import series_of
-from bayesgp.results.forecasts.schedule import Schedule
-from bayesgp.results.predictive import Part, Predictive
+from bayesgp.series.clock import series_of
+from bayesgp.series.schedule import Schedule
 
 
 class LastValue:

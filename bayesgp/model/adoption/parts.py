@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from bayesgp._slots import Slot
+from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.data.encoding import Encoder
 from bayesgp.kernels.base import Kernel, Leaf, Pullback
@@ -32,7 +32,7 @@ class Constant(Leaf):
 class Coefficient(Leaf):
     """One value everywhere, like `Constant`, but of either sign."""
 
-    _SLOTS: ClassVar[dict[str, Slot]] = {"value": Slot("value", "other", None)}
+    _SLOTS: ClassVar[dict[str, Slot]] = {"value": Slot("value", Role.OTHER, None)}
     value: Any
 
     def __init__(self, value: Any) -> None:
@@ -67,7 +67,7 @@ class Compiled(Kernel):
 
     def slots(self) -> list[Slot]:
         """List the parameters."""
-        return [Slot(name, "other", value) for name, value in zip(self._shapes, self._values, strict=True)]
+        return [Slot(name, Role.OTHER, value) for name, value in zip(self._shapes, self._values, strict=True)]
 
     def bind(self, values: Sequence[Any]) -> Self:
         """Copy the kernel with new values."""

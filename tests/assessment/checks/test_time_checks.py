@@ -8,8 +8,8 @@ from scipy import linalg, signal, stats
 import bayesgp as bg
 from bayesgp import kernels as k
 from bayesgp.assessment.checks.time_checks import _innovations, time_findings
-from bayesgp.results.fit import record_of
-from bayesgp.results.forecasts.clock import evident_time
+from bayesgp.fits.fit import require_fit
+from bayesgp.series.clock import evident_time
 from tests.helpers import base_data, quick_fit
 
 T = np.arange(200.0)
@@ -20,14 +20,14 @@ TREND, WEEK = 3 * np.sin(T / 25), np.array([1.0, -1, 0, 0.5, -1, 1, -0.5])[T.ast
 
 def findings(X, y, **options):
     fit = quick_fit(bg.gp_model(X, y, **options), starts=1)
-    return {finding.code: finding for finding in time_findings(record_of(fit))}
+    return {finding.code: finding for finding in time_findings(require_fit(fit))}
 
 
 @pytest.mark.parametrize("solver", ["exact", "cg", bg.solvers.Sparse(60)], ids=str)
 def test_innovations_are_the_errors_of_predicting_from_earlier_rows(solver):
     kernel, order, y = k.SE(25.0, 3.0), np.random.default_rng(0).permutation(200), TREND + NOISE
     model = bg.gp_model(DAYS.iloc[order], y[order], kernel=kernel, noise=1.0, mean=0.0, solver=solver)
-    record = record_of(quick_fit(model))
+    record = require_fit(quick_fit(model))
     expected = linalg.solve_triangular(np.linalg.cholesky(kernel(T) + np.eye(200)), y, lower=True)
     found = _innovations(record, evident_time(record.process.data))
     assert stats.spearmanr(found, expected).statistic > 0.9999

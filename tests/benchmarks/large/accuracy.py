@@ -42,7 +42,7 @@ def main(name, setting="auto"):
     print(
         f"{name} {setting}: RMSE {rmse:.4f} (aim {AIMS[name]}), "
         f"nlpd {score['nlpd']:.3f}, 90% coverage {score['coverage']:.3f}, "
-        f"{fit._record.estimate.optima[0].evaluations} gradients on all rows, "
+        f"{fit.estimate.optima[0].evaluations} gradients on all rows, "
         f"{wall:.0f} s wall, {cpu:.0f} s CPU, "
         f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
     )

@@ -118,7 +118,7 @@ def test_evidence_gradient_and_predictions_equal_pymcs(name):
         assert -fitted.criteria["nle"] == pytest.approx(
             pymc_evidence(fitted), abs=1e-3 if name == "sum" else 1e-7
         )
-        problem = cloudpickle.loads(cloudpickle.dumps(fitted._record.posed))
+        problem = cloudpickle.loads(cloudpickle.dumps(fitted.posed))
         assert all(slot.role != "other" for slot in problem.process.slots) == MODELS[name][1]
         objective, u = Objective(problem, "nlp_loo"), problem.prior.initial + 0.1
         assert objective(u)[1] == pytest.approx(finite_difference(objective.value, u), rel=1e-5, abs=1e-6)

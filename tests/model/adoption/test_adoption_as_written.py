@@ -56,7 +56,7 @@ def test_every_term_counts_with_its_sign(name):
     for source in (None, gp):
         fitted = quick_fit(model, starts=1, gp=source)
         assert -fitted.criteria["nle"] == pytest.approx(pymc_evidence(fitted), abs=1e-6)
-        objective, u = Objective(fitted._record.posed, "nlp_loo"), fitted._record.posed.prior.initial
+        objective, u = Objective(fitted.posed, "nlp_loo"), fitted.posed.prior.initial
         assert objective(u)[1] == pytest.approx(finite_difference(objective.value, u), rel=1e-4, abs=1e-6)
     center, covariance = at(fitted, gp._predict_at(NEW, pred_noise=True))
     predicted = fitted.predict(NEW)

@@ -1,0 +1,70 @@
+"""Predicting later training rows from earlier ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesgp._parallel.run import Run, blas_threads
+from bayesgp._types import Array
+from bayesgp.fits.predictive import Part, Predictive
+from bayesgp.methods.base import Estimate
+from bayesgp.methods.procedure import Member
+from bayesgp.model.numeric.process import Process
+from bayesgp.series.clock import time_column, times_of
+from bayesgp.series.schedule import Schedule
+from bayesgp.solvers.threads import spans
+
+# Each origin costs a factorization for each draw, so it takes this many of them, other ones every time.
+_DRAWS = 50
+# For weights: the horizon's share of the times, and the number of origins.
+_SHARE, _ORIGINS = 0.1, 20
+# The later half of the times then holds about this many independent forecasts, however many rows it has.
+_INDEPENDENT = 5
+
+
+def forecast(members: Sequence[Member], schedule: Schedule, origin: int, run: Run) -> Predictive:
+    """Predict the rows ahead of an origin from those before it, with the members' hyperparameters."""
+    parts = []
+    for weight, whole, fitted in (member for member in members if member.weight > 0):
+        rng, whole = run.rng("forecast origins", origin), whole.like(fitted.problem.process)
+        thetas = [fitted.problem.prior.theta(u) for u in rng.permutation(np.concatenate(fitted.u))[:_DRAWS]]
+        past, future = whole.select(schedule.before(origin)), whole.select(schedule.ahead(origin))
+        with blas_threads(past.seconds):
+            if len(past.X) != len(fitted.problem.process.X):
+                # A basis from the fit's own rows would miss the latest ones, which matter most.
+                past = replace(past, solver=past.solver.prepare(*past.arguments(thetas[0]), rng))
+            parts.append(_predict(past, future, thetas).weighed(weight))
+    return Predictive(parts)
+
+
+def _predict(past: Process, future: Process, thetas: list[Array]) -> Part:
+    """Predict training rows, whose own mean and noise are known even where those of new rows are not."""
+    near, moments, likelihoods = None, [], []
+    blocks = spans(len(future.X), max(2**20 // len(past.X), 256))
+    for theta in thetas:
+        near, setting = past.condition(theta, near), future.setting(theta)
+        mean, variance = np.hstack([near.function.predict(setting.X[block]) for block in blocks])
+        moments.append((mean + setting.mean, variance + setting.nugget))
+        likelihoods.append(setting.placed)
+    mean, variance = np.swapaxes(moments, 0, 1)
+    return Part.of(1 / len(thetas), mean, variance, likelihoods)
+
+
+def forecast_error(fitted: Estimate) -> float:
+    """Return a fit's mean squared error up to a tenth of its times ahead. Its θ has seen those rows."""
+    process = fitted.problem.process
+    times = times_of(process.data, time_column(process.data, None))
+    schedule = Schedule.of(times, max(round(_SHARE * len(np.unique(times))), 1), _ORIGINS)
+    errors = [
+        process.data.y[schedule.ahead(origin)]
+        - forecast([Member(1.0, process, fitted)], schedule, origin, Run(0)).moments()[0]
+        for origin in schedule.origins
+    ]
+    return float(np.mean(np.concatenate(errors) ** 2))
+
+
+def forecast_weights(losses: Array, rows: int) -> Array:
+    """Weigh by a power of `forecast_error` that does not grow with the rows."""
+    return softmax(-_INDEPENDENT * np.log(np.maximum(losses, np.finfo(float).tiny)))

@@ -1,0 +1,1 @@
+"""A fit: its draws, its predictions, its summary and its ArviZ groups."""

@@ -1,0 +1,259 @@
+"""A weighted mixture of GPs: the draws of one fit, or of several stacked fits."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesgp._checks import check_choice
+from bayesgp._parallel.run import blas_threads
+from bayesgp._types import Array
+from bayesgp.fits.predictive import Part, Predictive
+from bayesgp.latent.base import Posterior
+from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.gaussian import Gaussian
+from bayesgp.model.assembly import known_noise
+from bayesgp.model.numeric.process import Process
+from bayesgp.solvers.threads import spans
+
+MAX_JOINT_ROWS = 10_000
+_CELLS = 4_000_000
+#: A row is far outside the data if an input is beyond its training range by this share of that range.
+_MARGIN = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """One GP of a mixture. `term` below is "mean", a key of `Process.terms`, or None for the whole of f."""
+
+    weight: float
+    process: Process
+    theta: Array
+    u: Array
+    #: Whether to keep the factorization between calls; too large for hundreds of draws.
+    keep: bool = False
+
+    @cached_property
+    def _kept(self) -> Posterior:
+        return self.process.condition(self.theta)
+
+    def condition(self, near: Posterior | None = None) -> Posterior:
+        """Condition on the data, or reuse that."""
+        return self._kept if self.keep else self.process.condition(self.theta, near)
+
+    def _kernel(self, term: str | None) -> Any:
+        return self.process.terms(self.theta)[term] if term else self.process.function_kernel(self.theta)
+
+    def moments(self, posterior: Posterior, X: Array, term: str | None = None) -> tuple[Array, Array]:
+        """Return the mean and variance of f, or of one term, at encoded inputs."""
+        process = self.process
+        level = process.mean_at(X, self.theta, self.u) if term in (None, "mean") else np.zeros(len(X))
+        if term == "mean":
+            return level, np.zeros(len(X))
+        kernel, blocks = self._kernel(term), spans(len(X), max(_CELLS // 4 // len(process.X), 256))
+        mean, variance = np.hstack([posterior.function.predict(process.inputs(X[b]), kernel) for b in blocks])
+        return level + mean, variance
+
+    def draw(self, X: Array, z: Array, term: str | None = None) -> Array:
+        """Turn rows of standard normal numbers into joint draws of f, or of one term, at encoded inputs."""
+        posterior = self.condition()
+        mean = self.moments(posterior, X, term)[0]
+        if term == "mean":
+            return mean + 0 * z
+        return (
+            mean
+            + z @ covariance_root(posterior.function.covariance(self.process.inputs(X), self._kernel(term))).T
+        )
+
+    def likelihood(self, X: Array, known: Array | None, noise: Any) -> Likelihood:
+        """Return the likelihood of new rows; `noise` is True, False, or their standard deviations."""
+        if noise is not True:
+            given = self.process.unpack(self.theta).likelihood.given(known)
+            return given.noiseless() if noise is False else given.with_noise(noise)
+        likelihood = self.process.new_likelihood(X, self.theta, self.u)
+        if likelihood is None:
+            raise ValueError(
+                "This model has a noise per row, so a noisy prediction needs that of the new rows. Pass "
+                "noise=<their standard deviations>, or noise=False to predict the function alone."
+            )
+        return likelihood.given(known)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_kept"}
+
+
+class NewRows:
+    """A user's new inputs, matched to the columns of every model in a mixture."""
+
+    def __init__(self, X: Any, processes: Sequence[Process]) -> None:
+        self._frames = {process: process.data.encoder.match(X) for process in processes}
+        self.labels: pd.Index = self._frames[processes[0]].index
+        if not len(self.labels):
+            raise ValueError("X has no rows to predict at.")
+
+    def frame(self, process: Process) -> pd.DataFrame:
+        """Return the columns that a model reads."""
+        return self._frames[process]
+
+    def known(self, process: Process, rows: slice = slice(None)) -> Array | None:
+        """Return the column that the likelihood reads, if it has one."""
+        if (known := process.data.encoder.known(self._frames[process].iloc[rows])) is not None:
+            process.likelihood.check_known(known, self.labels[rows])
+        return known
+
+    def encode(self, process: Process, rows: slice = slice(None)) -> tuple[Array, Array | None]:
+        """Return some rows' matrix, and `known`."""
+        return process.data.encoder.encode(self._frames[process].iloc[rows]), self.known(process, rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Components whose weights sum to 1."""
+
+    components: Sequence[Component]
+
+    @classmethod
+    def mixed(cls, ensembles: Sequence["Ensemble"], weights: Iterable[float]) -> Self:
+        """Join mixtures, with weights that sum to 1."""
+        pairs = zip(ensembles, weights, strict=True)
+        return cls([replace(c, weight=c.weight * weight) for each, weight in pairs for c in each.components])
+
+    @cached_property
+    def members(self) -> dict[Process, list[Component]]:
+        """The components, by their process."""
+        processes = dict.fromkeys(component.process for component in self.components)
+        return {process: [c for c in self.components if c.process is process] for process in processes}
+
+    @cached_property
+    def terms(self) -> list[str]:
+        """The names of the terms of f that any member has."""
+        names = (name for process, (first, *_) in self.members.items() for name in process.terms(first.theta))
+        return ["mean", *dict.fromkeys(names)]
+
+    def check_term(self, term: str) -> None:
+        """Refuse an unknown term, and terms of members whose f is on different scales."""
+        check_choice("term", term, self.terms)
+        if len(self._scales) > 1:
+            raise ValueError(
+                "The stacked fits differ in transform or link, so their terms are on different scales and "
+                "cannot be averaged. Take the terms of one of the stack's .fits, or give auto transform=None."
+            )
+
+    @cached_property
+    def _scales(self) -> list[list[Component]]:
+        """The components, by the scale of their f. Transforms and links each have their own inverse."""
+        scales: dict[bytes, list[Component]] = {}
+        for process, components in self.members.items():
+            likelihood = process.unpack(components[0].theta).likelihood.given(np.ones(2))
+            scales.setdefault(likelihood.response(np.array([0.3, 0.7])).tobytes(), []).extend(components)
+        return list(scales.values())
+
+    def on_one_scale(self) -> tuple[Self, float]:
+        """Return the heaviest part of the mixture whose terms can be averaged, and its share."""
+        share, kept = max(((sum(c.weight for c in each), each) for each in self._scales), key=lambda p: p[0])
+        return type(self)([replace(c, weight=c.weight / share) for c in kept]), share
+
+    def rows(self, X: Any) -> NewRows:
+        """Check new inputs."""
+        return NewRows(X, list(self.members))
+
+    def predictives(
+        self, X: Any, noise: Any = True, term: str | None = None
+    ) -> Iterator[tuple[slice, Predictive]]:
+        """Yield the distribution of y, or of one term of f, in chunks of bounded size."""
+        new = self.rows(X)
+        noise = bool(noise) if isinstance(noise, bool | np.bool_) else known_noise(noise, X, new.labels)
+        if term is not None:
+            self.check_term(term)
+        width = max(len(self.components), 16, *(process.X.shape[1] for process in self.members))
+        for rows in spans(len(new.labels), max(_CELLS // width, 256)):
+            given = noise[rows] if np.ndim(noise) else noise
+            yield rows, Predictive([self._part(p, *new.encode(p, rows), given, term) for p in self.members])
+
+    def _part(self, process: Process, X: Array, known: Array | None, noise: Any, term: str | None) -> Part:
+        components, near = self.members[process], None
+        likelihoods = [Gaussian(0.0) if term else c.likelihood(X, known, noise) for c in components]
+        moments = np.zeros((len(components), 2, len(X)))
+        with blas_threads(process.seconds):
+            for i, component in enumerate(components if self.has(process, term) else ()):
+                near = component.condition(near)
+                moments[i] = component.moments(near, X, term)
+        return Part.of([[c.weight] for c in components], moments[:, 0], moments[:, 1], likelihoods)
+
+    def has(self, process: Process, term: str | None) -> bool:
+        """Whether a member has this term. Where it has not, the term is zero."""
+        return term in (None, "mean") or term in process.terms(self.members[process][0].theta)
+
+    def outside(self, X: Any) -> np.ndarray:
+        """Mark the rows that are far outside the data of any member."""
+        new = self.rows(X)
+        outside = np.zeros(len(new.labels), dtype=bool)
+        for process in self.members:
+            low, high = process.data.X.min(axis=0), process.data.X.max(axis=0)
+            # A new level of a group is what the model expects.
+            margin = np.where(process.data.encoder.coded, np.inf, _MARGIN * (high - low))
+            for rows in spans(len(outside), max(_CELLS // len(low), 256)):
+                matrix = new.encode(process, rows)[0]
+                outside[rows] |= ((matrix < low - margin) | (matrix > high + margin)).any(axis=1)
+        return outside
+
+    def read_target(self, X: Any, y: Any) -> Array:
+        """Check and encode y for new rows. It must be possible under at least one member."""
+        new, refusals = self.rows(X), []
+        values = self.components[0].process.data.read_target(y, X, new.labels)
+        for process in self.members:
+            known = new.known(process)
+            try:
+                process.likelihood.given(known).check(values, new.labels)
+            except ValueError as error:
+                refusals.append(error)
+        if len(refusals) == len(self.members):
+            raise refusals[0]
+        return values
+
+    def held_out(self, X: Any, y: Any, noise: Any = True) -> Array:
+        """Return each row's error, log density and two `Predictive.levels`."""
+        y = self.read_target(X, y)
+        return np.hstack(
+            [
+                [y[rows] - each.moments()[0], each.log_density(y[rows]), *each.levels(y[rows])]
+                for rows, each in self.predictives(X, noise)
+            ]
+        )
+
+    def functions(self, X: Any, draws: int, rng: np.random.Generator, term: str | None = None) -> Array:
+        """Draw what ``noise=False`` predicts, or one term of f, jointly over the rows; by draw and row."""
+        new, components = self.rows(X), self.components
+        if len(new.labels) > MAX_JOINT_ROWS:
+            raise ValueError(
+                f"Joint draws are limited to {MAX_JOINT_ROWS:,} rows, not {len(new.labels):,}. Use predict."
+            )
+        if term is not None:
+            self.check_term(term)
+        for process in self.members:
+            process.data.encoder.require_one_unseen(X)
+        encoded = {process: new.encode(process) for process in self.members}
+        picks = rng.choice(len(components), size=draws, p=[component.weight for component in components])
+        out = rng.normal(size=(draws, len(new.labels)))
+        for pick in np.unique(picks):
+            component, mine = components[pick], picks == pick
+            matrix, known = encoded[component.process]
+            f = (
+                component.draw(matrix, out[mine], term)
+                if self.has(component.process, term)
+                else 0 * out[mine]
+            )
+            out[mine] = f if term else component.likelihood(matrix, known, False).draw(f, rng)
+        return out
+
+
+def covariance_root(covariance: Array) -> Array:
+    """Return R with R Rᵀ = covariance. A function's covariance is often singular, so this adds no jitter."""
+    try:
+        return np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        variances, axes = np.linalg.eigh(covariance)
+        return axes * np.sqrt(np.maximum(variances, 0.0))

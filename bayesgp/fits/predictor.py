@@ -1,0 +1,143 @@
+"""`Predictor`: what a fit and a stack of fits can both do."""
+
+import os
+from abc import ABC, abstractmethod
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesgp._checks import check_count, check_fraction
+from bayesgp._parallel.run import as_seed
+from bayesgp.fits.ensemble import Ensemble
+from bayesgp.fits.predictive import Predictive
+
+SUMMARIES = ("mean", "sd", "lower", "upper")
+
+
+class Predictor(ABC):
+    """The predictions of a weighted mixture of GPs."""
+
+    @property
+    @abstractmethod
+    def ensemble(self) -> Ensemble:
+        """The mixture that predicts."""
+
+    @property
+    def terms(self) -> list[str]:
+        """The names "mean" and those of the kernel's terms, for ``term=``. They add up to the function."""
+        return list(self.ensemble.terms)
+
+    def predict(self, X: Any, noise: Any = True, *, prob: float = 0.9, term: str | None = None) -> xr.Dataset:
+        """Predict at new inputs, in y's own units. For two classes, ``mean`` is the later one's probability.
+
+        Parameters
+        ----------
+        X : array_like or table
+            Columns are matched by name if it has names, else by position.
+        noise : bool, float or array_like, default True
+            True predicts a new observation. False predicts the function alone: under a transform the median
+            of y, and for classes and counts the probability or expected count. Numbers are the Gaussian
+            noise's standard deviation at the new rows, which a model with a noise per row needs.
+        prob : float, default 0.9
+            The probability between ``lower`` and ``upper``, with equal tails.
+        term : str, optional
+            One of `terms`, to predict alone: without noise, and before any link or transform is undone.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``mean``, ``sd``, ``lower`` and ``upper`` of the mixture over draws, along ``row``. The
+            attribute ``outside`` holds the positions in `X` of rows with an input beyond its training range
+            by over a quarter of that range. No check vouches for the prediction there.
+        """
+        check_fraction("prob", prob)
+        ensemble = self.ensemble
+        values = np.hstack([summarize(each, prob) for _, each in ensemble.predictives(X, noise, term)])
+        variables = {name: ("row", row) for name, row in zip(SUMMARIES, values, strict=True)}
+        # A variable or a coordinate would add a column to every caller's to_dataframe().
+        attrs = {"prob": prob, "outside": np.flatnonzero(ensemble.outside(X))}
+        return xr.Dataset(variables, coords={"row": row_coordinate(ensemble.rows(X).labels)}, attrs=attrs)
+
+    def score(self, X: Any, y: Any, noise: Any = True, *, prob: float = 0.9) -> dict[str, float]:
+        """Score the predictions on held-out rows.
+
+        Parameters
+        ----------
+        X, noise, prob
+            As for `predict`.
+        y : array_like of shape (rows,)
+
+        Returns
+        -------
+        dict
+            ``mse`` and ``nlpd`` (negative log predictive density), both per row, and ``coverage``, the
+            share of rows inside the central interval of probability `prob`. For classes, the first two are
+            the Brier score and the log loss.
+        """
+        check_fraction("prob", prob)
+        error, log_density, below, upto = self.ensemble.held_out(X, y, noise)
+        return {
+            "mse": float(np.mean(error**2)),
+            "nlpd": -float(log_density.mean()),
+            "coverage": float(np.mean((upto >= (1 - prob) / 2) & (below <= (1 + prob) / 2))),
+        }
+
+    def sample_functions(
+        self, X: Any, *, draws: int = 100, seed: int | None = None, term: str | None = None
+    ) -> xr.DataArray:
+        """Draw whole functions from the posterior, jointly over the rows of `X` and without noise.
+
+        Parameters
+        ----------
+        X : array_like or table
+            Up to 10,000 rows.
+        draws : int, default 100
+        seed : int, optional
+        term : str, optional
+            As for `predict`.
+
+        Returns
+        -------
+        xarray.DataArray
+            With the dimensions ``draw`` and ``row``.
+        """
+        check_count("draws", draws)
+        values = self.ensemble.functions(X, draws, np.random.default_rng(as_seed(seed)), term)
+        labels = row_coordinate(self.ensemble.rows(X).labels)
+        return xr.DataArray(values, dims=("draw", "row"), coords={"row": labels}, name="f")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it, with its training data, to one netCDF file for `load` and ``az.from_netcdf``.
+
+        The file holds no code. If saving fails, a file that was at `path` stays whole.
+        """
+        from bayesgp.storage.files import save
+
+        save(self, path)
+
+    def __getstate__(self) -> bytes:
+        # A PyMC model holds local functions, which only cloudpickle takes.
+        return cloudpickle.dumps({name: value for name, value in vars(self).items() if name != "ensemble"})
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
+
+
+def ensemble_of(predictor: Any) -> Ensemble:
+    """Return the mixture behind a fit or a stack, and refuse anything else."""
+    if not isinstance(predictor, Predictor):
+        raise TypeError(f"Expected a Fit from bg.fit, or a stack of them, not {type(predictor).__name__}.")
+    return predictor.ensemble
+
+
+def summarize(predictive: Predictive, prob: float) -> list[Any]:
+    """Return the `SUMMARIES` of each row."""
+    return [*predictive.moments(), *(predictive.quantile((1 + side * prob) / 2) for side in (-1, 1))]
+
+
+def row_coordinate(labels: pd.Index) -> Any:
+    """Return a table's row labels in a form that xarray takes."""
+    return np.asarray(labels.map(str) if isinstance(labels, pd.MultiIndex) else labels)

@@ -1,0 +1,93 @@
+"""Whether the likelihood suits the target, and a period the spacing of the rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesgp._findings import Finding
+from bayesgp._types import Array
+from bayesgp.data.training import spacing
+from bayesgp.fits.fit import Fit
+from bayesgp.series.clock import CALENDAR, span_text
+
+# Above this, a count is close enough to normal.
+_SMALL_COUNT = 5
+
+
+def suitability_findings(fit: Fit) -> Iterator[Finding]:
+    """Report what is wrong with the model for this data, whatever the fit."""
+    yield from _discrete_target(fit)
+    yield from _short_periods(fit)
+
+
+def _short_periods(fit: Fit) -> Iterator[Finding]:
+    """Report a period that falls between one row and the next, or that seems to count rows of dates."""
+    process, encoder = fit.process, fit.process.data.encoder
+    for position, slot in enumerate(process.slots):
+        if slot.role != "period":
+            continue
+        learned, columns = position in process.spans, slot.columns or range(len(encoder.owner))
+        value = fit.median_theta[process.spans[position]] if learned else slot.value
+        for j, period in zip(columns, np.resize(value, len(columns)), strict=True):
+            column, gap = encoder.inputs[encoder.owner[j]], spacing(process.data.X[:, j], 0.05)
+            dated = column.kind in ("date", "duration")
+            bare = dated and not learned and not any(slot.timed)
+            if bare and period > 1.001 * gap and (meant := _counted_cycle(period, process.data.X[:, j])):
+                yield Finding(
+                    "period-in-rows",
+                    f"On dates, a bare number means days, so the kernel's {slot.name} is {period:.4g} days. "
+                    f"But {period:.4g} steps of {column.name!r} make one {meant}.",
+                    f"For a {meant}, give period=pd.Timedelta(days={CALENDAR[meant]:.7g}). If you do mean "
+                    f"days, give pd.Timedelta(days={period:.7g}).",
+                    (slot.name,),
+                )
+            if not (dated or len(columns) == 1) or not period <= 1.001 * gap < np.inf:
+                continue
+            apart = span_text(gap, column) if dated else f"{gap:.4g}"
+            message = (
+                f"The kernel's {slot.name} is {period:.4g}, but rows are {apart} or more "
+                f"apart in {column.name!r}, so they cannot show such a cycle."
+            )
+            remedy = "Give a period longer than that, in the units of the column, or remove the term."
+            if bare:
+                message += (
+                    f" On dates, a bare number means days: period={period:.4g} is no count of years or rows."
+                )
+                remedy = "Give a duration, such as period=pd.Timedelta(days=365.2425) for a year."
+            yield Finding("short-period", message, remedy, (slot.name,))
+
+
+def _counted_cycle(period: float, days: Array) -> str | None:
+    """Name the cycle that so many steps make, if the period is none itself: 24 on hourly rows is a day."""
+
+    def cycle(span: float) -> str | None:
+        return next((name for name in ("year", "week", "day") if abs(span / CALENDAR[name] - 1) < 0.02), None)
+
+    return None if cycle(period) else cycle(period * spacing(days, 0.5))
+
+
+def _discrete_target(fit: Fit) -> Iterator[Finding]:
+    """Report a y of two values, or of small counts, under a continuous likelihood."""
+    data = fit.process.data
+    values = np.unique(data.y)
+    # Without repeats, whole numbers say nothing about the kind of variable.
+    if fit.process.likelihood.discrete or not 2 <= len(values) <= len(data.y) / 2:
+        return
+    if len(values) == 2:
+        yield Finding(
+            "discrete-target",
+            f"{data.target} is binary (only {values[0]:g} and {values[1]:g}), but the likelihood is "
+            f"{fit.process.likelihood.describe()}: predictions are not probabilities, and "
+            "intervals and densities are wrong.",
+            "Fit gp_model(..., likelihood='bernoulli').",
+            (data.target,),
+        )
+    elif values[0] >= 0 and (values == values.round()).all() and np.median(data.y) <= _SMALL_COUNT:
+        yield Finding(
+            "discrete-target",
+            f"{data.target} looks like small counts (whole numbers with median {np.median(data.y):g}), but "
+            f"the likelihood is {fit.process.likelihood.describe()}: intervals can go below 0, and ignore "
+            "that noise grows with counts.",
+            "Fit gp_model(..., likelihood='poisson'), or 'negative-binomial'.",
+            (data.target,),
+        )

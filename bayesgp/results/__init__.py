@@ -1,1 +1,0 @@
-"""A fit: its record, its predictions, its summary and its ArviZ groups."""

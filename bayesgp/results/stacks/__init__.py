@@ -1,1 +1,0 @@
-"""Weighted mixtures of fits."""

@@ -1,0 +1,192 @@
+"""From a saved file back to a fit's fit, checked against its model."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from bayesgp._types import Array
+from bayesgp.data.encoding import Column, Encoder
+from bayesgp.data.training import Training
+from bayesgp.fits.fit import Fit
+from bayesgp.fits.inference_data import as_tree, with_free_variables, without_free_variables
+from bayesgp.methods.base import DrawTerms, Estimate
+from bayesgp.methods.table import METHODS
+from bayesgp.model.adoption.parts import UnknownInputs
+from bayesgp.model.builder import build
+from bayesgp.model.numeric.problem import Problem
+from bayesgp.model.reading import read_model
+from bayesgp.optimize.descent import Optimum
+from bayesgp.optimize.geometry import Geometry
+from bayesgp.storage.codec import decode
+from bayesgp.storage.container import Contents, damaged
+from bayesgp.storage.migration import add_latent_terms, as_fitted, in_present_terms, upgraded
+from bayesgp.storage.saving import (
+    covariance_check,
+    likelihood_check,
+    prior_check,
+    spaced,
+    theta_layout,
+)
+
+
+@contextmanager
+def explaining(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Name the file in the errors of `restore`."""
+    try:
+        yield
+    except KeyError as error:
+        raise damaged(path, error) from error
+    except ValueError as error:
+        raise ValueError(f"Cannot load {path}: {error}") from error
+
+
+def restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
+    """Make a fit from what was saved of a fit."""
+    stored = {name: decode(value, contents.arrays) for name, value in contents.description.items()}
+    if stored["method"] not in METHODS:
+        raise ValueError(f"it uses the method {stored['method']!r}, which this version does not have")
+    return _restore(upgraded(contents._replace(description=stored)), model, gp)
+
+
+def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
+    groups, stored, arrays, version = contents
+    labels, classes = pd.Index(arrays["row"]), tuple(stored["classes"])
+    data = Training(
+        arrays["X"], arrays["y"], _encoder(stored), labels, stored["target"], stored["known"], classes
+    )
+    supplied = model is not None
+    if not supplied and stored["model"] is None:
+        raise ValueError(
+            "its model includes your own code, PyMC distributions or a change such as pm.do, which a file "
+            "does not hold. Build the model again, and pass it: bg.load(path, model=model), with gp= if the "
+            "fit had that."
+        )
+    model = model if supplied else build(data, **as_fitted(stored["model"], stored))
+    model, problem = in_present_terms(contents, model, read_model(model, gp))
+    _require_same_gp(problem, data, contents)
+    if not _has_same_prior(problem, arrays):
+        if supplied and stored["model"] is None:
+            raise _differs("priors, or in what it computes from their variables")
+        warnings.warn(
+            "The fit was saved under other priors than its model has now. Its draws and predictions "
+            "are as saved, but refits (as in loo of a point fit) and prior checks use the present priors.",
+            stacklevel=6,
+        )
+    if version == 1:
+        add_latent_terms(arrays, problem.process)
+    estimate = Estimate(
+        problem.with_solver(stored["solver"] or problem.process.solver),
+        arrays["unconstrained"],
+        DrawTerms(
+            *(arrays[name] for name in ("nle", "jitter", "loo_mean", "loo_variance", "loo_log_density"))
+        ),
+        _optima(contents),
+        stored["uses_prior"],
+        {str(name): values.values for name, values in groups.get("sample_stats", xr.Dataset()).items()},
+        stored["diagnostics"],
+    )
+    if not _has_same_coordinates(problem, arrays):
+        estimate = _relocate(estimate, arrays)
+    fit = Fit(model, stored["method"], stored["options"], stored["seed"], problem.process.solver, estimate)
+    # These are what predictions and summaries rest on, so they are as saved whatever the priors are now.
+    fit.theta, fit.posterior = (
+        arrays["theta"],
+        without_free_variables(groups["posterior"], model, problem),
+    )
+    fit.idata = as_tree(
+        groups | {"posterior": with_free_variables(fit.posterior.copy(deep=True), model, estimate)}
+    )
+    return fit
+
+
+def _encoder(stored: dict[str, Any]) -> Encoder:
+    parts = zip(stored["columns"], stored["zones"], stored["unseen"], strict=True)
+    columns = (
+        Column(name, kind, tuple(levels), zone, tuple(unseen)) for (name, kind, levels), zone, unseen in parts
+    )
+    return Encoder(tuple(columns), stored["named"])
+
+
+def _differs(what: str) -> ValueError:
+    return ValueError(
+        f"the model differs from the one that was fitted in its {what}. Pass that one as model=."
+    )
+
+
+def _require_same_gp(problem: Problem, data: Training, contents: Contents) -> None:
+    process, stored, arrays = problem.process, contents.description, contents.arrays
+    if stored["inputs_known"] == isinstance(process.data.encoder, UnknownInputs):
+        had = "with" if stored["inputs_known"] else "without"
+        raise ValueError(f"it was fitted {had} a gp object, so load it {had} gp= too.")
+    # Inputs that a script computes may differ in their last bits on another machine.
+    same_inputs = process.data.encoder.columns == data.encoder.columns and _close(
+        process.data.X, data.X, 1e-13
+    )
+    if not same_inputs or not _close(process.data.y, data.y, 1e-13):
+        raise _differs("data")
+    if process.data.classes != data.classes or (
+        data.known is not None and not _close(np.asarray(process.data.known), data.known)
+    ):
+        raise _differs("data")
+    if likelihood_check(process) != stored["likelihood"]:
+        raise _differs("likelihood")
+    if theta_layout(process) != stored["theta"]:
+        raise _differs("hyperparameters")
+    found, saved = covariance_check(process, arrays["theta"][0, 0]), arrays["check_covariance"]
+    for what, part in (("kernel", slice(-2)), ("noise", -2), ("mean", -1)):
+        if not _close(found[part], saved[part]):
+            raise _differs(what)
+
+
+def _close(found: Array, saved: Array, tolerance: float = 1e-8) -> bool:
+    scale = np.abs(saved[np.isfinite(saved)]).max(initial=0.0)
+    return found.shape == saved.shape and np.allclose(found, saved, 0, tolerance * scale, equal_nan=True)
+
+
+def _has_same_coordinates(problem: Problem, arrays: dict[str, Array]) -> bool:
+    """Whether the saved unconstrained parameters still mean the saved hyperparameters."""
+    u, theta = spaced(arrays["unconstrained"]), spaced(arrays["theta"])
+    if u.shape[1] != len(problem.prior.initial):
+        return False
+    found = np.array([problem.prior.theta(point) for point in u])
+    return np.allclose(found, theta, rtol=1e-9, atol=1e-14 * np.abs(theta).max(initial=0.0))
+
+
+def _has_same_prior(problem: Problem, arrays: dict[str, Array]) -> bool:
+    return _has_same_coordinates(problem, arrays) and _close(
+        prior_check(problem.prior, arrays["unconstrained"]), arrays["check_prior"]
+    )
+
+
+def _optima(contents: Contents) -> list[Optimum]:
+    rows, arrays = contents.description["optima"], contents.arrays
+    paths = np.split(arrays["optimum_steps"], np.cumsum([row[1] for row in rows], dtype=int))[:-1]
+    return [
+        Optimum(u, value, steps, converged, evaluations)
+        for u, steps, (value, _, converged, evaluations) in zip(
+            arrays["optimum_unconstrained"], paths, rows, strict=True
+        )
+    ]
+
+
+def _relocate(estimate: Estimate, arrays: dict[str, Array]) -> Estimate:
+    """Find the saved hyperparameters in the coordinates of a prior that has been rewritten since."""
+    geometry = Geometry(estimate.problem)
+
+    def locate(thetas: Array) -> Array:
+        return np.array([geometry.locate(geometry.measure(theta)) for theta in thetas])
+
+    ends = zip(estimate.optima, locate(arrays["optimum_theta"]), strict=True)
+    return replace(
+        estimate,
+        u=np.array([locate(chain) for chain in arrays["theta"]]),
+        optima=[replace(optimum, u=u, steps=u[None]) for optimum, u in ends],
+    )
