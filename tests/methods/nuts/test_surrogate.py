@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 import bayesgp as bg
 from bayesgp._parallel.run import Run
+from bayesgp.methods.nuts.chain import Chain
 from bayesgp.methods.nuts.surrogate import correction
 from bayesgp.methods.nuts.surrogate.correction import has_substitutes
 from bayesgp.methods.nuts.surrogate.learning import Learner
@@ -71,6 +72,20 @@ def test_weights_correct_a_poor_surrogate_and_the_ess_counts_their_loss(monkeypa
         for chain in np.log(fit.idata.posterior[name].values)
     ]
     assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(1, abs=0.25)
+
+
+def test_every_statistic_follows_its_draw_through_resampling(monkeypatch):
+    def marked(self, *rest):
+        drawn = run(self, *rest)
+        return drawn | {"diverging": drawn["u"][..., 0] > np.quantile(drawn["u"][..., 0], 0.7)}
+
+    run = Chain.run
+    monkeypatch.setattr(Chain, "run", marked)
+    spoil(monkeypatch, 0.5)
+    estimate = sample(three_parameter_model(quadrature.x, quadrature.y), chains=2, draws=100).estimate
+    first, diverging = estimate.u[..., 0], estimate.sample_stats["diverging"]
+    assert estimate.diagnostics["surrogate_efficiency"] < 0.9
+    assert first[diverging].min() > first[~diverging].max()
 
 
 def test_a_surrogate_that_fails_its_check_gives_way_to_direct_nuts(monkeypatch):

@@ -83,8 +83,7 @@ def _sample(mode: Mode, run: Run, settings: Settings) -> Estimate | None:
             # In order, so that repeats are neighbors, which ESS and R-hat count as a chain that stood still.
             rng = run.rng("resampling")
             picks = np.arange(len(weights))[:, None], np.array([resample(w, len(w), rng) for w in weights])
-            # A divergence is news even if its draw is dropped.
-            kept = {name: x if name == "diverging" else x[picks] for name, x in drawn.items()}
+            kept = {name: x[picks] for name, x in drawn.items()}
             # Where the chains themselves do not mix, direct ones would do no better.
             if not (settings.automatic and mixed) or health(geometry, kept).good:
                 u, terms = kept.pop("u"), DrawTerms(*(part[picks] for part in terms))
