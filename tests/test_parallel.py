@@ -3,12 +3,12 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
-import numpy as np
 import psutil
 import pytest
 
+from bayesgp._parallel.pool import as_finished
 from bayesgp._parallel.run import Run
 
 BUSY = """
@@ -67,7 +67,13 @@ def test_results_keep_their_order_and_workers_report_progress(monkeypatch):
     assert seen == [1.0]
 
 
+def test_abandoned_work_is_cancelled_without_a_warning(recwarn):
+    with closing(as_finished(time.sleep, [(0,), (600,), (600,)], 2)) as finished:
+        assert next(finished) == (0, None)
+    assert not recwarn
+
+
 def test_streams_have_names():
-    assert Run(5).rng("start offsets", 2).random() == np.random.default_rng([5, 1, 2]).random()
+    assert Run(5).rng("new", 2).random() != Run(5).rng("new", 3).random()
     assert Run(5).rng("new").random() == Run(5, cores=2).rng("new").random()
     assert len({Run(5).rng(name).random() for name in ("new", "other", "starts", "draws")}) == 4

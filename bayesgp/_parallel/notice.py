@@ -3,11 +3,15 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from bayesgp._findings import Advice
 
 LONG_SECONDS = 60.0
 #: With no logging set up, Python writes warnings to stderr, which logs and notebooks show.
 logger = logging.getLogger("bayesgp")
+_silent = ContextVar("silent", default=False)
 
 
 @dataclass
@@ -16,27 +20,30 @@ class Notice:
 
     subject: str
     #: By default, for leaving rows out.
-    quicker: str = "folds=5, refit=False, or held-out rows in compare(validation=)"
-    _said: float = 0.0
+    quicker: str = Advice(
+        "folds=5, refit=False, or held-out rows in compare(validation=)",
+        shell="fewer --folds, and no --refit",
+    )
+    _said: float = field(default_factory=lambda: float("inf") if _silent.get() else 0.0)
 
     def expect(self, seconds: float) -> None:
         """Take a new guess at the time that is left."""
         if seconds > max(LONG_SECONDS, 2 * self._said):
             lead = "is slower than expected, and needs" if self._said else "will take"
             logger.warning(
-                "%s %s roughly %s. Quicker: %s.", self.subject, lead, _spell(seconds), self.quicker
+                Advice("{} {} roughly {}. Quicker: {}.", self.subject, lead, _spell(seconds), self.quicker)
             )
             self._said = seconds
 
 
 @contextmanager
 def unannounced() -> Iterator[None]:
-    """Silence notices, for the parts of a larger work that reports its own time."""
-    before, logger.disabled = logger.disabled, True
+    """Silence this thread's notices, for the parts of a larger work that reports its own time."""
+    token = _silent.set(True)
     try:
         yield
     finally:
-        logger.disabled = before
+        _silent.reset(token)
 
 
 def _spell(seconds: float) -> str:

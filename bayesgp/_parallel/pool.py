@@ -1,9 +1,9 @@
 """Worker processes with one BLAS thread each, which end when their parent does."""
 
 import os
-import warnings
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -26,13 +26,13 @@ def as_finished[R](
         parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)
     results = parallel(joblib.delayed(numbered)(i, task, call) for i, call in enumerate(calls))
     try:
-        # Through chain, so that it is closed below and not by the yield.
+        # Through chain, so that it is ended below and not by the yield.
         yield from chain(results)
     except BrokenExecutor as error:
         raise ChildProcessError(
             "A worker process died, perhaps for lack of memory. Try again with fewer cores."
         ) from error
     finally:
-        # joblib would warn of the tasks that an interruption cancels.
-        with warnings.catch_warnings(action="ignore"):
-            results.close()
+        # Not close(), at which joblib warns of the tasks that an interruption cancels.
+        with suppress(CancelledError):
+            results.throw(CancelledError)

@@ -25,20 +25,6 @@ type Report = Callable[[float], None]
 # Workers take a second or two to start, and more BLAS threads only help a large factorization.
 _WORTH_WORKERS_SECONDS = 3.0
 _WORTH_THREADS_SECONDS = 0.02
-# Changing a number changes what a released seed gives. Names that share one never meet in a run.
-_STREAMS = {
-    "starts": 0,
-    "prior draws": 0,
-    "start offsets": 1,
-    "replicates": 1,
-    "pilot rows": 2,
-    "solver": 3,
-    "draws": 4,
-    "chain starts": 5,
-    "pointwise replicates": 6,
-    "validation split": 7,
-    "validation subset": 8,
-}
 
 
 def worth_workers(seconds: float) -> bool:
@@ -74,8 +60,7 @@ class Run:
 
     def rng(self, stream: str, *index: int) -> np.random.Generator:
         """Return numbers that depend only on the seed, the stream's name and the index. Any name will do."""
-        number = _STREAMS.get(stream, zlib.crc32(stream.encode()))
-        return np.random.default_rng([self.seed, number, *index])
+        return np.random.default_rng([self.seed, zlib.crc32(stream.encode()), *index])
 
     def labelled(self, label: str) -> Self:
         """Name a stage of the work in the progress bar."""

@@ -1,12 +1,11 @@
 """Pareto-smoothed importance weights, by ArviZ."""
 
-import warnings
-
 import numpy as np
 from scipy.special import logsumexp
 
 from bayesgp._types import Array
 
+# Nearly equal weights have no tail to fit, and nothing to correct.
 _EVEN = np.log(1.01)
 
 
@@ -16,7 +15,6 @@ def smooth(log_ratios: Array, efficiency: float = 1.0) -> tuple[Array, Array]:
 
     def one(ratios: Array) -> tuple[Array, float]:
         plain = ratios - logsumexp(ratios)
-        # Nearly equal weights have no tail to fit, and nothing to correct.
         if plain.max() + np.log(len(plain)) < _EVEN:
             return plain, 0.0
         try:
@@ -28,8 +26,7 @@ def smooth(log_ratios: Array, efficiency: float = 1.0) -> tuple[Array, Array]:
 
     # An impossible draw has no weight, but its infinity would spoil the tail fit.
     log_ratios = np.maximum(log_ratios - log_ratios.max(axis=-1, keepdims=True), -700.0)
-    # The callers report Pareto k themselves, with a remedy.
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         return np.vectorize(one, signature="(n)->(n),()")(log_ratios)
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from bayesgp._checks import check_count
-from bayesgp._findings import Finding
+from bayesgp._findings import Advice, Finding, Option
 from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp.methods.base import Estimate, Method
@@ -105,7 +105,7 @@ def _missed_modes(estimate: Estimate, mode: Mode, z: Array) -> int:
 
 
 def _findings(estimate: Estimate, table: pd.DataFrame) -> Iterator[Finding]:
-    diagnostics, remedy = estimate.diagnostics, "Use fit(model, 'nuts')."
+    diagnostics, remedy = estimate.diagnostics, Advice("Use {}.", Option(method="nuts"))
     k, ess = diagnostics["pareto_k"], diagnostics["ess"]
     if not k <= good_k(3 * estimate.u.shape[1]) or ess < min(_MIN_ESS, estimate.u.shape[1] / 2):
         message = f"The Laplace approximation failed: Pareto k is {k:.2f} and the effective size {ess:.0f}."
