@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesgp._slots import Role
 from bayesgp._types import Array, Index
-from bayesgp.data.training import spacing
+from bayesgp.data.training import Training, spacing
 from bayesgp.methods.base import Estimate
 from bayesgp.model.numeric.problem import Problem
 
@@ -18,26 +19,26 @@ from bayesgp.model.numeric.problem import Problem
 _DESIGNED = 0.9
 
 
-def _snapped(values: Array) -> Array:
-    """Round to far below the values' spacing, since a copy may have been stored with fewer digits."""
-    return np.rint(values / (1e-3 * spacing(values, 0.75)))
+def first_copy(data: Training) -> Index:
+    """Return, for each row, the position of the first that equals it in X and y."""
+    return _first_equal(np.c_[data.X, data.y])
 
 
-def _kinds(table: Array) -> tuple[Index, Index]:
-    """Return the first row of each kind, and each row's kind."""
-    rows = np.ascontiguousarray(table + 0.0).view(f"V{8 * table.shape[1]}").ravel()
-    return np.unique(rows, return_index=True, return_inverse=True)[1:]
+def _first_equal(table: Array) -> Index:
+    # Equal to far below each column's spacing, since a copy may have been stored with fewer digits.
+    steps = [1e-3 * spacing(column, 0.75) for column in table.T]
+    _, first, kind = np.unique(np.rint(table / steps), axis=0, return_index=True, return_inverse=True)
+    return first[kind]
 
 
 def copied_rows(problem: Problem) -> tuple[Index, bool]:
     """Return the later copies that would pass for a lack of noise, and whether nearly all rows have one."""
     process, none = problem.process, (np.empty(0, dtype=int), False)
-    y = _snapped(process.data.y)
-    if all(process.slots[i].role != "noise" for i in process.learned) or len(np.unique(y)) == len(y):
+    if all(process.slots[i].role is not Role.NOISE for i in process.learned):
         return none
-    first, point = _kinds(np.apply_along_axis(_snapped, 0, process.data.X))
+    first, point = np.unique(_first_equal(process.data.X), return_inverse=True)
     repeated = np.bincount(point) > 1
-    agreed = repeated & (np.bincount(point, y != y[first][point]) == 0)
+    agreed = repeated & (np.bincount(point, first_copy(process.data) != first[point]) == 0)
     # Replicates that mostly differ show the noise, and the equal ones among them are chance or rounding.
     if agreed.sum() <= repeated.sum() / 2:
         return none

@@ -13,7 +13,7 @@ from bayesgp.data.training import is_remote, spacing
 from bayesgp.optimize.geometry import Geometry
 
 _MOST_CYCLES, _OVERSAMPLING = 2**15, 8
-_STRONGEST, _FITTED_ROWS, _HARMONICS = 4, 5000, 3
+_STRONGEST, _HARMONICS = 4, 3
 
 
 def candidate_periods(geometry: Geometry, theta: Array | None = None) -> dict[int, Array]:
@@ -60,13 +60,19 @@ def _periods(x: Array, y: Array, others: list[Array]) -> Array:
     x = (x - x.min()) / span
     harmonics = _HARMONICS if len(x) > 20 * len(others) else 1
     y = residual(np.hstack([np.vander(x, 3), *(waves(c[near], harmonics) for c in others)]), y)
-    cycles = spectral_peaks(x, y)
-    # A least-squares fit ranks close aliases better than the periodogram's height does.
-    rows = np.random.default_rng(0).permutation(np.argsort(x))[:_FITTED_ROWS]
-    misfit = [np.var(residual(np.c_[waves(c * x[rows], 1), np.ones(len(rows))], y[rows])) for c in cycles]
-    ranked = np.resize(cycles[np.argsort(misfit, kind="stable")], max(len(cycles), 3))
+    cycles = ranked_peaks(x, y)[0]
+    ranked = np.resize(cycles, max(len(cycles), 3))
     # The strongest line may be an overtone.
     return span / np.r_[ranked[:2], ranked[0] / 2, ranked[2:], ranked[0] / np.arange(3, 5)]
+
+
+def ranked_peaks(x: Array, y: Array) -> tuple[Array, Array]:
+    """Return the periodogram's peaks for x in [0, 1], best first, and the share of y that each one leaves."""
+    cycles = spectral_peaks(x, y)
+    # A least-squares fit ranks close aliases better than the periodogram's height does.
+    left = np.array([residual(np.c_[waves(c * x, 1), np.ones(len(x))], y).var() for c in cycles])
+    order = np.argsort(left, kind="stable")
+    return cycles[order], left[order] / (y.var() or 1.0)
 
 
 def spectral_peaks(x: Array, y: Array) -> Array:
