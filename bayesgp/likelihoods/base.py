@@ -31,6 +31,10 @@ class Likelihood(ABC):
     broadcast against arrays whose last axis is the rows.
     """
 
+    #: Whether its `sites` are exact, so that f is integrated out in closed form and not by EP.
+    conjugate: ClassVar[bool] = False
+    #: Whether the expected y is f itself.
+    linear: ClassVar[bool] = False
     #: Whether it gives probabilities of whole numbers rather than densities.
     discrete: ClassVar[bool] = False
     #: Whether y holds labels of two classes.
@@ -162,6 +166,7 @@ class Likelihood(ABC):
 class Conjugate(Likelihood):
     """A likelihood whose `sites` are exact, so that every solver takes it."""
 
+    conjugate = True
     lacks: ClassVar[frozenset[str]] = frozenset()
 
     @abstractmethod

@@ -21,6 +21,7 @@ class Gaussian(Conjugate):
     #: A standard deviation, one or per row.
     noise: Any = None
 
+    linear = True
     _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("noise", Role.NOISE, None, per_row=True),)
 
     def __post_init__(self) -> None:

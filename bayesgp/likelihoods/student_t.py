@@ -33,7 +33,7 @@ class StudentT(Approximated):
     nu: Any = None
     scale: Any = None
 
-    nodes = len(_GRID)
+    linear, nodes = True, len(_GRID)
     _SLOTS: ClassVar[tuple[Slot, ...]] = (
         Slot("nu", Role.DEGREES, None, default=4.0),
         Slot("scale", Role.NOISE, None),
