@@ -57,8 +57,6 @@ def test_durations_beside_numbers_and_in_override():
         bg.gp_model(table, y, kernel=k.SE(day))
     with pytest.raises(TypeError, match="cannot be a duration"):
         k.Periodic(lengthscale=day)
-    with pytest.raises(ValueError, match="no fixed length"):
-        k.Periodic(period=pd.DateOffset(months=1))
     assert k.Periodic(period=np.timedelta64(1, "Y")).period == 365.2425
 
 

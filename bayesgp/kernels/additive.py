@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -37,6 +37,8 @@ class Additive(Leaf):
     formula: Leaf
     #: How many matrix columns each input has; None until the columns are resolved.
     _widths: tuple[int, ...] | None = None
+    #: Each input's own copy of the formula, once they are on the calendar.
+    _formulas: tuple[Leaf, ...] = ()
 
     def __init__(self, kernel: Kernel) -> None:
         if isinstance(kernel, Group):
@@ -60,15 +62,21 @@ class Additive(Leaf):
         merged = (sum(widths[span]) for span in self.inputs(len(widths)))
         return resolved._with(_widths=tuple(filter(None, merged)))
 
+    def on_calendar(self, zones: Sequence[str | None], origin: Array) -> Self:
+        """Copy the kernel with each input's term on the calendar."""
+        columns = self.columns or tuple(range(len(zones)))
+        terms = (term._with(columns=columns[span]) for span, term in self._terms(len(columns)))
+        return self._with(_formulas=tuple(term.on_calendar(zones, origin) for term in terms))
+
     def inputs(self, width: int) -> list[slice]:
         """Return where each input lies among the kernel's `width` columns."""
         return [slice(*ends) for ends in pairwise(accumulate(self._widths or (1,) * width, initial=0))]
 
     def _terms(self, width: int) -> Iterator[tuple[slice, Leaf]]:
         values = {name: getattr(self, name) for name in self._names}
-        for span in self.inputs(width):
+        for span, formula in zip(self.inputs(width), self._formulas or repeat(self.formula), strict=False):
             own = {name: value[span] if np.size(value) > 1 else value for name, value in values.items()}
-            yield span, self.formula._with(**own)
+            yield span, formula._with(**own)
 
     def _average(self, evaluate: Any, width: int, keep: bool) -> tuple[Array, Pullback]:
         terms, kept, total = list(self._terms(width)), [], 0.0

@@ -52,6 +52,36 @@ class Kernel(ABC):
     def diagonal(self, A: Array) -> tuple[Array, Pullback]:
         """Return the diagonal of K(A, A) and its pullback, which takes one weight per row."""
 
+    # What solvers are told of it.
+
+    @property
+    def decays(self) -> bool:
+        """Whether it depends on differences only, and falls as rows move apart along any of its columns."""
+        return False
+
+    @property
+    def compact(self) -> bool:
+        """Whether some part of it ends at a distance, and is exactly zero beyond."""
+        return False
+
+    @property
+    def low_rank(self) -> bool:
+        """Whether a few features span it, however many rows there are."""
+        return False
+
+    @property
+    def levels(self) -> tuple[tuple[Any, ...], ...]:
+        """The columns of each `Group` in it."""
+        return ()
+
+    def on_calendar(self, zones: Sequence[str | None], origin: Array) -> Self:
+        """Copy the resolved kernel so that its fixed periods follow the calendar, where they are its own.
+
+        For each matrix column, `zones` has the time zone of its dates ("" if they are naive, and None if it
+        holds no dates), and `origin` what has been subtracted from it. A period to be learned must be None.
+        """
+        return self
+
     def filled(self) -> Self:
         """Copy the kernel with unset parameters at their defaults."""
         return self.bind([slot.default if slot.value is None else slot.value for slot in self.slots()])

@@ -53,6 +53,26 @@ class Combination(Kernel):
             found += [(leaf, outer * gain) for leaf, gain in inner]
         return found
 
+    @property
+    def decays(self) -> bool:
+        """Whether all parts do."""
+        return all(part.decays for part in self.parts)
+
+    @property
+    def compact(self) -> bool:
+        """Whether any part is."""
+        return any(part.compact for part in self.parts)
+
+    @property
+    def low_rank(self) -> bool:
+        """Whether all parts are."""
+        return all(part.low_rank for part in self.parts)
+
+    @property
+    def levels(self) -> tuple[tuple[Any, ...], ...]:
+        """Those of all parts."""
+        return tuple(columns for part in self.parts for columns in part.levels)
+
     def prefixes(self) -> Iterator[str]:
         """Name each of the `leaves`."""
         seen: Counter[str] = Counter()
@@ -79,8 +99,7 @@ class Combination(Kernel):
 
     def resolve(self, columns: Mapping[Any, Sequence[int]]) -> Self:
         """Copy the kernel with its columns as positions in the input matrix."""
-        groups = (leaf.resolve(columns) for leaf, _ in self.leaves() if isinstance(leaf, Group))
-        taken = {j for group in groups for j in group.columns or ()}
+        taken = set(_grouped(self, columns))
 
         def resolved(part: Kernel) -> Any:
             if isinstance(part, Combination):
@@ -88,6 +107,10 @@ class Combination(Kernel):
             return beside_groups(part, taken, columns).resolve(columns)
 
         return resolved(self)
+
+    def on_calendar(self, zones: Sequence[str | None], origin: Array) -> Self:
+        """Copy the kernel with each part on the calendar."""
+        return self._with(parts=tuple(part.on_calendar(zones, origin) for part in self.parts))
 
     def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
         """Return K(A, B) and its pullback."""
@@ -125,6 +148,17 @@ def named_terms(kernel: Kernel) -> dict[str, Kernel]:
         return "*".join(islice(prefixes, len(Sum(part).leaves())))
 
     return {name(part): part for part in total.parts}
+
+
+def group_columns(kernel: Kernel, names: Any) -> list[str]:
+    """Name the columns of a table that the kernel reads as labels."""
+    places = {key: [j] for j, name in enumerate(names) for key in (name, j)}
+    return [names[j] for j in _grouped(kernel, places)]
+
+
+def _grouped(kernel: Kernel, columns: Mapping[Any, Sequence[int]]) -> list[int]:
+    groups = (leaf.resolve(columns) for leaf, _ in Sum(kernel).leaves() if isinstance(leaf, Group))
+    return [j for group in groups for j in group.columns or ()]
 
 
 class Sum(Combination):

@@ -35,6 +35,11 @@ class Group(Leaf):
             raise TypeError(f"Name the column of labels by keyword: Group(columns={amplitude!r}).")
         super().__init__(columns, amplitude=amplitude)
 
+    @property
+    def levels(self) -> tuple[tuple[Any, ...], ...]:
+        """Its own columns."""
+        return (self.columns or (0,),)
+
     def resolve(self, columns: Mapping[Any, Sequence[int]]) -> Self:
         """Copy the kernel with its columns as positions in the input matrix."""
         if self.columns is not None:

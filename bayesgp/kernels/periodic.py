@@ -1,12 +1,14 @@
 """The periodic kernel."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.kernels.base import Columns, Leaf, Pullback
+from bayesgp.kernels.durations import Clock
 from bayesgp.kernels.stationary import EXPONENT_LIMIT
 
 
@@ -22,7 +24,12 @@ class Periodic(Leaf):
     amplitude, columns
         As for `SE`.
     period : float, duration, array_like or PyMC variable, optional
-        In the units of the inputs, which for dates are days; one value or one per column.
+        In the units of the inputs, which for dates are days; one value or one per column. A month is
+        ``pd.DateOffset(months=1)``.
+    calendar : bool, default True
+        On dates, whether a fixed period follows the local wall clock if it is whole days or a part of a day
+        or a week, and the calendar if it is whole months or a part of one. False keeps elapsed time, as for
+        a cycle of the sun. Other periods, and learned ones, always do.
     """
 
     _SLOTS = Leaf._SLOTS | {
@@ -30,13 +37,43 @@ class Periodic(Leaf):
         "period": Slot("period", Role.PERIOD, None, per_column=True),
     }
     period: Any
+    calendar: bool = True
+    #: By the kernel's own columns, those that do not read elapsed time.
+    _clocks: tuple[tuple[int, Clock], ...] = ()
 
     def __init__(
-        self, lengthscale: Any = None, amplitude: Any = None, *, period: Any = None, columns: Columns = None
+        self,
+        lengthscale: Any = None,
+        amplitude: Any = None,
+        *,
+        period: Any = None,
+        calendar: bool = True,
+        columns: Columns = None,
     ) -> None:
-        super().__init__(columns, lengthscale=lengthscale, amplitude=amplitude, period=period)
+        if not isinstance(calendar, bool | np.bool_):
+            raise TypeError(f"calendar must be True or False, not {calendar!r}.")
+        settings = {} if calendar else {"calendar": False}
+        super().__init__(columns, settings, lengthscale=lengthscale, amplitude=amplitude, period=period)
+
+    def on_calendar(self, zones: Sequence[str | None], origin: Array) -> Self:
+        """Copy the kernel with a clock for each column of dates whose period is one of the calendar."""
+        if self.period is None or not self.calendar:
+            return self
+        columns, clocks = self.columns or range(len(zones)), []
+        for k, (j, period) in enumerate(zip(columns, np.resize(self.period, len(columns)), strict=True)):
+            if (zone := zones[j]) is not None and (clock := Clock.of(period, zone, origin[j])):
+                clocks.append((k, clock))
+        return self._with(_clocks=tuple(clocks))
+
+    def _read(self, X: Array) -> tuple[Array, Array]:
+        """Return the inputs as the clocks show them, and the derivatives of that."""
+        shown, rates = X.astype(float), np.ones(X.shape)
+        for k, clock in self._clocks:
+            shown[:, k], rates[:, k] = clock.read(X[:, k])
+        return shown, rates
 
     def _block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        (A, rates), (B, _) = self._read(A), self._read(B)
         # −2 sin²((a − b)/2) = cos a cos b + sin a sin b − 1, so only O(n) sines are needed.
         origin, frequency = A.mean(axis=0), 2 * np.pi / self.period
         a, b = (A - origin) * frequency, (B - origin) * frequency
@@ -53,7 +90,7 @@ class Periodic(Leaf):
             Wc, Ws, Wbc, Wbs = np.hsplit(W @ np.hstack([cos_b, sin_b, b * cos_b, b * sin_b]), 4)
             sines = sin_a * Wc - cos_a * Ws
             if dA is not None:
-                dA -= weight * frequency * sines
+                dA -= weight * frequency * rates * sines
             return self._flat(
                 lengthscale=2 * weight / self.lengthscale * (total - (cos_a * Wc + sin_a * Ws).sum(axis=0)),
                 amplitude=2 * total / self.amplitude,

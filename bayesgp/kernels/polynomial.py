@@ -23,6 +23,7 @@ class Polynomial(Leaf):
     """
 
     _SLOTS = Leaf._SLOTS | {"offset": Slot("offset", Role.OFFSET, None)}
+    low_rank = True
     degree: int
     offset: Any
 

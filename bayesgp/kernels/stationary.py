@@ -34,6 +34,8 @@ class Profile(NamedTuple):
 class Stationary(Leaf):
     """A function of r² = Σ ((aₖ − bₖ) / lengthscaleₖ)². A subclass writes `_profile`."""
 
+    decays = True
+
     @property
     def _gain(self) -> float:
         """The multiple of r² that `_profile` takes; it costs nothing here, and a pass there."""

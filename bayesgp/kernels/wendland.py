@@ -22,6 +22,7 @@ class Wendland(Stationary):
         The function is this many times mean-square differentiable.
     """
 
+    compact = True
     order: int
 
     def __init__(
