@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from bayesgp._types import Array
 from bayesgp.averaging.either import fit_table
-from bayesgp.data.tables import as_column, as_frame, incomplete, require_finite
-from bayesgp.fits.predictor import Predictor, ensemble_of
+from bayesgp.data.response import holds_words
+from bayesgp.data.tables import as_column, as_frame, require_complete, to_pandas
+from bayesgp.fits.predictor import Predictor
 from bayesgp.kernels.base import Kernel
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.binomial import Bernoulli
@@ -25,11 +26,14 @@ from bayesgp.solvers.base import Solver
 class _Estimator(BaseEstimator):
     fit_: Any
 
-    def _training(self, X: Any, y: Any, numeric: bool) -> tuple[Any, Any]:
+    def _training(self, X: Any, y: Any) -> tuple[Any, pd.Series]:
         if not _is_table(X) or y is None:
-            return validate_data(self, X, y, y_numeric=numeric, ensure_min_samples=2)
-        validate_data(self, X, skip_check_array=True)
-        return X, y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
+            X, y = validate_data(self, X, y, ensure_min_samples=2)
+            return X, pd.Series(y)
+        X, y = validate_data(self, to_pandas(X), skip_check_array=True), to_pandas(y)
+        y = y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
+        # By position, whatever the indexes say: a step of a pipeline may have reset that of X.
+        return X, as_column(y, "y", None, X.index)
 
     def _fit(self, X: Any, y: Any, **more: Any) -> Predictor:
         model = {"kernel": self.kernel, "ard": self.ard, "prior": self.prior, "mean": self.mean, **more}
@@ -41,11 +45,13 @@ class _Estimator(BaseEstimator):
 
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self, "fit_")
-        checked = validate_data(self, X, reset=False, skip_check_array=_is_table(X))
-        if not _is_table(X) or hasattr(self, "feature_names_in_"):
-            return checked
+        if not _is_table(X):
+            return validate_data(self, X, reset=False)
+        X = validate_data(self, to_pandas(X), reset=False, skip_check_array=True)
+        if hasattr(self, "feature_names_in_"):
+            return X
         # Fitted without names, so columns go by position, as scikit-learn has just warned.
-        encoder = ensemble_of(self._fits()[0]).components[0].process.data.encoder
+        encoder = self._fits()[0].ensemble.components[0].process.data.encoder
         return as_frame(X)[0].set_axis([column.name for column in encoder.columns], axis=1)
 
 
@@ -117,11 +123,12 @@ class GPRegressor(RegressorMixin, _Estimator):
         -------
         GPRegressor
         """
-        X, y = self._training(X, y, numeric=True)
-        if choose_likelihood(self.likelihood).classifies:
+        X, y = self._training(X, y)
+        if choose_likelihood(self.likelihood).classifies or holds_words(y):
             raise ValueError("GPRegressor predicts numbers, not classes. Use bg.GPClassifier.")
-        names = ("noise", "solver", "likelihood", "transform")
-        self.fit_ = self._fit(X, y, **{name: vars(self)[name] for name in names})
+        noise = self.noise.to_numpy() if isinstance(self.noise, pd.Series) else self.noise
+        names = ("solver", "likelihood", "transform")
+        self.fit_ = self._fit(X, y, noise=noise, **{name: vars(self)[name] for name in names})
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
@@ -217,9 +224,8 @@ class GPClassifier(ClassifierMixin, _Estimator):
         -------
         GPClassifier
         """
-        X, y = self._training(X, y, numeric=False)
-        y = as_column(y, "y", X, as_frame(X)[0].index).infer_objects()
-        require_finite(np.where(incomplete(y), np.nan, 0.0), "y", y.index, "Drop those rows.")
+        X, y = self._training(X, y)
+        y = require_complete(y.infer_objects(), "y", "Drop those rows.")
         check_classification_targets(np.asarray(y))
         classes, codes = np.unique(y, return_inverse=True)
         likelihood = Bernoulli(self.link)
@@ -268,7 +274,7 @@ class GPClassifier(ClassifierMixin, _Estimator):
 
 
 def _moments(fitted: Predictor, X: Any, noise: bool) -> Array:
-    return np.hstack([mixture.moments() for _, mixture in ensemble_of(fitted).predictives(X, noise)])
+    return np.hstack([mixture.moments() for _, mixture in fitted.ensemble.predictives(X, noise)])
 
 
 def _as_seed(random_state: Any) -> Any:

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -100,13 +101,24 @@ def test_wrong_labels_are_refused():
     table, labels = pd.DataFrame(X, columns=list("abc")), pd.Series(np.where(Y > 0.5, "a", "b"))
     for y, message in (
         (labels.mask(labels.index == 3), "missing .* rows 3"),
-        (labels[::-1], "indexes of X and y disagree"),
         (["a"] * len(Y), "only one class"),
     ):
         with pytest.raises(ValueError, match=message):
             bg.GPClassifier().fit(table, y)
     with pytest.raises(ValueError, match="GPClassifier"):
         bg.GPRegressor(likelihood="bernoulli").fit(X, Y > 0.5)
+    for inputs in (X, table):
+        with pytest.raises(ValueError, match=r"Use bg\.GPClassifier"):
+            bg.GPRegressor().fit(inputs, np.resize(list("abc"), len(Y)))
+
+
+def test_rows_are_paired_by_position():
+    table, backwards = pd.DataFrame(X, columns=list("abc")), range(len(Y))[::-1]
+    noise = np.linspace(0.1, 0.3, len(Y))
+    found = bg.GPRegressor(noise=pd.Series(noise, backwards), **QUICK).fit(table, pd.Series(Y, backwards))
+    expected = bg.GPRegressor(noise=noise, **QUICK).fit(X, Y).predict(X)
+    np.testing.assert_allclose(found.predict(pa.table(table)), expected)
+    assert bg.GPClassifier(**QUICK).fit(table, pd.Series(Y > 0.5, backwards)).score(table, Y > 0.5) > 0.9
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

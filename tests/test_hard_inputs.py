@@ -1,12 +1,18 @@
 """Kinds of data that break GP libraries."""
 
+from datetime import timedelta, timezone
+
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import xarray as xr
+from dateutil import tz
 
 import bayesgp as bg
+from bayesgp.data.encoding import learn_column
+from bayesgp.data.training import read_training
 from tests.helpers import base_data, quick_fit
 
 X, Y = base_data()
@@ -81,7 +87,7 @@ def test_a_constant_column_is_named_and_ignored(reference):
         (X + 0j, Y, "real numbers"),
         (X[:, :, None], Y, "one row per observation"),
         ([[1, 2], [3]], [1, 2], "different lengths"),
-        (X, ["high", "low"] * 20, "y must hold numbers"),
+        (X, ["high", "low"] * 20, "y must hold numbers.*likelihood='bernoulli'"),
         (TABLE.set_axis(list("aab"), axis=1), Y, "more than one column named 'a'"),
         (TABLE.assign(a=["n.d.", *X[1:, 0]]), Y, "'a' holds numbers, but also 'n.d.' in rows 0"),
         (TABLE.assign(a=[f"id{i}" for i in range(40)]), Y, "'a' has 40 distinct texts.*identifier"),
@@ -113,6 +119,7 @@ CONTAINERS = {
         lambda y: pd.Series(y, dtype="double[pyarrow]"),
     ),
     "polars": (lambda X: pl.DataFrame(X, NAMES, orient="row"), pl.Series),
+    "arrow": (lambda X: pa.table(list(X.T), NAMES), pa.array),
     "dataarray": (
         lambda X: xr.DataArray(X, {"input": NAMES}, ("obs", "input")),
         lambda y: xr.DataArray(y, dims="obs"),
@@ -143,6 +150,92 @@ def test_polars_keeps_its_names_categories_dates_and_nulls():
     assert "to height" in repr(quick_fit(bg.gp_model(theirs, pl.Series("height", Y))))
     with pytest.raises(ValueError, match=r"'code' is missing .* rows 0"):
         bg.gp_model(theirs.with_columns(pl.col("code").shift()), Y)
+
+
+def encoded(X, y=Y, classify=False):
+    return read_training(X, y, classify=classify, remedy="")[0]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pa.table,
+        pa.record_batch,
+        lambda table: pl.from_pandas(
+            table, schema_overrides={"y": pl.Enum(["low", "high"])} if "y" in table else None
+        ),
+        lambda table: table.convert_dtypes(),
+        lambda table: table.convert_dtypes(dtype_backend="pyarrow"),
+        lambda table: pa.table(table).to_pandas(types_mapper=pd.ArrowDtype),
+    ],
+)
+def test_every_library_keeps_names_kinds_zones_and_the_order_of_classes(convert):
+    table = pd.DataFrame(
+        {
+            "x": X[:, 0],
+            "site": ["north", "south"] * 20,
+            "code": pd.Categorical(["1", "2"] * 20),
+            "time": pd.date_range("2024-03-30", periods=40, freq="h", tz="Europe/Berlin"),
+            "day": pd.date_range("2024", periods=40).date,
+            "wait": pd.to_timedelta(range(40), "h"),
+        }
+    )
+    labels = pd.DataFrame({"y": pd.Categorical(np.where(Y > 0.5, "high", "low"), ["low", "high"], True)})
+    expected, found = encoded(table), encoded(convert(table), convert(labels)["y"], classify=True)
+    assert [(c.kind, c.zone) for c in found.encoder.columns] == [
+        (c.kind, c.zone) for c in expected.encoder.columns
+    ]
+    reordered = found.encoder.encode(found.encoder.match(convert(table.iloc[:, ::-1])))
+    np.testing.assert_allclose([found.X, reordered], [expected.X] * 2, rtol=1e-15)
+    np.testing.assert_array_equal(found.y, Y > 0.5)
+
+
+def test_an_enum_orders_the_classes():
+    labels = pl.Series(np.where(Y > 0.5, "high", "low"), dtype=pl.Enum(["low", "high"]))
+    assert encoded(X, labels, classify=True).classes == ("low", "high")
+    with pytest.raises(ValueError, match="collect"):
+        encoded(pl.LazyFrame({"x": X[:, 0]}))
+
+
+@pytest.mark.parametrize("as_objects", [False, True])
+@pytest.mark.parametrize(
+    ("zone", "name"),
+    [
+        ("Asia/Tokyo", "Asia/Tokyo"),
+        (tz.gettz("Europe/Berlin"), "Europe/Berlin"),
+        (timezone(timedelta(hours=-3.5), "NST"), "UTC-03:30"),
+        (tz.tzoffset(None, 9 * 3600), "UTC+09:00"),
+        (tz.tzutc(), "UTC"),
+    ],
+)
+def test_a_zone_is_named_as_pandas_knows_it(zone, name, as_objects):
+    times = pd.Series(pd.date_range("2024-01-01", periods=9, tz=zone))
+    assert learn_column("t", times.astype(object) if as_objects else times).zone == name
+    assert times.dt.tz_convert(name).dt.hour.eq(0).all()
+
+
+def test_offsets_get_a_zone_with_the_same_clock():
+    times = pd.date_range("2024-01-01", periods=400, freq="19h", tz="America/New_York")
+    offsets = pd.Series([pd.Timestamp(time.isoformat()) for time in times])
+    assert times.tz_convert(learn_column("t", offsets).zone).hour.equals(times.hour)
+
+
+def test_another_spelling_of_one_level_is_that_level():
+    encoder = encoded({"soil": ["clay", "sand", "Aa", "AA"] * 10}).encoder
+    with pytest.warns(UserWarning, match="reading ' SAND', 'Clay' as 'sand', 'clay'"):
+        found = encoder.encode(pd.DataFrame({"soil": ["Clay", " SAND", "Aa"]}))
+    assert encoder.decode(found)["soil"].tolist() == ["clay", "sand", "Aa"]
+    with pytest.raises(ValueError, match="unseen category 'aa'"):
+        encoder.encode(pd.DataFrame({"soil": ["aa"]}))
+
+
+@pytest.mark.parametrize("likelihood", ["gaussian", "bernoulli"])
+def test_the_advice_for_three_classes_can_be_followed(likelihood):
+    y = np.array(["low", "mid", "high"])[np.digitize(Y, [0.0, 1.0])]
+    with pytest.raises(ValueError, match=r"y == 'high' as y and likelihood='bernoulli'.*bg\.GPClassifier"):
+        bg.gp_model(X, y, likelihood=likelihood)
+    chance = predicted(X, y == "high", X, likelihood="bernoulli")[0]
+    assert chance[y == "high"].mean() > 0.5 > chance[y != "high"].mean()
 
 
 def test_xarray_rows_are_paired_by_label_and_found_by_dimension():

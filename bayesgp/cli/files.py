@@ -106,7 +106,7 @@ def split_table(
     table = complete_rows(table, [target] if gaps and not args.dropna else kept, args.dropna)
     X = table.drop(columns=target)
     for name in X.columns:
-        learn_column(name, X[name], f"The options are --drop {name!r} and --categorical {name!r}.")
+        learn_column(name, X[name])
         if re.fullmatch(r"(.*[ _])?(id|index)|row", name, re.IGNORECASE) and X[name].is_unique:
             warnings.warn(f"{name!r} looks like an identifier. If so, pass --drop {name!r}.", stacklevel=2)
     return X, table[target]

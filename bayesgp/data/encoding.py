@@ -8,14 +8,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesgp._findings import Advice
 from bayesgp._text import counted, listing
 from bayesgp._types import Array, Index
-from bayesgp.data.labels import as_text, group_codes, group_levels
-from bayesgp.data.tables import as_frame, as_numbers, incomplete, require_finite
-from bayesgp.data.times import DAY, require_zone, since_1970, zone_of
+from bayesgp.data.labels import as_text, group_codes, group_levels, respelled
+from bayesgp.data.tables import as_frame, as_numbers, require_complete, to_numbers
+from bayesgp.data.times import DAY, EPOCH, instants, require_zone, zone_of
 
-MAX_COLUMNS = 5_000
-MAX_CATEGORIES = 500
+#: The matrix is dense, so an identifier taken for a category would fill the memory before it was noticed.
+MAX_COLUMNS, MAX_CATEGORIES = 5_000, 500
 #: The kind of column for each of pandas' names of times.
 _TIMES = dict.fromkeys(("datetime64", "datetime", "date", "period"), "date")
 _TIMES |= dict.fromkeys(("timedelta64", "timedelta"), "duration")
@@ -31,7 +32,7 @@ class Column:
     kind: str
     levels: tuple[str, ...] = ()
     # The next two change no training row's encoding, and early files lack them, so equality ignores them.
-    #: A date's time zone: "" if it has none, and None if that is not known.
+    #: A date's time zone, whose clock its calendar follows: "" if it has none, and None if that is not known.
     zone: str | None = field(default=None, compare=False)
     #: The declared categories that no training row has.
     unseen: tuple[str, ...] = field(default=(), compare=False)
@@ -48,36 +49,38 @@ class Column:
     def encode(self, cells: pd.Series, remedy: str) -> Array:
         """Return the input's matrix columns; `remedy` ends the error for missing cells."""
         label = f"Column {self.name!r}"
-        if self.levels:
-            require_finite(np.where(incomplete(cells), np.nan, 0.0), label, cells.index, remedy)
         if self.kind == "group":
-            return group_codes(cells, self.levels, label)[:, None]
+            return group_codes(require_complete(cells, label, remedy), self.levels, label)[:, None]
         if self.kind == "category":
-            text = as_text(cells)
-            known = self.levels + self.unseen
-            codes = pd.Index(known).get_indexer(text)
-            if (codes < 0).any():
-                raise ValueError(
-                    f"{label} has the unseen category {listing(text[codes < 0].unique())}. The model knows "
-                    f"{listing(known, 10)}. Drop those rows, or fit on data that has the category. "
-                    "With a stationary kernel, declaring it in a categorical dtype is enough. "
-                    + _if_groups(self.name)
-                )
-            # As far from each level as they are from each other, so a new level needs no column.
-            apart = np.full(self.width, (1 - np.sqrt(1 + self.width)) / self.width)
-            return np.vstack([np.eye(self.width), apart])[np.minimum(codes, self.width)]
-        if self.kind in ("date", "duration"):
-            now = "number" if cells.dtype.kind in "biuf" else _TIMES.get(pd.api.types.infer_dtype(cells))
-            if now not in (None, self.kind):
-                raise ValueError(
-                    f"{label} held {self.kind}s at fitting, and now holds {now}s. Give {self.kind}s."
-                )
-            if self.kind == "date":
-                elapsed = since_1970(cells)
-                require_zone(cells, self.zone, label)
-                cells = elapsed
-            cells = pd.to_timedelta(cells) / DAY
-        return require_finite(as_numbers(cells, label), label, cells.index, remedy)[:, None]
+            return self._one_hot(as_text(require_complete(cells, label, remedy)), label)
+        numbers = self._days(cells, label) if self.kind in ("date", "duration") else as_numbers(cells, label)
+        return require_complete(numbers, label, remedy).to_numpy(copy=True)[:, None]
+
+    def _one_hot(self, text: pd.Series, label: str) -> Array:
+        known = self.levels + self.unseen
+        codes = pd.Index(known).get_indexer(respelled(text, known, label))
+        if (codes < 0).any():
+            template = (
+                "{} has the unseen category {}. The model knows {}. Drop those rows, or fit on data that has "
+                "the category."
+            )
+            python = " With a stationary kernel, declaring it in a categorical dtype is enough.{}"
+            parts = label, listing(text[codes < 0].unique()), listing(known, 10), _if_groups(self.name)
+            raise ValueError(Advice(template + python, *parts, shell=template))
+        # As far from each level as they are from each other, so a new level needs no column.
+        apart = np.full(self.width, (1 - np.sqrt(1 + self.width)) / self.width)
+        return np.vstack([np.eye(self.width), apart])[np.minimum(codes, self.width)]
+
+    def _days(self, cells: pd.Series, label: str) -> pd.Series:
+        now = "number" if cells.dtype.kind in "biuf" else _TIMES.get(pd.api.types.infer_dtype(cells))
+        if now not in (None, self.kind):
+            raise ValueError(
+                f"{label} held {self.kind}s at fitting, and now holds {now}s. Give {self.kind}s."
+            )
+        if self.kind == "duration":
+            return pd.to_timedelta(cells) / DAY
+        require_zone(cells, self.zone, label)
+        return (instants(cells) - EPOCH) / DAY
 
 
 @dataclass(frozen=True)
@@ -228,45 +231,50 @@ def _check_width(width: int) -> None:
         )
 
 
-def _if_groups(name: str) -> str:
-    return f"If it labels groups, such as subjects, add kernels.Group(columns={name!r}) to the kernel."
+def _if_groups(name: str) -> Advice:
+    text = " If it labels groups, such as subjects, add kernels.Group(columns={!r}) to the kernel."
+    return Advice(text, name, shell="")
 
 
-def learn_column(name: str, cells: pd.Series, declare: str = "") -> Column:
-    """Choose one column's encoding; `declare` ends an error by saying how to ask for categories."""
-    declared = isinstance(cells.dtype, pd.CategoricalDtype)
-    if cells.dtype.kind in "biufc" and not declared:
+def learn_column(name: str, cells: pd.Series) -> Column:
+    """Choose one column's encoding."""
+    if cells.dtype.kind in "biufc":
         return Column(name, "number")
-    cells = cells.dropna()
+    cells, label = cells.dropna(), f"Column {name!r}"
     content = pd.api.types.infer_dtype(cells)
-    if _TIMES.get(content) == "date":
-        return Column(name, "date", zone=zone_of(cells, f"Column {name!r}"))
-    if _TIMES.get(content) == "duration":
-        return Column(name, "duration")
-    if not declared and content.startswith("mixed") and cells.map(pd.api.types.is_list_like).any():
-        raise ValueError(f"Column {name!r} has cells that hold several values. Give each value a column.")
-    declare = declare or f"If they really are categories, say so with X[{name!r}].astype('category')."
+    if kind := _TIMES.get(content):
+        return Column(name, kind, zone=zone_of(cells, label) if kind == "date" else None)
+    if content.startswith("mixed") and cells.map(pd.api.types.is_list_like).any():
+        raise ValueError(f"{label} has cells that hold several values. Give each value a column.")
+    declared = isinstance(cells.dtype, pd.CategoricalDtype)
+    if not declared and to_numbers(cells).notna().all():
+        return Column(name, "number")
+    levels = tuple(sorted(set(as_text(cells.drop_duplicates()))))
     if not declared:
-        numeric = pd.to_numeric(cells.astype(object), errors="coerce").notna().to_numpy()
-        if numeric.all():
-            return Column(name, "number")
-        if numeric.mean() >= 0.5 or cells[numeric].nunique() > 10:
-            raise ValueError(
-                f"Column {name!r} holds numbers, but also {listing(cells[~numeric].unique(), 3)} in rows "
-                f"{listing(cells.index[~numeric])}. Correct those cells, or make them missing. {declare}"
-            )
-    levels = tuple(sorted(as_text(pd.Series(cells.unique())).unique()))
+        _refuse_doubtful_categories(name, cells, levels)
     if len(levels) > MAX_CATEGORIES:
-        raise ValueError(
-            f"Column {name!r} has {len(levels):,} distinct values; the limit for categories is "
-            f"{MAX_CATEGORIES}. Drop it if it is an identifier, convert it if it holds dates, or merge some. "
-            + _if_groups(name)
-        )
-    if not declared and (len(levels) > 100 or len(levels) > max(len(cells) / 2, 9)):
-        raise ValueError(
-            f"Column {name!r} has {len(levels):,} distinct texts in {len(cells):,} rows, such as "
-            f"{levels[0]!r}. Drop it if it is an identifier, or convert it if it holds dates. {declare} "
-            + _if_groups(name)
-        )
+        text = "{} has {:,} distinct values; the limit for categories is {}. Merge some, or drop it.{}"
+        raise ValueError(Advice(text, label, len(levels), MAX_CATEGORIES, _if_groups(name)))
     unseen = set(as_text(cells.cat.categories.to_series())).difference(levels) if declared else ()
     return Column(name, "category", levels, unseen=tuple(sorted(unseen)))
+
+
+def _refuse_doubtful_categories(name: str, cells: pd.Series, levels: tuple[str, ...]) -> None:
+    """Ask for a declaration where text looks like numbers with a slip, or like an identifier."""
+    declare = Advice(
+        "If they really are categories, say so with X[{0!r}].astype('category').",
+        name,
+        shell="To leave it out, pass --drop {0!r}; if they really are categories, --categorical {0!r}.",
+    )
+    numeric = to_numbers(cells).notna().to_numpy()
+    if numeric.mean() >= 0.5 or cells[numeric].nunique() > 10:
+        text = "Column {!r} holds numbers, but also {} in rows {}. Correct those, or make them missing. {}"
+        words = cells[~numeric]
+        raise ValueError(Advice(text, name, listing(words.unique(), 3), listing(words.index), declare))
+    # Most levels of an identifier have one row, from which nothing can be learned about them.
+    if len(levels) > np.clip(len(cells) / 2, 9, 100):
+        text = (
+            "Column {!r} has {:,} distinct texts in {:,} rows, such as {!r}. Drop it if it is an identifier, "
+            "or convert it if it holds dates. {}{}"
+        )
+        raise ValueError(Advice(text, name, len(levels), len(cells), levels[0], declare, _if_groups(name)))

@@ -1,11 +1,14 @@
-"""Labels as text, and the levels of a group as one column of codes."""
+"""Labels as text, their spellings, and the levels of a group as one column of codes."""
 
 import re
+import unicodedata
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from bayesgp._text import listing
 from bayesgp._types import Array
 
 
@@ -13,6 +16,24 @@ def as_text(cells: pd.Series) -> pd.Series:
     """Write each cell as its level is named."""
     # A level that was 1 must still match after a missing cell has turned its column into floats.
     return cells.astype(object).map(lambda v: str(int(v) if isinstance(v, float) and v.is_integer() else v))
+
+
+def folded(text: str) -> str:
+    """Return what all spellings of a label share: not its case, spacing, form of letters or final period."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
+def respelled(text: pd.Series, levels: Sequence[str], label: str) -> pd.Series:
+    """Replace each other spelling of exactly one level by that level, and say so."""
+    others = set(text.dropna()).difference(levels)
+    if not others:
+        return text
+    by_fold = pd.Series(levels, [folded(level) for level in levels])
+    by_fold = by_fold[~by_fold.index.duplicated(keep=False)]
+    found = {other: by_fold[folded(other)] for other in sorted(others) if folded(other) in by_fold}
+    if found:
+        warnings.warn(f"{label}: reading {listing(found)} as {listing(found.values())}.", stacklevel=2)
+    return text.replace(found)
 
 
 def group_levels(cells: pd.Series) -> tuple[str, ...]:
@@ -37,7 +58,7 @@ def _warn_of_respelling(new: np.ndarray, levels: tuple[str, ...], label: str) ->
     """A file's round trip turns "007" into 7, which would silently be predicted as a stranger."""
 
     def bare(text: str) -> str:
-        return re.sub(r"^0+|\.0+$| 00:00:00$", "", text.strip().casefold())
+        return re.sub(r"^0+|\.0+$| 00:00:00$", "", folded(text))
 
     known = {bare(level): level for level in levels}
     if alike := [text for text in new if bare(text) in known]:

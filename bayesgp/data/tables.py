@@ -1,18 +1,23 @@
 """From whatever holds a user's rows to checked pandas objects."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import xarray as xr
 
+from bayesgp._findings import Advice
 from bayesgp._text import counted, listing
 from bayesgp._types import Array
 
 
 def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
     """Return the inputs as a frame with text column names, and whether the user gave those names."""
-    X = _to_pandas(X)
+    X = to_pandas(X)
     if isinstance(X, pd.Series):
         X = X.to_frame()
     if not isinstance(X, pd.DataFrame):
@@ -27,7 +32,10 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
         raise ValueError(
             f"X has more than one column named {listing(names[names.duplicated()])}. Rename them."
         )
-    return X.set_axis(names, axis=1), named
+    frame = X.set_axis(names, axis=1)
+    for name in names[[isinstance(dtype, pd.ArrowDtype) for dtype in X.dtypes]]:
+        frame[name] = _numpy_backed(frame[name])
+    return frame, named
 
 
 def as_column(values: Any, name: str, X: Any, rows: pd.Index) -> pd.Series:
@@ -39,7 +47,7 @@ def as_column(values: Any, name: str, X: Any, rows: pd.Index) -> pd.Series:
     if isinstance(values, str):
         raise ValueError(f"{name} takes a value for each row, not a name. Pass it as table[{values!r}].")
     paired_by_label = _has_labels(values) and _has_labels(X)
-    values = _to_pandas(values)
+    values = to_pandas(values)
     labelled = isinstance(values, pd.Series | pd.DataFrame)
     shape = values.shape if labelled else (values := _to_array(values, name)).shape
     if not shape or shape[1:] not in ((), (1,)):
@@ -56,81 +64,92 @@ def as_column(values: Any, name: str, X: Any, rows: pd.Index) -> pd.Series:
             f"The indexes of X and {name} disagree, so it is unclear which rows belong together. Pass "
             f"{name}.loc[X.index] to pair them by label, or {name}.to_numpy() to pair them by position."
         )
-    return column.set_axis(rows)
+    return _numpy_backed(column).set_axis(rows)
 
 
-def as_numbers(column: pd.Series, name: str) -> Array:
-    """Convert a column to floats, with NaN for missing cells."""
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(dtype=float, na_value=np.nan)
-    if column.dtype.kind in "cmM":
-        raise ValueError(f"{name} must hold real numbers, not {column.dtype}.")
-    numbers = pd.to_numeric(column.astype(object), errors="coerce")
-    stray = column[numbers.isna().to_numpy() & column.notna().to_numpy()]
-    if len(stray):
+def to_numbers(cells: pd.Series) -> pd.Series:
+    """Convert cells to floats, with NaN for any that is no number."""
+    numbers = cells if cells.dtype.kind in "biuf" else pd.to_numeric(cells.astype(object), errors="coerce")
+    return pd.Series(numbers.to_numpy(dtype=float, na_value=np.nan), cells.index, name=cells.name)
+
+
+def as_numbers(cells: pd.Series, label: str) -> pd.Series:
+    """Convert cells to floats, with NaN for the missing, and refuse any other that is no number."""
+    if cells.dtype.kind in "cmM":
+        raise ValueError(f"{label} must hold real numbers, not {cells.dtype}.")
+    numbers = to_numbers(cells)
+    if cells.dtype.kind not in "biuf" and len(stray := cells[numbers.isna() & cells.notna()]):
         raise ValueError(
-            f"{name} must hold numbers, but has {listing(stray.unique(), 3)} in rows {listing(stray.index)}. "
-            "Correct those cells, or make them missing."
+            f"{label} must hold numbers, but has {listing(stray.unique(), 3)} in rows {listing(stray.index)}."
+            " Correct those cells, or make them missing."
         )
-    return numbers.to_numpy(dtype=float, na_value=np.nan)
+    return numbers
 
 
-def incomplete(column: pd.Series) -> np.ndarray:
+def incomplete(cells: pd.Series) -> np.ndarray:
     """Mark the cells that are missing or infinite."""
-    if column.dtype.kind in "biuf":
-        return ~np.isfinite(column.to_numpy(dtype=float, na_value=np.nan))
-    return (column.isna() | column.isin([np.inf, -np.inf])).to_numpy()
+    if cells.dtype.kind in "biuf":
+        return ~np.isfinite(cells.to_numpy(dtype=float, na_value=np.nan))
+    return (cells.isna() | cells.isin([np.inf, -np.inf])).to_numpy()
 
 
-def require_finite(values: Array, name: str, rows: pd.Index, remedy: str) -> Array:
-    """Return `values`, or raise an error that names the rows where they are missing or infinite."""
-    bad = ~np.isfinite(values)
-    if bad.any():
-        raise ValueError(f"{name} is missing or infinite (NaN or inf) in rows {listing(rows[bad])}. {remedy}")
-    return values
+def require_complete(cells: pd.Series, label: str, remedy: str) -> pd.Series:
+    """Return `cells`, or raise an error that names the rows where they are missing or infinite."""
+    if len(rows := cells.index[incomplete(cells)]):
+        raise ValueError(f"{label} is missing or infinite (NaN or inf) in rows {listing(rows)}. {remedy}")
+    return cells
 
 
 def per_row(values: Any, name: str, X: Any, rows: pd.Index) -> Array:
     """Return one finite number for each row of `X`."""
-    return require_finite(as_numbers(as_column(values, name, X, rows), name), name, rows, "Drop those rows.")
+    numbers = as_numbers(as_column(values, name, X, rows), name)
+    return require_complete(numbers, name, "Drop those rows.").to_numpy(copy=True)
 
 
-def _has_labels(data: Any) -> bool:
-    return (
-        isinstance(data, pd.Series | pd.DataFrame | xr.DataArray | xr.Dataset)
-        and getattr(data, "ndim", 1) > 0
-    )
+@contextmanager
+def errors_about(source: Any) -> Iterator[None]:
+    """Say which file or data set a mistake is in."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(
+            Advice("{}: {}", source, error.args[0] if len(error.args) == 1 else error)
+        ) from error
 
 
-def _is_polars(data: Any) -> bool:
-    return type(data).__module__.startswith("polars")
-
-
-def _to_pandas(data: Any) -> Any:
+def to_pandas(data: Any) -> Any:
+    """Turn another library's table or column into pandas', and leave arrays and lists as they are."""
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return data
+    if isinstance(data, dict):
+        return pd.DataFrame(data)
+    if isinstance(data, pd.Categorical | pd.CategoricalIndex):
+        # NumPy would forget the categories' order, and those that no row has.
+        return pd.Series(data).rename(None)
     if isinstance(data, xr.Dataset | xr.DataArray):
         if len(data.dims) > (1 if isinstance(data, xr.Dataset) else 2):
             raise ValueError(f"The data has the dimensions {list(data.dims)}. Stack them into one of rows.")
         return data.to_pandas()[list(data.data_vars)] if isinstance(data, xr.Dataset) else data.to_pandas()
-    if _is_polars(data):
-        if not hasattr(data, "to_numpy"):
-            raise ValueError(f"A polars {type(data).__name__} holds no rows yet. Call .collect() first.")
-        if not hasattr(data, "columns"):
-            return _from_polars(data)
-        return pd.DataFrame({name: _from_polars(data[name]) for name in data.columns})
-    if isinstance(data, pd.Categorical | pd.CategoricalIndex):
-        # NumPy would forget the categories' order, and those that no row has.
-        return pd.Series(data).rename(None)
-    return pd.DataFrame(data) if isinstance(data, dict) else data
+    table = nw.from_native(data, allow_series=True, pass_through=True)
+    if isinstance(table, nw.LazyFrame):
+        raise ValueError("A lazy table holds no rows yet. Call its .collect() or .compute() first.")
+    if isinstance(table, nw.Series):
+        # Alone, a column of Arrow's would lose its categories.
+        return table.to_frame().to_pandas().iloc[:, 0].rename(table.name or None)
+    # Arrow's arrays and batches, which Narwhals passes through, have this method too.
+    return table.to_pandas() if hasattr(table, "to_pandas") else table
 
 
-def _from_polars(column: Any) -> pd.Series:
-    # Polars' own to_pandas needs pyarrow.
-    declared = type(column.dtype).__name__ in ("Categorical", "Enum")
-    cells = pd.Series(column.to_numpy(), name=column.name or None, dtype="category" if declared else None)
-    if type(column.dtype).__name__ == "Enum":
-        return cells.cat.set_categories(list(column.dtype.categories))
-    zone = getattr(column.dtype, "time_zone", None)
-    return cells.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else cells
+def _numpy_backed(cells: pd.Series) -> pd.Series:
+    """Give Arrow's text, times and dictionaries the dtypes that pandas has for them."""
+    if not isinstance(cells.dtype, pd.ArrowDtype):
+        return cells
+    return pa.array(cells).to_pandas().set_axis(cells.index).rename(cells.name)
+
+
+def _has_labels(data: Any) -> bool:
+    labelled = isinstance(data, pd.Series | pd.DataFrame | xr.DataArray | xr.Dataset)
+    return labelled and getattr(data, "ndim", 1) > 0
 
 
 def _to_array(data: Any, name: str) -> np.ndarray:

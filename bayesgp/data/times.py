@@ -1,53 +1,80 @@
-"""Dates as days since 1970, with naive and zoned times kept apart."""
+"""Dates as days since 1970, and the time zone whose clock they follow."""
+
+from datetime import timedelta, timezone
+from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
 
 import pandas as pd
 
+from bayesgp._findings import Advice
+
 # In seconds, because a sum takes the finer unit, and nanoseconds reach only from 1677 to 2262.
-DAY, _EPOCH = pd.Timedelta(days=1).as_unit("s"), pd.Timestamp(0, tz="UTC").as_unit("s")
+DAY, EPOCH = pd.Timedelta(days=1).as_unit("s"), pd.Timestamp(0, tz="UTC").as_unit("s")
 #: The zone of times that have none.
 NAIVE = ""
 
 
-def zone_of(cells: pd.Series, label: str) -> str | None:
-    """Name the time zone of a column: NAIVE if it has none, and None if it has no times to tell by."""
-    cells = _timestamps(cells).dropna()
-    # Only a column of objects or text can differ from cell to cell.
-    zones = {pd.Timestamp(cell).tz for cell in (cells[:1] if cells.dtype.kind == "M" else cells.unique())}
-    if None in zones and len(zones) > 1:
-        raise ValueError(
-            f"{label} mixes times that have a time zone with times that have none. Give them all a zone."
-        )
-    if not zones or None in zones:
-        return NAIVE if zones else None
-    zone = zones.pop()
-    # Only plots use the name; any zone that has none is shown as UTC.
-    return "UTC" if zones else getattr(zone, "key", None) or "UTC"
+def instants(cells: pd.Series) -> pd.Series:
+    """Turn dates, periods or ISO 8601 text into times in UTC, which stands for no zone too."""
+    return pd.to_datetime(_timestamps(cells), utc=True, format="ISO8601")
+
+
+def zone_of(cells: pd.Series, label: str) -> str:
+    """Name the time zone of a column, as "Europe/Berlin", "UTC+09:00" or NAIVE.
+
+    Times that bear only offsets, or a zone without a name, get a zone whose clock agrees with theirs. If
+    there is none, as for times from all over the world, they get UTC.
+    """
+    if not _is_zoned(cells, label):
+        return NAIVE
+    last = pd.Timestamp(cells.max()).to_pydatetime(warn=False)
+    zone: Any = last.tzinfo
+    is_fixed = zone.utcoffset(None) is not None
+    if cells.dtype.kind == "M" or all(str(time.tzinfo) == str(zone) for time in cells):
+        if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+            return name
+        if is_fixed:
+            return str(timezone(zone.utcoffset(None)))
+    # A zone shows the changes of its clock within a year; an offset says nothing of the future.
+    times = [*cells, *((last + timedelta(days)).replace(hour=12) for days in range(0 if is_fixed else 365))]
+
+    def agrees(name: str) -> bool:
+        return all(time.astimezone(ZoneInfo(name)).utcoffset() == time.utcoffset() for time in times)
+
+    # dateutil shows the file that it read a zone from, so that name is tried first.
+    names = sorted(available_timezones(), key=lambda name: (f"/{name}'" not in repr(zone), name))
+    return next(filter(agrees, names), "UTC")
 
 
 def require_zone(cells: pd.Series, zone: str | None, label: str) -> None:
     """Refuse naive times after a fit on zoned ones, and the reverse: the shift between them is unknown."""
-    found = zone_of(cells, label)
-    if zone and found == NAIVE:
-        raise ValueError(
-            f"{label} had a time zone at fitting, and now has none. Say which zone these times are in, as "
-            f"with .dt.tz_localize({zone!r})."
-        )
-    if zone == NAIVE and found:
-        raise ValueError(
-            f"{label} had no time zone at fitting, and now has one. Convert these times to the zone of the "
-            "training rows, and drop it with .dt.tz_localize(None)."
-        )
+    zoned = _is_zoned(cells, label)
+    if zone and zoned is False:
+        how = Advice(".dt.tz_localize({!r})", zone, shell="Z or an offset such as +01:00 after each")
+        text = "{} had a time zone at fitting, and now has none. Say which zone these times are in, with {}."
+        raise ValueError(Advice(text, label, how))
+    if zone == NAIVE and zoned:
+        how = Advice("drop it with .dt.tz_localize(None)", shell="write them without it")
+        text = "{} had no time zone at fitting, and now has one. Convert to the training rows' zone, and {}."
+        raise ValueError(Advice(text, label, how))
 
 
-def since_1970(cells: pd.Series) -> pd.Series:
-    """Turn dates, periods or ISO 8601 text into durations."""
-    return pd.to_datetime(_timestamps(cells), utc=True, format="ISO8601") - _EPOCH
+def _is_zoned(cells: pd.Series, label: str) -> bool | None:
+    """Whether the times have a zone; None if there are no times."""
+    cells = _timestamps(cells).dropna()
+    # Only a column of objects or text can differ from cell to cell.
+    cells = cells.iloc[:1] if cells.dtype.kind == "M" else cells
+    rows = {pd.Timestamp(cell).tz is not None: row for row, cell in cells.iloc[::-1].items()}
+    if len(rows) > 1:
+        raise ValueError(
+            f"{label} mixes times that have a time zone, as in row {rows[True]}, with times that have none, "
+            f"as in row {rows[False]}. Give them all a zone."
+        )
+    return next(iter(rows), None)
 
 
 def _timestamps(cells: pd.Series) -> pd.Series:
     """Stand a period's start in for it."""
-    if isinstance(cells.dtype, pd.PeriodDtype):
-        return cells.dt.start_time
     if cells.dtype.kind == "O":
         return cells.astype(object).map(lambda cell: cell.start_time if isinstance(cell, pd.Period) else cell)
     return cells

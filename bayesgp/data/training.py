@@ -9,9 +9,9 @@ import pandas as pd
 
 from bayesgp._text import counted
 from bayesgp._types import Array, Index
-from bayesgp.data.classes import encode_classes, learn_classes
 from bayesgp.data.encoding import Encoder
-from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, per_row, require_finite
+from bayesgp.data.response import encode_response, learn_classes
+from bayesgp.data.tables import as_column, as_frame, incomplete
 
 #: Gradients hold fourth powers of the data, which must stay within the range of doubles.
 MAX_MAGNITUDE = 1e50
@@ -52,9 +52,7 @@ class Training:
 
     def read_target(self, y: Any, X: Any, rows: pd.Index) -> Array:
         """Check and encode y for the new rows `X`."""
-        if not self.classes:
-            return per_row(y, "y", X, rows)
-        return encode_classes(as_column(y, "y", X, rows), self.classes, "Drop those rows.")
+        return encode_response(as_column(y, "y", X, rows), self.classes, "Drop those rows.")
 
     def constant_inputs(self) -> list[str]:
         """Name the inputs that have one value only."""
@@ -77,6 +75,16 @@ class Training:
         return Scales(
             self.encoder.indicators(self.X).mean(axis=0), x_scale, float(self.y.mean()), float(y_scale)
         )
+
+    def clustering(self) -> Array:
+        """Return, per input, the log of its spread over that of evenly laid values with its median gap.
+
+        Up to 2, which a prior relative to the spread still reaches, it counts as 0: there are no clusters.
+        """
+        X = self.X[:, np.unique(self.encoder.owner, return_index=True)[1]]
+        even = np.array([len(np.unique(x)) * spacing(x, 0.5) for x in X.T]) / np.sqrt(12)
+        excess = np.log(np.maximum(self.scales().x_scale / even, 1.0))
+        return np.where(excess > 2, excess, 0.0)
 
 
 def is_constant(values: Array) -> Any:
@@ -132,10 +140,7 @@ def read_training(
         found = counted(len(frame), "complete row" if dropna else "row")
         raise ValueError(f"The data has {found}. A Gaussian process needs at least 2 rows.")
     classes = learn_classes(column) if classify else ()
-    if classes:
-        values = encode_classes(column, classes, remedy)
-    else:
-        values = require_finite(as_numbers(column, "y"), "y", frame.index, remedy)
+    values = encode_response(column, classes, remedy)
     encoder = Encoder.learn(frame, named, known, groups)
     target = "y" if column.name is None else str(column.name)
     matrix = encoder.encode(frame, remedy)
@@ -147,9 +152,7 @@ def read_training(
                 f"{label} has values of size {size:.0e}, outside the limits of {1 / MAX_MAGNITUDE:.0e} to "
                 f"{MAX_MAGNITUDE:.0e}. Rescale it, or correct a code for missing values."
             )
-    return Training(
-        matrix, values.copy(), encoder, frame.index, target, encoder.known(frame, remedy), classes
-    ), kept
+    return Training(matrix, values, encoder, frame.index, target, encoder.known(frame, remedy), classes), kept
 
 
 def require_varying(y: Array) -> None:

@@ -16,6 +16,7 @@ import pandas as pd
 from pytensor.graph.basic import Variable
 from pytensor.printing import debugprint
 
+from bayesgp.data.times import instants
 from bayesgp.kernels.base import Kernel
 from bayesgp.study.splits import Table
 from bayesgp.study.strategy import Strategy
@@ -29,6 +30,7 @@ def of_table(table: Table) -> str:
     digest = hashlib.sha256(json.dumps(list(table.X.columns)).encode())
     for cells in (*(cells for _, cells in table.X.items()), table.y):
         exact = cells.to_numpy("<f8").tobytes() if cells.dtype.kind == "f" else None
+        cells = instants(cells) if cells.dtype.kind == "M" else cells
         digest.update(exact or json.dumps([str(cell) for cell in cells]).encode())
     return digest.hexdigest()
 

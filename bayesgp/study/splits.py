@@ -12,9 +12,10 @@ import pandas as pd
 
 from bayesgp._checks import check_count, check_fraction
 from bayesgp._text import listing
-from bayesgp.data.classes import encode_classes, learn_classes
-from bayesgp.data.encoding import Encoder
-from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete, per_row
+from bayesgp.data.encoding import Column, Encoder
+from bayesgp.data.response import encode_response, learn_classes
+from bayesgp.data.tables import as_column, as_frame, as_numbers, errors_about, incomplete
+from bayesgp.data.times import instants
 from bayesgp.data.training import is_constant, require_varying
 from bayesgp.kernels.base import Kernel
 from bayesgp.likelihoods.base import Likelihood
@@ -66,15 +67,13 @@ class Table:
         """Check a user's ``(X, y)``, and that each likelihood can take all its rows."""
         if not isinstance(data, tuple | list) or len(data) != 2:
             raise TypeError(f"Data set {name!r} must be a pair (X, y), not {type(data).__name__}.")
-        try:
+        with errors_about(f"Data set {name!r}"):
             frame, named = as_frame(data[0])
             column = as_column(data[1], "y", data[0], frame.index)
             train_rows = _train_rows(len(frame), train_size)
             groups = {name for kernel in kernels for name in group_columns(kernel, frame.columns)}
-            if any(likelihood.classifies for likelihood in likelihoods):
-                y = encode_classes(column, learn_classes(column), "Drop those rows.")
-            else:
-                y = per_row(column, "y", frame, frame.index)
+            classify = any(likelihood.classifies for likelihood in likelihoods)
+            y = encode_response(column, learn_classes(column) if classify else (), "Drop those rows.")
             for likelihood in likelihoods:
                 # An exposure is never filled in: a guess would change the rate that its row observed.
                 known = (
@@ -90,9 +89,7 @@ class Table:
             kinds = Encoder.learn(frame, named, groups=groups).columns
             for labels in (column for column in kinds if column.kind == "group"):
                 labels.encode(frame[labels.name], "A group is never guessed: drop those rows.")
-            X = pd.DataFrame({c.name: _typed(frame[c.name].reset_index(drop=True), c.kind) for c in kinds})
-        except ValueError as error:
-            raise ValueError(f"Data set {name!r}: {error}") from None
+            X = pd.DataFrame({c.name: _typed(frame[c.name].reset_index(drop=True), c) for c in kinds})
         return cls(X, pd.Series(y, name=column.name), train_rows, groups)
 
     def split(self, seed: int, replication: int) -> Split:
@@ -123,15 +120,16 @@ def _train_rows(rows: int, train_size: float) -> int:
     return train
 
 
-def _typed(cells: pd.Series, kind: str) -> pd.Series:
+def _typed(cells: pd.Series, column: Column) -> pd.Series:
     if incomplete(cells).all():
-        raise ValueError(f"Column {cells.name!r} is empty. Drop it.")
-    if kind in ("category", "group"):
+        raise ValueError(f"Column {column.name!r} is empty. Drop it.")
+    if column.levels:
         return cells.astype("category")
-    if kind == "number":
-        values = as_numbers(cells, f"Column {cells.name!r}")
-        return pd.Series(np.where(np.isfinite(values), values, np.nan))
-    return pd.to_datetime(cells, utc=True) if kind == "date" else pd.to_timedelta(cells)
+    if column.kind == "date":
+        return instants(cells).dt.tz_convert(column.zone or None)
+    if column.kind == "duration":
+        return pd.to_timedelta(cells)
+    return as_numbers(cells, f"Column {column.name!r}").replace([np.inf, -np.inf], np.nan)
 
 
 def _filled(cells: pd.Series, train: np.ndarray) -> pd.Series:

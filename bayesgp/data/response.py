@@ -1,0 +1,71 @@
+"""The target as floats: numbers as they are, and the labels of two classes as 0 and 1."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgp._findings import Advice
+from bayesgp._text import listing
+from bayesgp._types import Array
+from bayesgp.data.tables import as_numbers, incomplete, require_complete, to_numbers
+
+
+def holds_words(y: pd.Series) -> bool:
+    """Whether y has labels, and no number."""
+    return y.dtype.kind == "O" and y.notna().any() and to_numbers(y.drop_duplicates()).isna().all()
+
+
+def holds_classes(y: pd.Series) -> bool:
+    """Whether y is words, true and false, or 0 and 1. For other numbers, a probability is no mean."""
+    return holds_words(y) or set(to_numbers(y[~incomplete(y)].drop_duplicates())) == {0, 1}
+
+
+def learn_classes(y: pd.Series, label: str = "y") -> tuple[Any, ...]:
+    """Return the two labels in sorted order, or in the order of an ordered categorical."""
+    present = y[~incomplete(y)].drop_duplicates()
+    if getattr(y.dtype, "ordered", False):
+        classes = [_plain(each) for each in present.sort_values()]
+    else:
+        classes = sorted(map(_plain, present), key=lambda each: (isinstance(each, str), each))
+    if len(classes) < 2:
+        raise ValueError(f"{label} has only one class ({listing(classes)}). A classifier needs rows of both.")
+    if len(classes) > 2:
+        remedy = Advice(
+            "Fit one class against the rest, with y == {0!r} as y and likelihood='bernoulli', or all of them "
+            "with bg.GPClassifier().fit(X, y).",
+            classes[0],
+            shell="Make it true for one class and false for the rest, and pass --likelihood bernoulli; or "
+            "choose another column with --target. In Python, GPClassifier takes any number of classes.",
+        )
+        if not holds_words(y):
+            how = Advice("likelihood=bg.likelihoods.Binomial(trials='n')", shell="--trials COLUMN")
+            remedy = Advice("{} If these count successes, use {}.", remedy, how)
+        text = "A classifier needs two classes, but {} has {:,} values ({}). {}"
+        raise ValueError(Advice(text, label, len(classes), listing(classes), remedy))
+    return tuple(classes)
+
+
+def encode_response(y: pd.Series, classes: tuple[Any, ...], remedy: str, label: str = "y") -> Array:
+    """Return y's numbers or, given `classes`, 1 for the later and 0 for the earlier."""
+    require_complete(y, label, remedy)
+    if not classes:
+        if holds_words(y):
+            raise ValueError(
+                f"{label} must hold numbers, but holds the classes {listing(learn_classes(y, label))}. "
+                "To classify, pass likelihood='bernoulli'."
+            )
+        return require_complete(as_numbers(y, label), label, remedy).to_numpy(copy=True)
+    codes = np.array([{classes[0]: 0.0, classes[1]: 1.0}.get(_plain(each), np.nan) for each in y])
+    if np.isnan(codes).any():
+        raise ValueError(
+            f"{label} has the label {listing(y[np.isnan(codes)].unique())}, but the model's classes are "
+            f"{listing(classes)}. Correct or drop those rows."
+        )
+    return codes
+
+
+def _plain(label: Any) -> Any:
+    """Return a label as something that a file can hold."""
+    label = label.item() if isinstance(label, np.number | np.bool_) else label
+    return label if isinstance(label, bool | int | float) else str(label)
