@@ -10,8 +10,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
+from bayesgp._types import Array
 from bayesgp.data.tables import as_frame, per_row
 from bayesgp.data.training import read_training, require_varying
+from bayesgp.model.priors.vector import NormalsRV, towards_clusters
 
 #: Ends the names of the variables that live on the standardized scale.
 RAW = "_raw"
@@ -58,7 +60,7 @@ class Prior(ABC):
         """
         data, _ = read_training(X, np.zeros(len(as_frame(X)[0])), remedy="Drop those rows first.")
         scale = data.scales().x_scale
-        return _reported(name, scale * self._lengthscale(name, len(scale) if ard else 1, len(scale)))
+        return _reported(name, scale * self._standardized(name, data.clustering(), ard, len(scale)))
 
     def amplitude(self, name: str, y: Any) -> Any:
         """Add the function's standard deviation, in the units of `y`, to the current model."""
@@ -71,6 +73,19 @@ class Prior(ABC):
     @abstractmethod
     def _lengthscale(self, name: str, size: int, width: int) -> Any:
         """Return `size` lengthscales for `width` standardized inputs."""
+
+    def _standardized(self, name: str, clustering: Array, ard: bool, width: int) -> Any:
+        """Return the lengthscales of standardized inputs, given each one's `Training.clustering`."""
+        clustering = clustering if ard else clustering.max(keepdims=True)
+        if clustering.any():
+            return self._clustered(name, clustering, width)
+        return self._lengthscale(name, len(clustering), width)
+
+    def _clustered(self, name: str, clustering: Array, width: int) -> Any:
+        """Widen the prior of each clustered input, to span both its spread and the scale within clusters."""
+        center, (shift, stretch) = typical_log_lengthscale(width), towards_clusters(clustering)
+        usual = pt.log(self._lengthscale(name, len(clustering), width))
+        return pt.exp(center + shift / 2 + stretch * (usual - center))
 
     def _amplitude(self, name: str) -> Any:
         return add_log_normal(name, *self._AMPLITUDE)
@@ -90,6 +105,13 @@ def _reported(name: str, value: Any) -> Any:
 def add_log_normal(name: str, mu: float, sigma: float, shape: tuple[int, ...] = ()) -> Any:
     """Add a log-normal variable through its logarithm."""
     return pt.exp(pm.Normal(name + RAW, mu, sigma, shape=shape))
+
+
+def add_log_normals(name: str, mu: float, sigma: float, clustering: Array) -> Any:
+    """Add a log-normal length for each input; that of a clustered input may also be far shorter."""
+    if not clustering.any():
+        return add_log_normal(name, mu, sigma, clustering.shape)
+    return pt.exp(NormalsRV.add(name + RAW, mu, sigma, len(clustering), clustering))
 
 
 def typical_log_lengthscale(width: int) -> float:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from bayesgp.model.priors.base import RAW, Prior, add_log_normal, typical_log_lengthscale
+from bayesgp._types import Array
+from bayesgp.model.priors.base import RAW, Prior, add_log_normals, typical_log_lengthscale
 from bayesgp.model.priors.vector import VectorRV, log_t
 
 CENTER_SD = 1.0
@@ -26,11 +27,14 @@ class Shrinkage(Prior):
     """
 
     def _lengthscale(self, name: str, size: int, width: int) -> Any:
-        center = typical_log_lengthscale(width)
+        return self._clustered(name, np.zeros(size), width)
+
+    def _clustered(self, name: str, clustering: Array, width: int) -> Any:
+        center, size = typical_log_lengthscale(width), len(clustering)
         if size == 1:
-            return add_log_normal(name, center, CENTER_SD, (1,))
+            return add_log_normals(name, center, CENTER_SD, clustering)
         scale = SPREAD * _crowding(size) ** (-1 / 6) / self.strength
-        return pt.exp(ShrinkageRV.add(name + RAW, center, scale, size))
+        return pt.exp(ShrinkageRV.add(name + RAW, center, scale, size, clustering))
 
 
 def _crowding(size: int) -> float:
@@ -55,7 +59,7 @@ class ShrinkageRV(VectorRV):
     @staticmethod
     def transform(normal: Any, t: Any, center: Any, scale: Any) -> Any:
         """Make a draw."""
-        return center + CENTER_SD * normal + scale * (t - t.mean())
+        return center + CENTER_SD * normal[0] + scale * (t - t.mean())
 
     @staticmethod
     def log_density(value: Any, center: Any, scale: Any) -> Any:

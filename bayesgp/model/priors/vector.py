@@ -5,17 +5,30 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.logprob.abstract import _logprob
 from pymc.pytensorf import normalize_rng_param
 from scipy.special import gammaln
 
+from bayesgp._types import Array
+
+# On clustered rows, the probability that the function varies within clusters. It is under a half so that,
+# where y cannot tell, the mode and most draws stay on the scale of the spread.
+_WITHIN_CLUSTERS = 0.25
+
+
+def towards_clusters(clustering: Any) -> tuple[Any, Any]:
+    """Return the shift and stretch of a log length: centered within clusters, with their spread in 2 sd."""
+    return -clustering, pt.sqrt(1 + clustering**2 / 4)
+
 
 class VectorRV(SymbolicRandomVariable):
-    """A vector whose parameters are a center, which has its length, and a scale."""
+    """A vector whose parameters are a center, which has its length, and a scale.
 
-    extended_signature = "[rng],(n),()->[rng],(n)"
+    A third parameter, each entry's `Training.clustering`, mixes it with a copy moved `towards_clusters`.
+    """
 
     @staticmethod
     def degrees(size: int) -> float:
@@ -24,7 +37,7 @@ class VectorRV(SymbolicRandomVariable):
 
     @staticmethod
     def transform(normal: Any, t: Any, center: Any, scale: Any) -> Any:
-        """Make a draw from a standard normal number and a standard multivariate t vector."""
+        """Make a draw from a standard normal vector and, apart from it, a standard multivariate t."""
         raise NotImplementedError
 
     @staticmethod
@@ -33,11 +46,30 @@ class VectorRV(SymbolicRandomVariable):
         raise NotImplementedError
 
     @classmethod
-    def add(cls, name: str, center: float, scale: float, size: int) -> Any:
+    def add(cls, name: str, center: float, scale: float, size: int, clustering: Array | float = 0.0) -> Any:
         """Add the variable to the current model."""
         inputs = normalize_rng_param(None), pt.constant(np.full(size, center)), pt.constant(np.float64(scale))
+        # As data, so that other rows need no new program.
+        mixing = [pytensor.shared(clustering, shape=(size,))] if np.any(clustering) else []
         kind: type = cls
-        return pm.modelcontext(None).register_rv(_operator(kind, size)(*inputs), name)
+        return pm.modelcontext(None).register_rv(_operator(kind, size, bool(mixing))(*inputs, *mixing), name)
+
+
+class NormalsRV(VectorRV):
+    """Independent normal entries."""
+
+    name = "normals"
+    _print_name = ("Normals", "\\operatorname{Normals}")
+
+    @staticmethod
+    def transform(normal: Any, t: Any, center: Any, scale: Any) -> Any:
+        """Make a draw."""
+        return center + scale * normal
+
+    @staticmethod
+    def log_density(value: Any, center: Any, scale: Any) -> Any:
+        """Return the log density."""
+        return -(((value - center) / scale) ** 2 / 2 + pt.log(scale * np.sqrt(2 * np.pi))).sum()
 
 
 class SharedSpreadRV(VectorRV):
@@ -66,20 +98,40 @@ def log_t(squared_norm: Any, scale: Any, size: int, degrees: float) -> Any:
 
 
 @cache
-def _operator(kind: type[VectorRV], size: int) -> VectorRV:
-    rng, center, scale = normalize_rng_param(None).type(), pt.tensor(shape=(size,)), pt.dscalar()
-    second, z = pt.random.normal(size=(size + 1,), rng=rng, return_next_rng=True)
+def _operator(kind: type[VectorRV], size: int, mixed: bool) -> VectorRV:
+    first, center, scale = normalize_rng_param(None).type(), pt.tensor(shape=(size,)), pt.dscalar()
+    rng, z = pt.random.normal(size=(2, size), rng=first, return_next_rng=True)
     degrees = kind.degrees(size)
-    third, precision = pt.random.gamma(degrees / 2, scale=2 / degrees, rng=second, return_next_rng=True)
-    draw = kind.transform(z[0], z[1:] / pt.sqrt(precision), center, scale)
-    return kind(inputs=[rng, center, scale], outputs=[third, pt.specify_shape(draw, (size,))])
+    rng, precision = pt.random.gamma(degrees / 2, scale=2 / degrees, rng=rng, return_next_rng=True)
+    draw = kind.transform(z[0], z[1] / pt.sqrt(precision), center, scale)
+    mixing = [pt.tensor(shape=(size,))] if mixed else []
+    if mixed:
+        rng, within = pt.random.bernoulli(_WITHIN_CLUSTERS, rng=rng, return_next_rng=True)
+        shift, stretch = towards_clusters(within * mixing[0])
+        draw = center + shift + stretch * (draw - center)
+    return kind(
+        inputs=[first, center, scale, *mixing],
+        outputs=[rng, pt.specify_shape(draw, (size,))],
+        extended_signature=f"[rng],(n),(){',(n)' * mixed}->[rng],(n)",
+    )
 
 
 @_logprob.register(VectorRV)
-def _vector_logprob(op: VectorRV, values: list[Any], rng: Any, center: Any, scale: Any, **kwargs: Any) -> Any:
-    return op.log_density(values[0], center, scale)
+def _vector_logprob(
+    op: VectorRV, values: list[Any], rng: Any, center: Any, scale: Any, *mixing: Any, **_: Any
+) -> Any:
+    usual = op.log_density(values[0], center, scale)
+    if not mixing:
+        return usual
+    shift, stretch = towards_clusters(*mixing)
+    within = op.log_density(center + (values[0] - center - shift) / stretch, center, scale)
+    usual, within = (
+        usual + np.log1p(-_WITHIN_CLUSTERS),
+        within + np.log(_WITHIN_CLUSTERS) - pt.log(stretch).sum(),
+    )
+    return within + pt.softplus(usual - within)
 
 
 @_support_point.register(VectorRV)
-def _vector_support_point(op: VectorRV, rv: Any, rng: Any, center: Any, scale: Any) -> Any:
+def _vector_support_point(op: VectorRV, rv: Any, rng: Any, center: Any, *others: Any) -> Any:
     return center
