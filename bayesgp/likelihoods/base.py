@@ -35,6 +35,8 @@ class Likelihood(ABC):
     conjugate: ClassVar[bool] = False
     #: Whether the expected y is f itself.
     linear: ClassVar[bool] = False
+    #: Whether y has an upper limit, as a share or a number of successes has.
+    bounded: ClassVar[bool] = False
     #: Whether it gives probabilities of whole numbers rather than densities.
     discrete: ClassVar[bool] = False
     #: Whether y holds labels of two classes.

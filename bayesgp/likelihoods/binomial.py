@@ -22,6 +22,7 @@ class _Trials(Discrete):
     """The logit link."""
 
     trials: Any
+    bounded = True
 
     def sites(self, y: Array) -> Sites:
         successes, failures = y + 0.5, np.maximum(self.trials - y, 0.0) + 0.5

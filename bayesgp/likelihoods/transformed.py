@@ -124,7 +124,7 @@ class Log(Transformed):
 class Logit(Transformed):
     """g(y) = log(y / (1 − y))."""
 
-    name, support, nodes = "logit", (0.0, 1.0), 80
+    name, support, nodes, bounded = "logit", (0.0, 1.0), 80, True
 
     def _forward(self, y: Array) -> Array:
         return logit(y)
