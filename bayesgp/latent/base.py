@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
-from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.base import Likelihood, Sites
 from bayesgp.solvers.base import Conditioned, Solver, log_normal
 
 
@@ -74,6 +74,16 @@ class Posterior(ABC):
     def function(self) -> Conditioned:
         """The zero-mean GP given the sites, which predicts f less its prior mean."""
 
+    @property
+    @abstractmethod
+    def sites(self) -> Sites:
+        """The normal observations of f that stand for the rows. A variance can be negative."""
+
+    @property
+    def definite(self) -> "Posterior":
+        """The nearest posterior without negative sites, which stays proper whichever rows are left out."""
+        return self
+
     @abstractmethod
     def value(self, criterion: str) -> float:
         """Evaluate "nle", "nlp_loo" or, unless the likelihood lacks it, a squared error."""
@@ -92,5 +102,10 @@ class Posterior(ABC):
 
     def leave_groups_out(self, groups: Sequence[Index]) -> Array:
         """Return each group's joint log density given all other rows."""
-        offsets = self.offsets()
-        return self.function.leave_groups_out(groups) + [offsets[rows].sum() for rows in groups]
+        definite = self.definite
+        offsets = definite.offsets()
+        return definite.function.leave_groups_out(groups) + [offsets[rows].sum() for rows in groups]
+
+    def cross_covariance(self, X: Array, term: Kernel | None = None) -> Array:
+        """Return the covariance of what `function` predicts at each row of `X` with each training row's f."""
+        return self.function.gains(X, term).T * self.sites.variance

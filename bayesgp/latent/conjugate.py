@@ -26,6 +26,11 @@ class Solved(Posterior):
         """The solver's GP."""
         return self._function
 
+    @property
+    def sites(self) -> Sites:
+        """The likelihood's own."""
+        return self._sites
+
     def value(self, criterion: str) -> float:
         """Evaluate a criterion."""
         value, offset = self._function.value(criterion), self._sites.offset

@@ -9,44 +9,49 @@ import numpy as np
 
 from bayesgp._types import Array
 
+#: Converged runs take 5 to 30 sweeps; this leaves room for one that is damped tenfold.
 MAX_SWEEPS = 300
-_MEMORY, _CLOSING = 6, 0.05
-_SHARE, _ROUGHEST = 0.02, 0.003
+# As is usual for Anderson's method; older steps describe another point's slopes.
+_MEMORY = 6
+# An extrapolation may overshoot now and then. More often, it is the fixed point that is infeasible.
+_SETBACKS = 4
+
+type Sweep = Callable[[Array], tuple[Array, Callable[[Array], Array]]]
 
 
 class NotConverged(np.linalg.LinAlgError):
     """No fixed point was found. Optimizers and samplers treat that as a failed evaluation."""
 
 
-def settle(
-    sweep: Callable[[Array], tuple[Array, Callable[[Array], Array]]],
-    x: Array,
-    tolerance: float,
-    patience: float = np.inf,
-    rough: bool = False,
-) -> Array:
+def settle(sweep: Sweep, x: Array, tolerance: float, patience: float = np.inf, rough: bool = False) -> Array:
     """Return the last x, at which the step was within `tolerance`.
 
-    `sweep` may move x, in place, to a feasible point. It returns the step, and a linear map from steps, along
-    the last axis, to numbers without units. After `patience` sweeps, it gives up unless it is closing in.
-    If `rough`, a small share of the first step is tolerated too.
+    `sweep` returns the step, and a linear map from steps, along the last axis, to numbers without units. At
+    an infeasible x it either moves x in place, or raises LinAlgError and is given a point half as far. After
+    `patience` sweeps, it gives up unless it is closing in. If `rough`, a small share of the first step is
+    tolerated too.
     """
     points: list[Array] = []
     steps: list[Array] = []
-    damping, least = 1.0, np.inf
+    damping, least, setbacks = 1.0, np.inf, 0
     for done in range(1, MAX_SWEEPS + 1):
-        step, scaled = sweep(x)
+        try:
+            step, scaled = sweep(x)
+        except np.linalg.LinAlgError:
+            if not points or (setbacks := setbacks + 1) > _SETBACKS:
+                raise
+            x = (x + points[-1]) / 2
+            continue
         error = scaled(step)
         size = np.abs(error).max()
         if rough and done == 1:
-            tolerance = max(tolerance, min(_SHARE * size, _ROUGHEST))
+            tolerance = max(tolerance, min(0.02 * size, 0.003))
         if size < tolerance:
             return x
-        if not np.isfinite(size) or (done > patience and size > _CLOSING):
+        if not np.isfinite(size) or (done > patience and size > 0.05):
             break
         if size > 1.5 * least:
-            points, steps, damping = [], [], max(damping * 0.7, 0.1)
-            least = size
+            points, steps, damping, least = [], [], max(damping * 0.7, 0.1), size
         least = min(least, size)
         points, steps = [*points[-_MEMORY:], x], [*steps[-_MEMORY:], step]
         x = x + damping * step

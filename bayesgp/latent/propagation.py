@@ -1,142 +1,186 @@
 """Expectation propagation, updating all sites at once (Rasmussen & Williams, section 3.6).
 
-Below, a site is a normal observation of f less its prior mean, with precision τ and mean ν/τ. P is the
-inverse of K + diag(1/τ), and α = P ν/τ. An outlier under Student-t noise asks for a negative τ. It gets a τ
-near zero instead, with the ν that matches the mean, which keeps every cavity proper.
+A site is a normal observation of f less its prior mean, with precision τ and value ν/τ. The solver conditions
+on the sites, and its leave-one-out terms are the cavities N(m, v). The likelihood turns each cavity into the
+slope g and the weight w of a new site. "Expectation propagation" in docs/architecture.md derives it all.
 """
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import cast
+from contextlib import suppress
+from copy import copy
+from typing import NamedTuple, cast
 
 import numpy as np
-from scipy.linalg import lapack
 
 from bayesgp._types import Array
 from bayesgp.latent.base import Cavities, Posterior, Setting, Slopes
-from bayesgp.latent.fixed_point import settle
-from bayesgp.likelihoods.base import Approximated
-from bayesgp.solvers import cholesky
-from bayesgp.solvers.base import Conditioned
+from bayesgp.latent.fixed_point import NotConverged, settle
+from bayesgp.likelihoods.base import Approximated, Sites, Tilted
+from bayesgp.solvers.base import Conditioned, Gradient
 
-MAX_ROWS = 5000
+# In posterior standard deviations. The evidence errs by about its square, and a gradient by itself.
 _TOLERANCE = 1e-6
 # Searches probe hyperparameters under which most rows are outliers, and sweeps there lead nowhere.
 _PATIENCE = 25
-# A site holds at least this share of its row's posterior precision, and leaves at least this share.
+# A site holds at least this share of its row's posterior precision, and leaves at least this share. A cavity
+# is a difference with the site's variance, so 1e-7 leaves it nine digits.
 _WEAKEST, _STRONGEST = 1e-7, 1e-10
+# Derivatives for a weight lose twice as many digits, so a site weaker than this counts as bounded there.
+_FAINT = 1e-4
+# Where rows conflict, there may be no fixed point whose cavities are proper. A site may then widen its
+# cavity's variance only by the last of these factors with which there is one.
+_WIDENINGS = (1.5, 2.0, 4.0)
+
+
+class _State(NamedTuple):
+    """What one sweep finds."""
+
+    tau: Array
+    nu: Array
+    function: Conditioned
+    m: Array
+    v: Array
+    tilted: Tilted
+    #: Of the new sites; minus the tilted curvature, unless a bound holds it.
+    w: Array
 
 
 class Propagated(Posterior):
-    """The posterior under the sites that match each row's tilted mean and variance."""
+    """The posterior under the sites that match each row's tilted mean and variance.
+
+    A row whose y is in doubt widens the posterior, so its site has negative precision (Jylänki, Vanhatalo &
+    Vehtari, 2011). A site that is held at a bound still matches the mean.
+    """
 
     def __init__(self, setting: Setting, near: Posterior | None = None, rough: bool = False) -> None:
-        # With clipped sites, as under Student-t noise, the gradient needs the fixed point itself.
-        self._rough = rough and setting.likelihood.discrete
-        self._setting, self._likelihood = setting, cast(Approximated, setting.placed)
-        self._K, self._pullback = setting.solver.matrix(setting.kernel, setting.X)
-        if setting.nugget:
-            self._K = self._K + setting.nugget * np.eye(len(self._K))
-        self._prior_variance = self._K.diagonal() + 1e-200
-        if isinstance(near, Propagated):
-            tau, nu = near._natural.reshape(2, -1)
-            try:
-                self._run(tau, nu + tau * (near._setting.mean - setting.mean), _PATIENCE)
-            except np.linalg.LinAlgError:
-                pass
-            else:
-                return
-        _, _, residual, variance = setting.as_normal()
-        self._run(1 / variance, residual / variance, np.inf if near is None else 2 * _PATIENCE)
+        self._setting, self._likelihood, self._rough = setting, cast(Approximated, setting.placed), rough
+        self._condition = setting.solver.conditioner(setting.kernel, setting.X)
+        self._prior_variance = setting.kernel.diagonal(setting.X)[0] + setting.nugget + 1e-200
+        try:
+            self._settle(near.sites if near else self._likelihood.sites(setting.y), np.inf, _PATIENCE, rough)
+        except np.linalg.LinAlgError:
+            self._settle_within_bounds(2 * _PATIENCE if near else np.inf)
+        self.jitter = self.function.jitter
 
-    def _run(self, tau: Array, nu: Array, patience: float) -> None:
-        self._natural = settle(self._sweep, np.concatenate([tau, nu]), _TOLERANCE, patience, self._rough)
+    def _settle_within_bounds(self, patience: float) -> None:
+        """Start anew with positive sites, whose cavities are always proper, and relax that step by step."""
+        self._settle(self._likelihood.sites(self._setting.y), 1.0, patience)
+        state = self._state
+        with suppress(np.linalg.LinAlgError):
+            for widening in _WIDENINGS:
+                self._settle(self.sites, widening, _PATIENCE)
+                state = self._state
+        self._state = state
 
-    def _sweep(self, natural: Array) -> tuple[Array, Callable[[Array], Array]]:
-        n = len(self._K)
-        tau, nu = natural[:n], natural[n:]
-        np.maximum(tau, _WEAKEST / self._prior_variance, out=tau)
-        self._factor = cholesky.factorize(lambda: self._K.copy().T, 1 / tau)[0]
-        self._whitener = np.tril(cholesky.invert_factor(self._factor))
-        self._diagonal = np.einsum("ij,ij->j", self._whitener, self._whitener)
-        self._alpha = lapack.dpotrs(self._factor, nu / tau, lower=1)[0]
-        self._variance = variance = np.maximum(1 / self._diagonal - 1 / tau, 1e-14 * self._prior_variance)
-        fitted = self._K @ self._alpha
-        self._mean = mean = fitted - variance * self._alpha
-        self._tilted = self._likelihood.tilted(self._setting.y, mean + self._setting.mean, variance)
-        slope, curvature = self._tilted.slopes
-        self._weight = weight = np.clip(-curvature, _WEAKEST / variance, (1 - _STRONGEST) / variance)
-        kept = 1 - variance * weight
-        step = np.concatenate([weight / kept, (slope + weight * mean) / kept]) - natural
-        spread = variance / (1 + variance * tau)
-        sd = np.sqrt(spread)
+    def _settle(self, start: Sites, widening: float, patience: float, rough: bool = False) -> None:
+        tau = np.ones(len(start.value)) / start.variance
+        self._doubtful = tau < 0
+        natural = np.concatenate([tau, tau * (start.value - self._setting.mean)])
+        settle(lambda x: self._sweep(*x.reshape(2, -1), widening), natural, _TOLERANCE, patience, rough)
+
+    def _sweep(self, tau: Array, nu: Array, widening: float) -> tuple[Array, Callable[[Array], Array]]:
+        setting, least = self._setting, _WEAKEST / self._prior_variance
+        # An extrapolation may not take a precision below zero unless the row has asked for that.
+        np.copyto(tau, least, where=np.where(self._doubtful, np.abs(tau), tau) < least)
+        function = self._condition(nu / tau, 1 / tau + setting.nugget)
+        residual, variance = function.leave_one_out()
+        m, v = nu / tau - residual, variance - 1 / tau
+        if tau.min() < 0 and min(v.min(), (tau * variance).min()) <= 0:
+            raise NotConverged("A cavity is improper.")
+        v = np.maximum(v, 1e-14 * self._prior_variance)
+        tilted = self._likelihood.tilted(setting.y, m + setting.mean, v)
+        g, curvature = tilted.slopes
+        w = np.clip(-curvature, (1 - widening) / v, (1 - _STRONGEST) / v)
+        w = np.where(np.abs(w * v) < _WEAKEST, _WEAKEST / v, w)
+        self._state, self._doubtful = _State(tau, nu, function, m, v, tilted, w), w < 0
+        kept, spread = 1 - v * w, v / (1 + v * tau)
+        mean, sd, n = m + v * residual / variance, np.sqrt(spread), len(m)
 
         def scaled(steps: Array) -> Array:
             """Return the change of each marginal's log variance, and of its mean in standard deviations."""
-            moved = (steps[..., n:] - steps[..., :n] * fitted) * sd
+            moved = (steps[..., n:] - steps[..., :n] * mean) * sd
             return np.concatenate([steps[..., :n] * spread, moved], axis=-1)
 
-        return step, scaled
+        return np.concatenate([w / kept - tau, (g + w * m) / kept - nu]), scaled
 
-    @cached_property
+    @property
     def function(self) -> Conditioned:
         """The GP given the sites."""
-        (tau, nu), setting = self._natural.reshape(2, -1), self._setting
-        return setting.solver.condition(setting.kernel, setting.X, nu / tau, 1 / tau + setting.nugget)
+        return self._state.function
+
+    @property
+    def sites(self) -> Sites:
+        """The sites."""
+        return Sites(self._state.nu / self._state.tau + self._setting.mean, 1 / self._state.tau)
+
+    @property
+    def definite(self) -> Posterior:
+        """A copy in which each negative site keeps only its pull on the mean."""
+        tau, nu, _, m, v, *_ = self._state
+        if tau.min() > 0:
+            return self
+        other, change = copy(self), np.where(tau < 0, _WEAKEST / v - tau, 0.0)
+        other._sweep(tau + change, nu + change * (m + v * nu) / (1 + v * tau), 1.0)
+        return other
 
     def cavities(self) -> Cavities:
         """Leave each row's site out (Vehtari et al., 2016)."""
-        return Cavities(self._mean + self._setting.mean, self._variance, self._tilted.log_mass)
+        return Cavities(self._state.m + self._setting.mean, self._state.v, self._state.tilted.log_mass)
 
     def value(self, criterion: str) -> float:
         """Evaluate "nle" or "nlp_loo"."""
-        loss = -float(self._tilted.log_mass.sum())
         if criterion == "nlp_loo":
-            return loss
-        # Eq. 3.65, arranged so that nothing large cancels when a site is weak.
-        volume = np.log(self._factor.diagonal() ** 2 * self._diagonal).sum()
-        return loss + 0.5 * float(self._alpha @ self._mean + volume)
+            return -float(self._state.tilted.log_mass.sum())
+        return self.function.nle() - float(self.offsets().sum())
 
     def gradient(self, criterion: str) -> Slopes:
         """Differentiate, through the sites too where the criterion is not stationary in them."""
-        alpha, weight, variance = self._alpha, self._weight, self._variance
-        P = self._whitener.T @ self._whitener
-        first, second = self._tilted.slopes
-        evidence = criterion == "nle"
-        mismatch = -(second + weight) / 2
-        stationary = evidence and np.abs(mismatch * variance).max() < _TOLERANCE
-        Q = (P - np.outer(alpha, alpha)) / 2 if evidence else np.zeros(P.shape)
-        if stationary and not self._likelihood._SLOTS:
-            return Slopes(self._pullback(Q), [], -first)
-        tilted = self._likelihood.tilted(self._setting.y, self.cavities().mean, variance, whole=True)
-        if stationary:
-            return Slopes(self._pullback(Q), [-slot[0] for slot in tilted.by_slot], -first)
+        _, _, function, m, v, tilted, w = self._state
+        g, curvature = tilted.slopes
+        residual, variance = function.leave_one_out()
+        alpha, units = residual / variance, np.concatenate([np.sqrt(v), v])
+        free = (w == -curvature) & (np.abs(v / variance) > _FAINT)
 
-        # How each site's α and weight follow its cavity's mean and variance; a clipped weight ignores y.
+        def to_update(d_value: Array, d_variance: Array) -> tuple[Array, Array]:
+            """Turn derivatives for the sites' values and variances into those for g and w."""
+            return d_value * variance, -(d_value * alpha + d_variance) * variance**2
+
+        # The criterion's own derivatives: for the solver's arguments, for the sites, and for the cavities.
+        if criterion == "nle":
+            own = function.nle_gradient()
+            by_site = own.residual - alpha, own.variance - (1 / variance - alpha**2) / 2
+            by_cavity = np.concatenate([0 * m, -(curvature + w) / 2])
+        else:
+            own, by_site = None, (0 * m, 0 * m)
+            by_cavity = np.concatenate([-g, -(g**2 + curvature) / 2])
+        d_g, d_w = to_update(*by_site)
+        slack = np.r_[by_cavity * units, np.concatenate([d_g, d_w * free]) / units]
+        stationary = np.abs(slack).max() < _TOLERANCE
+        if self._likelihood.slots() or not stationary:
+            tilted = self._likelihood.tilted(self._setting.y, m + self._setting.mean, v, whole=True)
+        if own and stationary:
+            return Slopes(own.kernel, [-slot[0] for slot in tilted.by_slot], -g, own.solver)
+
+        # Z solves the heat equation in (m, v), so derivatives for v follow from those for m.
         third, fourth = tilted.slopes[2:]
-        free = mismatch == 0
-        alpha_by_variance = third / 2 + first * second
-        weight_by_mean = -third * free
-        weight_by_variance = np.where(free, -(fourth / 2 + second**2 + first * third), -weight / variance)
-        B = P / self._diagonal[:, None]
-        G = (np.eye(len(P)) - B) / weight
-        squared = G * G
-        by_mean, by_variance = (0 * first, mismatch) if evidence else (-first, -(first**2 + second) / 2)
-        direct = np.concatenate([by_mean, by_variance - alpha * by_mean])
-        units = np.concatenate([np.sqrt(variance), variance])
+        g_by_v, w_by_m = third / 2 + g * curvature, -third * free
+        w_by_v = np.where(free, -(fourth / 2 + curvature**2 + g * third), -w / v)
+
+        def for_sites(d_m: Array, d_v: Array, through: Gradient) -> tuple[Array, Array]:
+            return by_site[0] + d_m + through.residual, by_site[1] - d_v + through.variance
 
         def sweep(adjoint: Array) -> tuple[Array, Callable[[Array], Array]]:
-            a, s = adjoint[: len(P)] @ G, adjoint[len(P) :] @ squared
-            through = [
-                (weight + second) * a - weight_by_mean * s,
-                (alpha_by_variance - alpha * second) * a
-                + (alpha * weight_by_mean - weight_by_variance - weight**2) * s,
-            ]
-            return direct + np.concatenate(through) - adjoint, lambda steps: steps * units
+            d_m, d_v = adjoint.reshape(2, -1)
+            d_value, d_variance = for_sites(d_m, d_v, function.pull_leave_one_out(-d_m, d_v, kernel=False))
+            d_g, d_w = to_update(d_value, d_variance)
+            back = [d_value + d_g * curvature + d_w * w_by_m, d_g * g_by_v + d_w * w_by_v - d_variance]
+            return by_cavity + np.concatenate(back) - adjoint, lambda steps: steps * units
 
-        # The criterion's total derivatives for each cavity's mean (plus α × variance) and variance.
-        for_mean, for_variance = settle(sweep, direct.copy(), _TOLERANCE, rough=self._rough).reshape(2, -1)
-        a, s = for_mean @ G, for_variance @ squared
-        Q += np.outer(for_mean @ B, alpha) + B.T * for_variance @ B
-        likelihood = [-mass + slope * a + bend * free * s for mass, slope, bend in tilted.by_slot]
-        return Slopes(self._pullback(Q), likelihood, second * a - weight_by_mean * s - first)
+        d_m, d_v = settle(sweep, by_cavity.copy(), _TOLERANCE, rough=self._rough).reshape(2, -1)
+        through = function.pull_leave_one_out(-d_m, d_v)
+        d_g, d_w = to_update(*for_sites(d_m, d_v, through))
+        likelihood = [-mass + d_g * slope - d_w * free * bend for mass, slope, bend in tilted.by_slot]
+        kernel, solver = through.kernel, through.solver
+        if own:
+            kernel, solver = kernel + own.kernel, None if solver is None else solver + own.solver
+        return Slopes(kernel, likelihood, d_g * curvature + d_w * w_by_m - g, solver)

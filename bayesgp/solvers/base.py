@@ -1,19 +1,24 @@
 """The protocol between a solver and the layers above it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from bayesgp._types import Array, Index
-from bayesgp.kernels.base import Kernel, Pullback
+from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import threads
 
 CRITERIA = ("nle", "nlp_loo", "mse_loo")
 #: What a model must give for each criterion; see `Solver.gives`.
 NEEDS: dict[str, set[str]] = {"nle": set(), "nlp_loo": {"loo"}, "mse_loo": {"loo", "squared-error"}}
 LOG_2PI = float(np.log(2 * np.pi))
+_NO_LOO = (
+    "This solver has no leave-one-out terms. Use solver='sparse', or hold rows out: "
+    "fit(model, 'validation') and compare(fits, validation=(X, y))."
+)
 
 
 class Gradient(NamedTuple):
@@ -44,7 +49,11 @@ class HeldOut(NamedTuple):
 class Conditioned(ABC):
     """A zero-mean GP with Gaussian noise, given its training rows and hyperparameters.
 
-    Below, K includes the noise, P = K⁻¹ and α = P (y − m).
+    Below, K includes the noise, P = K⁻¹ and α = P (y − m). A solver writes the abstract methods and, if it
+    gives "loo", the three that refuse. The rest follow from those.
+
+    A row's noise variance can be negative, as that of a site in expectation propagation. The row then widens
+    the posterior, P is indefinite, and densities take the absolute value of a variance or determinant.
     """
 
     #: α.
@@ -62,28 +71,56 @@ class Conditioned(ABC):
         """Return −log p(y | θ)."""
 
     @abstractmethod
-    def gradient(self, criterion: str) -> Gradient:
-        """Differentiate one of `CRITERIA`."""
-
-    @abstractmethod
-    def precision_diagonal(self) -> Array:
-        """Return the diagonal of P."""
-
-    @abstractmethod
-    def precision_blocks(self, groups: Sequence[Index]) -> list[Array]:
-        """Return the block of P for each group of rows."""
+    def nle_gradient(self) -> Gradient:
+        """Differentiate `nle`."""
 
     @abstractmethod
     def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
         """Return the mean and variance of the function, or of one term of its kernel, at a few rows."""
 
     @abstractmethod
-    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
-        """Return the covariance between the rows of `X` of what `predict` predicts."""
-
     def mean(self, X: Array, term: Kernel | None = None) -> Array:
         """Return the mean of `predict`, without the cost of its variance."""
-        return (term or self._kernel).block(X, self._X)[0] @ self.weights
+
+    @abstractmethod
+    def project(self, cross: Callable[[Array], Array], prior: Array) -> tuple[Array, Array]:
+        """Return the posterior mean and covariance of quantities that are jointly normal with the function.
+
+        ``cross(X)`` is their prior covariance with it, one row for each of X, and `prior` their own. Where
+        those come from a kernel, it must be that of `kernel_of`.
+        """
+
+    @abstractmethod
+    def gains(self, X: Array, term: Kernel | None = None) -> Array:
+        """Return the derivative of `mean` for y: a row for each training row, and a column for each of X."""
+
+    @abstractmethod
+    def held_out(self, X: Array, residual: Array, variance: Array, loss: str) -> HeldOut:
+        """Score other rows by `held_out_loss`, and differentiate the score."""
+
+    def precision_diagonal(self) -> Array:
+        """Return the diagonal of P."""
+        raise ValueError(_NO_LOO)
+
+    def precision_blocks(self, groups: Sequence[Index]) -> list[Array]:
+        """Return the block of P for each group of rows."""
+        raise ValueError(_NO_LOO)
+
+    def pull_leave_one_out(self, d_residual: Array, d_variance: Array, kernel: bool = True) -> Gradient:
+        """Differentiate a function of `leave_one_out`, given its derivatives for those two arrays.
+
+        Without `kernel`, only the parts for the rows are wanted, which may be far cheaper.
+        """
+        raise ValueError(_NO_LOO)
+
+    def kernel_of(self, term: Kernel | None = None) -> Kernel:
+        """Return the kernel with which the function, or one of its terms, is predicted."""
+        return term or self._kernel
+
+    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
+        """Return the covariance between the rows of `X` of what `predict` predicts."""
+        kernel = self.kernel_of(term)
+        return self.project(lambda rows: kernel.block(rows, X)[0], kernel.block(X, X)[0])[1]
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Return each row's residual and variance given all other rows (Rasmussen & Williams, eq. 5.12)."""
@@ -95,40 +132,45 @@ class Conditioned(ABC):
         blocks = zip(self.precision_blocks(groups), groups, strict=True)
         return np.array([log_conditional(block, self.weights[rows]) for block, rows in blocks])
 
+    def missed_variance(self) -> Array:
+        """Return, by training row, the prior variance that the solver's basis misses, if it has one."""
+        return np.zeros(len(self.weights))
+
     def value(self, criterion: str) -> float:
         """Evaluate one of `CRITERIA`."""
+        return self.nle() if criterion == "nle" else self._loo_loss(criterion)[0]
+
+    def gradient(self, criterion: str) -> Gradient:
+        """Differentiate one of `CRITERIA`."""
         if criterion == "nle":
-            return self.nle()
-        residual, variance = self.leave_one_out()
-        if criterion == "nlp_loo":
-            return -float(log_normal(residual, variance).sum())
-        return float(residual @ residual / len(residual))
+            return self.nle_gradient()
+        return self.pull_leave_one_out(*self._loo_loss(criterion)[1:])
 
-    def loo_cotangents(self, criterion: str) -> tuple[Array, Array]:
-        """Return a LOO criterion's derivatives with respect to α and to the diagonal of P.
+    def _loo_loss(self, criterion: str) -> tuple[float, Array, Array]:
+        return held_out_loss(criterion.removesuffix("_loo"), *self.leave_one_out())
 
-        With these as u and c, ∂criterion/∂K = −P diag(c) P − sym(P u αᵀ), and ∂criterion/∂y = P u.
-        """
-        residual, variance = self.leave_one_out()
-        if criterion == "nlp_loo":
-            return residual, -0.5 * (residual**2 + variance)
-        u = 2 * residual * variance / len(residual)
-        return u, -u * residual
 
+class FullRank(Conditioned):
+    """A GP that predicts with the kernel itself, so that much follows from solving with K."""
+
+    @abstractmethod
     def solve(self, B: Array) -> Array:
         """Return P B."""
-        return self.precision_blocks([np.arange(len(B))])[0] @ B
 
+    @abstractmethod
     def pull_outer(self, left: Array, right: Array) -> Array:
         """Return the kernel's gradient of the trace of leftᵀ K right."""
 
-        def work(rows: slice) -> list[Array]:
-            return [self._kernel.block(self._X[rows], self._X)[1](left[rows] @ right.T)]
+    def mean(self, X: Array, term: Kernel | None = None) -> Array:
+        """Return the function's mean."""
+        return (term or self._kernel).block(X, self._X)[0] @ self.weights
 
-        return threads.total(work, threads.spans(len(left), 256))[0]
+    def gains(self, X: Array, term: Kernel | None = None) -> Array:
+        """Return the derivative of `mean` for y."""
+        return self.solve((term or self._kernel).block(self._X, X)[0])
 
     def held_out(self, X: Array, residual: Array, variance: Array, loss: str) -> HeldOut:
-        """Score other rows by `held_out_loss`, and differentiate the score."""
+        """Score other rows, and differentiate the score."""
         alpha, blocks = self.weights, threads.spans(len(X), max(2**20 // len(self._X), 16))
         spread, gains = np.zeros(len(X)), None
         if loss == "nlp":
@@ -137,9 +179,7 @@ class Conditioned(ABC):
             mean = alpha @ cross
             spread = np.maximum(self._kernel.diagonal(X)[0] - np.einsum("ij,ij->j", cross, gains), 0.0)
         else:
-            mean = np.concatenate(
-                threads.each(lambda r: self._kernel.block(X[r], self._X)[0] @ alpha, blocks)
-            )
+            mean = np.concatenate(threads.each(lambda rows: self.mean(X[rows]), blocks))
         value, d_error, d_variance = held_out_loss(loss, residual - mean, spread + variance)
 
         def work(rows: slice) -> list[Array]:
@@ -179,14 +219,14 @@ class Stages(NamedTuple):
 class Solver(ABC):
     """A way to do a GP's linear algebra. Solvers are frozen dataclasses."""
 
-    #: What it can give besides the evidence and predictions: "loo" (leave-one-out terms), "training-error"
-    #: (the criterion "mse_train") and "matrix".
+    #: What it can give besides the evidence and predictions: "loo" (leave-one-out terms, which expectation
+    #: propagation needs too) and "training-error" (the criterion "mse_train").
     gives: ClassVar[frozenset[str]] = frozenset({"loo"})
 
     @property
-    def has_loo(self) -> bool:
-        """Whether it gives leave-one-out terms."""
-        return "loo" in self.gives
+    def exact(self) -> bool:
+        """Whether it is just a Cholesky factorization of K, so that other code for that may stand in."""
+        return False
 
     @abstractmethod
     def condition(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> Conditioned:
@@ -195,8 +235,13 @@ class Solver(ABC):
         Raises
         ------
         numpy.linalg.LinAlgError
-            If the covariance cannot be factorized at these hyperparameters.
+            If the covariance cannot be factorized at these hyperparameters, or negative variances leave the
+            posterior improper.
         """
+
+    def conditioner(self, kernel: Kernel, X: Array) -> Callable[[Array, Array], Conditioned]:
+        """Return `condition` for many residuals and variances, between which a solver may share work."""
+        return partial(self.condition, kernel, X)
 
     @abstractmethod
     def describe(self) -> str:
@@ -214,14 +259,19 @@ class Solver(ABC):
         """Say how to optimize a problem of this size."""
         return Stages()
 
-    def matrix(self, kernel: Kernel, X: Array) -> tuple[Array, Pullback]:
-        """Return the whole of K and its pullback, if the solver gives "matrix"."""
-        raise NotImplementedError
-
     def prepare(
         self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
     ) -> Self:
         """Copy the solver with its data-dependent choices made, given rough hyperparameters."""
+        return self
+
+    def for_marginals(self) -> "Solver":
+        """Return the solver to use where every evaluation needs leave-one-out terms, as well as `nle`."""
+        if "loo" not in self.gives:
+            raise ValueError(
+                f"This likelihood needs each row's posterior variance, which the solver ({self.describe()}) "
+                "does not have: use solver='auto', 'exact' or 'sparse'."
+            )
         return self
 
     def for_point_fit(self) -> "Solver":
@@ -246,14 +296,13 @@ class Solver(ABC):
 
 def log_normal(residual: Array, variance: Array) -> Array:
     """Return the log density of N(0, variance) at `residual`, elementwise."""
-    return -0.5 * (residual**2 / variance + np.log(variance) + LOG_2PI)
+    return -0.5 * (residual**2 / variance + np.log(np.abs(variance)) + LOG_2PI)
 
 
 def log_conditional(block: Array, weights: Array) -> float:
     """Return the log density of some rows given the others, from their block of P and their α."""
-    root = np.linalg.cholesky(block)
-    white = np.linalg.solve(root, weights)
-    return np.log(root.diagonal()).sum() - 0.5 * (white @ white + len(weights) * LOG_2PI)
+    misfit = weights @ np.linalg.solve(block, weights)
+    return 0.5 * float(np.linalg.slogdet(block)[1] - misfit - len(weights) * LOG_2PI)
 
 
 def held_out_loss(loss: str, error: Array, variance: Array) -> tuple[float, Array, Array]:

@@ -1,6 +1,6 @@
 """Triangular factors and their inverses, on LAPACK.
 
-Matrices here are in Fortran order, and only their lower triangles mean anything.
+Matrices here are in Fortran order. Of a symmetric one, only the lower triangle is read or written.
 """
 
 from collections.abc import Callable
@@ -30,7 +30,7 @@ def factorize(build: Callable[[], Array], variance: Array) -> tuple[Array, Array
         least = floor * diagonal
         diagonal += np.maximum(variance, least)
         needed = 0.99 * _FLOORS[0] * diagonal
-        L, failed = lapack.dpotrf(K, lower=1, clean=0, overwrite_a=1)
+        L, failed = lapack.dpotrf(K, lower=1, overwrite_a=1)
         if not failed and (diagonal**2 >= needed).all():
             return L, np.where(least > variance, floor, 0.0)
         if not np.isfinite(needed).all():
@@ -57,6 +57,17 @@ def invert_factor(L: Array) -> Array:
     return out
 
 
-def invert(L: Array) -> Array:
-    """Return (L Lᵀ)⁻¹ in a new array."""
-    return lapack.dlauum(invert_factor(L), lower=1, overwrite_c=1)[0]
+def inverse_root(A: Array) -> Array:
+    """Return the inverse of the Cholesky factor of a small symmetric A, which takes no jitter."""
+    L, failed = lapack.dpotrf(A.T, lower=1)
+    if failed or not np.isfinite(L.diagonal()).all():
+        raise np.linalg.LinAlgError(
+            "The posterior's precision is not positive definite. Check that the kernel's parameters are "
+            "finite, or give the model more noise."
+        )
+    return invert_factor(L)
+
+
+def column_dots(A: Array, B: Array) -> Array:
+    """Return the diagonal of AᵀB."""
+    return np.einsum("ij,ij->j", A, B)

@@ -1,27 +1,62 @@
 """From a user's ``solver=`` argument to a solver."""
 
+import numpy as np
+
+from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
+from bayesgp.kernels.combine import Sum
 from bayesgp.solvers.base import Solver
 from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.iterative.solver import CG
-from bayesgp.solvers.sparse.local import Automatic
+from bayesgp.solvers.sparse.local import MARGINALS_SIZE, Automatic
 from bayesgp.solvers.sparse.solver import Sparse
 
 NAMED: dict[str, Solver] = {"exact": Exact(), "sparse": Sparse(), "cg": CG()}
 
-#: ``solver="auto"`` is exact up to this many rows.
+#: ``solver="auto"`` is exact up to this many rows, where a gradient costs about as much as the sparse one's.
 AUTO_EXACT_ROWS = 5000
 
 
-def choose_solver(solver: str | Solver, kernel: Kernel, rows: int, width: int) -> Solver:
-    """Look up a solver by name, and refuse one that cannot take the problem."""
+def choose_solver(solver: str | Solver, kernel: Kernel, X: Array, marginals: bool = False) -> Solver:
+    """Look up a solver by name, and refuse one that cannot take the problem.
+
+    With `marginals`, every evaluation will need each row's distribution given the others.
+    """
+    rows, needed = len(X), _basis_needed(kernel, X)
     if isinstance(solver, Solver):
         chosen = solver
     elif solver == "auto":
-        chosen = NAMED["exact"] if rows <= AUTO_EXACT_ROWS else Automatic()
+        chosen = _automatic(rows, needed, marginals)
     elif solver in NAMED:
         chosen = NAMED[solver]
     else:
         raise ValueError(f"Unknown solver {solver!r}. Use one of {['auto', *NAMED]} or a bg.solvers object.")
-    chosen.check(kernel, rows, width)
+    chosen = chosen.for_marginals() if marginals else chosen
+    chosen.check(kernel, *X.shape)
+    if isinstance(chosen, Sparse) and chosen.count(rows) < min(needed, rows):
+        raise ValueError(
+            f"Each level of a Group needs basis points of its own, {min(needed, rows):,} in all, and the "
+            f"sparse solver has {chosen.count(rows):,}. Use solver='auto' or 'exact', or a larger size."
+        )
     return chosen
+
+
+def _automatic(rows: int, needed: int, marginals: bool) -> Solver:
+    if rows <= AUTO_EXACT_ROWS:
+        return Exact()
+    if not needed:
+        return Automatic()
+    if needed <= Sparse().count(rows):
+        fitc = Sparse(MARGINALS_SIZE + needed, approximation="fitc", basis="pivoted")
+        return fitc if marginals else Sparse(basis="pivoted")
+    # Up to twice the usual rows, a factorization still takes less time than the iterations.
+    return Exact() if rows <= 2 * AUTO_EXACT_ROWS or marginals else CG()
+
+
+def _basis_needed(kernel: Kernel, X: Array) -> int:
+    """Levels share nothing, so each needs basis points of its own: 4 for an offset, and 40 for a curve."""
+    return sum(
+        len(np.unique(X[:, columns], axis=0)) * (4 if len(Sum(term).leaves()) == 1 else 40)
+        for term in Sum(kernel).parts
+        for columns in term.levels
+    )

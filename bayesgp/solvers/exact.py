@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,31 +10,32 @@ from scipy.linalg import blas, lapack
 
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel, Pullback
-from bayesgp.solvers import cholesky
-from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient, Solver, Stages
+from bayesgp.solvers import cholesky, threads
+from bayesgp.solvers.base import LOG_2PI, Conditioned, FullRank, Gradient, Solver, Stages
+from bayesgp.solvers.cholesky import column_dots
 
+#: Four matrices of this size take 13 GB.
 MAX_ROWS = 20_000
-#: Every start runs on all rows up to this many.
+#: Every start runs on all rows up to this many, where a gradient takes about a quarter of a second.
 DIRECT_ROWS = 2000
-_MATRICES = 4
 
 
 @dataclass(frozen=True)
 class Exact(Solver):
     """The exact GP, in O(n³) time and about four n×n matrices of memory, for up to 20,000 rows."""
 
-    gives = frozenset({"loo", "matrix"})
+    @property
+    def exact(self) -> bool:
+        """True, unless this is a subclass, which may compute anything."""
+        return type(self) is Exact
 
     def condition(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> Conditioned:
         """Factorize the covariance."""
-        if len(X) > 100:
-            _keep_freed_pages()
-        return _Factorized(kernel, X, residual, variance)
+        return _factorizer(kernel, X)(residual, variance)
 
-    def matrix(self, kernel: Kernel, X: Array) -> tuple[Array, Pullback]:
-        """Evaluate the kernel."""
-        _keep_freed_pages()
-        return kernel.block(X, X)
+    def conditioner(self, kernel: Kernel, X: Array) -> Callable[[Array, Array], Conditioned]:
+        """Evaluate the kernel only once."""
+        return _factorizer(kernel, X) if self.exact else super().conditioner(kernel, X)
 
     def stages(self, rows: int, width: int) -> Stages:
         """Use no pilot while all rows are affordable."""
@@ -49,7 +50,7 @@ class Exact(Solver):
         if rows > MAX_ROWS:
             raise ValueError(
                 f"The exact solver takes up to {MAX_ROWS:,} rows; {rows:,} rows would need about "
-                f"{_MATRICES * 8 * rows**2 / 1e9:,.0f} GB of memory. Use solver='auto', 'sparse' or 'cg'."
+                f"{4 * 8 * rows**2 / 1e9:,.0f} GB of memory. Use solver='auto', 'sparse' or 'cg'."
             )
 
     def seconds(self, rows: int, width: int) -> float:
@@ -81,32 +82,65 @@ def _upper_mask(size: int) -> Array:
     return np.triu(np.ones((size, size)))
 
 
-class _Factorized(Conditioned):
-    """Builds and differentiates one triangle of K only, in panels of rows."""
+def _factorizer(kernel: Kernel, X: Array) -> Callable[[Array, Array], Conditioned]:
+    """Evaluate the upper triangle of K, in panels of rows."""
+    _keep_freed_pages()
+    blocks = []
+    for start, stop in _panels(len(X)):
+        rows = X[start:stop]
+        blocks.append(kernel.block(rows, rows if stop == len(X) else X[start:]))
+    return partial(_Factorized, kernel, X, blocks)
 
-    def __init__(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> None:
-        self._kernel, self._X, self._residual = kernel, X, residual
-        self._pullbacks: list[Pullback] = []
-        self._factor, self._floor = cholesky.factorize(self._build, variance)
-        self.weights = lapack.dpotrs(self._factor, residual, lower=1)[0]
+
+class _Factorized(FullRank):
+    """Builds and differentiates one triangle of K only.
+
+    L factorizes K with the absolute values of the variances, and P = (L Lᵀ)⁻¹ − G Gᵀ, where G has a column
+    for each negative variance: usually none.
+    """
+
+    def __init__(
+        self, kernel: Kernel, X: Array, blocks: list[tuple[Array, Pullback]], residual: Array, variance: Array
+    ) -> None:
+        self._kernel, self._X, self._blocks, self._residual = kernel, X, blocks, residual
+        self._factor, self._floor = cholesky.factorize(self._build, np.abs(variance))
+        self._log_determinant = 2 * np.log(self._factor.diagonal()).sum()
+        self._G = np.empty((len(X), 0))
+        if variance.min() < 0:
+            self._flip(np.flatnonzero(variance < 0), -2 * variance[variance < 0])
+        self.weights = self.solve(residual)
         if self._floor.any():
-            self.jitter = float((self._floor * kernel.diagonal(X)[0] - variance).max())
+            self.jitter = float((self._floor * kernel.diagonal(X)[0] - np.abs(variance)).max())
 
     def _build(self) -> Array:
-        X, n = self._X, len(self._X)
-        K = np.empty((n, n))
-        self._pullbacks = []
-        for start, stop in _panels(n):
-            rows = X[start:stop]
-            K[start:stop, start:], pullback = self._kernel.block(rows, rows if stop == n else X[start:])
-            self._pullbacks.append(pullback)
+        K = np.empty((len(self._X), len(self._X)))
+        for (start, stop), (block, _) in zip(_panels(len(K)), self._blocks, strict=True):
+            K[start:stop, start:] = block
         return K.T
+
+    def _flip(self, rows: Index, excess: Array) -> None:
+        """Take `excess` off these rows' variances, by Woodbury's identity.
+
+        Its small matrix is positive definite just if the posterior of the function is proper.
+        """
+        columns = self._whitener.T @ self._whitener[:, rows]
+        inner = cholesky.inverse_root(columns[rows] - np.diag(1 / excess))
+        self._G = columns @ inner.T
+        self._log_determinant += np.log(excess / inner.diagonal() ** 2).sum()
+
+    @cached_property
+    def _whitener(self) -> Array:
+        """L⁻¹."""
+        return cholesky.invert_factor(self._factor)
 
     @cached_property
     def _precision(self) -> Array:
-        """P, in the upper triangle of a C-ordered array."""
-        return cholesky.invert(self._factor).T
+        """P, in the upper triangle of a C-ordered array. It takes over the memory of L⁻¹."""
+        P = lapack.dlauum(self._whitener, lower=1, overwrite_c=1)[0]
+        del self._whitener
+        return (blas.dsyrk(-1.0, self._G, 1.0, P, lower=1, overwrite_c=1) if self._G.size else P).T
 
+    @cached_property
     def _full_precision(self) -> Array:
         P = self._precision
         for start, stop in _panels(len(P)):
@@ -115,46 +149,60 @@ class _Factorized(Conditioned):
             P[stop:, start:stop] = P[start:stop, stop:].T
         return P
 
+    @cached_property
+    def _precision_diagonal(self) -> Array:
+        return column_dots(self._whitener, self._whitener) - column_dots(self._G.T, self._G.T)
+
+    def solve(self, B: Array) -> Array:
+        solved = lapack.dpotrs(self._factor, B, lower=1)[0]
+        return solved - self._G @ (self._G.T @ B) if self._G.size else solved
+
+    def pull_outer(self, left: Array, right: Array) -> Array:
+        def work(rows: slice) -> list[Array]:
+            return [self._kernel.block(self._X[rows], self._X)[1](left[rows] @ right.T)]
+
+        return threads.total(work, threads.spans(len(left), 256))[0]
+
     def nle(self) -> float:
-        log_determinant = 2 * np.log(self._factor.diagonal()).sum()
-        return 0.5 * float(self._residual @ self.weights + log_determinant + len(self._X) * LOG_2PI)
+        return 0.5 * float(self._residual @ self.weights + self._log_determinant + len(self._X) * LOG_2PI)
 
     def precision_diagonal(self) -> Array:
-        return self._precision.diagonal()
+        return self._precision_diagonal
 
     def precision_blocks(self, groups: Sequence[Index]) -> list[Array]:
-        P = self._full_precision()
-        return [P[np.ix_(rows, rows)] for rows in groups]
+        return [self._full_precision[np.ix_(rows, rows)] for rows in groups]
 
-    def gradient(self, criterion: str) -> Gradient:
-        alpha = self.weights
-        if criterion == "nle":
-            P = self._precision
+    def nle_gradient(self) -> Gradient:
+        alpha, P = self.weights, self._precision
 
-            # Rasmussen & Williams, eq. 5.9: Q = (P − ααᵀ) / 2.
-            def panel(start: int, stop: int) -> Array:
-                Q = P[start:stop, start:].copy()
-                return blas.dger(-1.0, alpha[start:], alpha[start:stop], a=Q.T, overwrite_a=1).T
+        # Rasmussen & Williams, eq. 5.9: Q = (P − ααᵀ) / 2.
+        def panel(start: int, stop: int) -> Array:
+            Q = P[start:stop, start:].copy()
+            return blas.dger(-1.0, alpha[start:], alpha[start:stop], a=Q.T, overwrite_a=1).T
 
-            return Gradient(*self._contract(panel), alpha)
+        return Gradient(*self._contract(panel), alpha)
 
-        u, c = self.loo_cotangents(criterion)
-        P = self._full_precision()
-        Pu = P @ u
+    def pull_leave_one_out(self, d_residual: Array, d_variance: Array, kernel: bool = True) -> Gradient:
+        # With u and c the derivatives for α and for the diagonal of P, Q = −P diag(c) P − sym(P u αᵀ).
+        (residual, variance), alpha, P = self.leave_one_out(), self.weights, self._full_precision
+        u = d_residual * variance
+        c, Pu = -u * residual - d_variance * variance**2, P @ u
+        if not kernel:
+            return Gradient(np.empty(0), -np.einsum("ij,ij,j->i", P, P, c) - Pu * alpha, Pu)
         left, right = np.stack([Pu, alpha], axis=1), np.stack([alpha, Pu])
 
-        def loo_panel(start: int, stop: int) -> Array:
+        def panel(start: int, stop: int) -> Array:
             Q = (P[start:stop] * (-2 * c)) @ P[start:].T
             Q -= left[start:stop] @ right[:, start:]
             return Q
 
-        return Gradient(*self._contract(loo_panel), Pu)
+        return Gradient(*self._contract(panel), Pu)
 
     def _contract(self, doubled: Callable[[int, int], Array]) -> tuple[Array, Array]:
         """Pull back a symmetric Q, given panels of 2Q: off the diagonal, one triangle stands for both."""
         n = len(self._X)
         gradients, diagonal = [], np.empty(n)
-        for (start, stop), pullback in zip(_panels(n), self._pullbacks, strict=True):
+        for (start, stop), (_, pullback) in zip(_panels(n), self._blocks, strict=True):
             Q = doubled(start, stop)
             Q[:, : stop - start] *= _upper_mask(stop - start)
             own = Q.reshape(-1)[:: n - start + 1]
@@ -167,10 +215,6 @@ class _Factorized(Conditioned):
             diagonal[self._floor > 0] = 0.0
         return sum(gradients[1:], gradients[0]), diagonal
 
-    @cached_property
-    def _whitener(self) -> Array:
-        return cholesky.invert_factor(self._factor)
-
     def _whiten(self, cross: Array) -> Array:
         # Multiplying by L⁻¹ is twice as fast as solving with L, once there are rows enough to pay for it.
         if len(cross) > len(self._X):
@@ -180,11 +224,12 @@ class _Factorized(Conditioned):
     def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
         kernel = term or self._kernel
         cross = kernel.block(self._X, X)[0].T
-        white = self._whiten(cross)
-        variance = kernel.diagonal(X)[0] - np.einsum("ij,ij->j", white, white)
+        white, widening = self._whiten(cross), (cross @ self._G).T
+        variance = kernel.diagonal(X)[0] - column_dots(white, white) + column_dots(widening, widening)
         return cross @ self.weights, np.maximum(variance, 0.0)
 
-    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
-        kernel = term or self._kernel
-        white = self._whiten(kernel.block(self._X, X)[0].T)
-        return kernel.block(X, X)[0] - white.T @ white
+    def project(self, cross: Callable[[Array], Array], prior: Array) -> tuple[Array, Array]:
+        C = cross(self._X).T
+        white, widening = self._whiten(C), C @ self._G
+        covariance = prior - white.T @ white
+        return C @ self.weights, covariance + widening @ widening.T if widening.size else covariance

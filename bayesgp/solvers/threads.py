@@ -4,15 +4,20 @@ NumPy releases the interpreter lock, so whole blocks run side by side: the kerne
 the matrix products. SciPy's BLAS wrappers keep the lock, which is why sweeps don't use them.
 """
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
 from threadpoolctl import ThreadpoolController
 
 from bayesgp._types import Array
+
+_lock, _limits, _before = threading.Lock(), list[int](), list[Any]()
 
 
 @cache
@@ -24,6 +29,28 @@ def blas() -> ThreadpoolController:
 def allowed_threads() -> int:
     """Return how many threads BLAS may use now."""
     return min((library.num_threads for library in blas().lib_controllers), default=1)
+
+
+@contextmanager
+def limited(threads: int) -> Iterator[None]:
+    """Keep BLAS to at most this many threads.
+
+    The limit is the whole process's. So blocks that overlap in threads share the least of their limits, and
+    the last to end restores what the first found.
+    """
+    with _lock:
+        _limits.append(own := min(threads, allowed_threads()))
+        limiter = blas().limit(limits=min(_limits))
+        _before[:] = _before or [limiter]
+    try:
+        yield
+    finally:
+        with _lock:
+            _limits.remove(own)
+            if _limits:
+                blas().limit(limits=min(_limits))
+            else:
+                _before.pop().restore_original_limits()
 
 
 def spans(count: int, step: int) -> list[slice]:
@@ -43,7 +70,7 @@ def in_lanes[T, R](work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list
         with np.errstate(**errors):
             return work(items[lane::lanes])
 
-    with blas().limit(limits=1), ThreadPoolExecutor(lanes) as pool:
+    with limited(1), ThreadPoolExecutor(lanes) as pool:
         return list(pool.map(run, range(lanes)))
 
 

@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 from bayesgp import kernels, solvers
+from bayesgp._slots import Role
 from bayesgp.latent import fixed_point
 from bayesgp.latent.base import Setting
 from bayesgp.latent.choose import condition
@@ -13,11 +14,16 @@ from bayesgp.likelihoods.gaussian import Varying
 from tests.likelihoods.cases import APPROXIMATED, CASES
 
 THREE = np.array([[0.0], [0.7], [1.6]])
+SOLVERS = {"exact": solvers.Exact()} | {
+    f"{kind}-{size}": solvers.Sparse(approximation=kind, points=np.linspace(-2, 2, size)[:, None])
+    for kind in ("vfe", "fitc", "dtc", "sor")
+    for size in (7, 60)
+}
 
 
-def setting(likelihood, X, y, lengthscale=1.0, amplitude=1.0, mean=0.2):
+def setting(likelihood, X, y, lengthscale=1.0, amplitude=1.0, mean=0.2, solver="exact"):
     kernel = kernels.Matern(lengthscale, amplitude)
-    return Setting(solvers.Exact(), kernel, likelihood, X, np.array(y, dtype=float), mean)
+    return Setting(SOLVERS[solver], kernel, likelihood, X, np.array(y, dtype=float), mean)
 
 
 def simulated(likelihood, rows=25, seed=0):
@@ -69,25 +75,83 @@ def test_cavities_match_refits_without_each_row(name):
     assert found.sum() == pytest.approx(sum(refits), abs=0.3)
 
 
-@pytest.mark.parametrize("criterion", ["nle", "nlp_loo"])
-@pytest.mark.parametrize("name", [*CASES, "varying"])
-def test_gradients_match_finite_differences(name, criterion):
-    likelihood = CASES[name].likelihood if name in CASES else Varying(0.3, np.array([0.5, -0.2]), np.ones(1))
-    X, y = simulated(likelihood)
+def assert_gradient(likelihood, X, y, criterion, solver="exact", lengthscale=0.8):
     slots = likelihood.slots()
-    learned = [i for i, slot in enumerate(slots) if slot.role not in ("center", "units")]
+    learned = [i for i, slot in enumerate(slots) if slot.role not in (Role.CENTER, Role.UNITS)]
     direction = np.cos(np.arange(len(y)))
 
     def at(move):
         values = [s.value + (move[3 + i] if i in learned else 0) for i, s in enumerate(slots)]
-        mean = 0.2 + move[2] * direction
-        return condition(setting(likelihood.bind(values), X, y, 0.8 + move[0], 1.2 + move[1], mean))
+        others = lengthscale + move[0], 1.2 + move[1], 0.2 + move[2] * direction, solver
+        return condition(setting(likelihood.bind(values), X, y, *others))
 
     moves = 1e-3 * np.eye(3 + len(slots))[[0, 1, 2, *(3 + i for i in learned)]]
     expected = [(at(move).value(criterion) - at(-move).value(criterion)) / 2e-3 for move in moves]
     slopes = at(0 * moves[0]).gradient(criterion)
     found = [*slopes.kernel, slopes.mean @ direction, *(slopes.likelihood[i].sum() for i in learned)]
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("criterion", ["nle", "nlp_loo"])
+@pytest.mark.parametrize("name", [*CASES, "varying"])
+def test_gradients_match_finite_differences(name, criterion):
+    likelihood = CASES[name].likelihood if name in CASES else Varying(0.3, np.array([0.5, -0.2]), np.ones(1))
+    assert_gradient(likelihood, *simulated(likelihood), criterion)
+
+
+@pytest.mark.parametrize("criterion", ["nle", "nlp_loo"])
+@pytest.mark.parametrize("solver", ["vfe-7", "fitc-7", "dtc-7", "sor-7"])
+@pytest.mark.parametrize("name", ["student-t", "probit", "negative-binomial"])
+def test_gradients_through_a_small_basis_match_finite_differences(name, solver, criterion):
+    assert_gradient(CASES[name].likelihood, *simulated(CASES[name].likelihood), criterion, solver)
+
+
+@pytest.mark.parametrize("solver", ["vfe-60", "fitc-60"])
+@pytest.mark.parametrize("name", APPROXIMATED)
+def test_a_large_basis_gives_the_exact_solvers_posterior(name, solver):
+    likelihood = CASES[name].likelihood
+    X, y = simulated(likelihood, 100)
+    found, exact = (condition(setting(likelihood, X, y, solver=each)) for each in (solver, "exact"))
+    assert found.value("nle") == pytest.approx(exact.value("nle"), abs=0.005)
+    np.testing.assert_allclose(found.cavities(), exact.cavities(), atol=0.002)
+    np.testing.assert_allclose(found.function.predict(THREE), exact.function.predict(THREE), atol=0.001)
+    np.testing.assert_allclose(found.cross_covariance(THREE), exact.cross_covariance(THREE), atol=0.001)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "student-t", "poisson"])
+def test_the_cross_covariance_is_a_block_of_the_joint_one(name):
+    posterior = condition(given := setting(CASES[name].likelihood, *simulated(CASES[name].likelihood)))
+    joint = posterior.function.covariance(np.vstack([THREE, given.X]))
+    np.testing.assert_allclose(posterior.cross_covariance(THREE), joint[:3, 3:], atol=1e-9)
+
+
+def doubtful(place, height):
+    """Three rows that agree, and a last one that may or may not be an outlier."""
+    return StudentT(3.0, 0.1), np.array([[-0.5], [-0.3], [0.0], [place]]), np.array([0.3, 0.1, 0.2, height])
+
+
+DOUBTFUL = [(0.3, 1.2), (0.5, 1.8), (0.9, 2.5), (0.9, 3.0), (1.5, -3.2)]
+
+
+@pytest.mark.parametrize(("place", "height"), DOUBTFUL)
+def test_a_doubtful_outlier_widens_the_band_as_importance_sampling_says(place, height):
+    posterior = condition(given := setting(*doubtful(place, height), 2.0, 1.2))
+    f = np.random.default_rng(0).multivariate_normal(np.full(4, 0.2), given.kernel(given.X), 500_000)
+    weights = stats.t.pdf(given.y - f, 3, scale=0.1).prod(axis=1)
+    mean, variance = posterior.function.predict(given.X[3:])
+    assert posterior.sites.variance[3] < 0
+    assert np.average((f[:, 3] - 0.2 - mean) ** 2 < 1.645**2 * variance, weights=weights) > 0.85
+    assert -posterior.value("nle") == pytest.approx(np.log(weights.mean()), abs=0.2)
+    # Without its negative site the posterior keeps its mean, and any rows can be left out.
+    definite = posterior.definite
+    np.testing.assert_allclose(definite.function.mean(given.X), posterior.function.mean(given.X), atol=1e-6)
+    assert np.linalg.eigvalsh(definite.function.precision_blocks([np.arange(4)])[0]).min() > 0
+
+
+@pytest.mark.parametrize("criterion", ["nle", "nlp_loo"])
+@pytest.mark.parametrize(("place", "height"), DOUBTFUL)
+def test_gradients_beside_a_doubtful_outlier_match_finite_differences(place, height, criterion):
+    assert_gradient(*doubtful(place, height), criterion, lengthscale=2.0)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -1,4 +1,4 @@
-"""Transforms and varying noise under the solvers for large tables, against the exact GP."""
+"""Other likelihoods than the Gaussian under the solvers for large tables, against the exact GP."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import bayesgp as bg
-from bayesgp.solvers.sparse.local import Local
+from bayesgp.solvers.sparse.local import Automatic, Local
 from tests.helpers import quick_fit
 
 rng = np.random.default_rng(0)
@@ -37,3 +37,29 @@ def test_they_predict_as_the_exact_gp_does(case, tmp_path):
         assert fit.criteria["nlp_loo"] == pytest.approx(exact.criteria["nlp_loo"], abs=6)
     fit.save(tmp_path / "fit.nc")
     assert_allclose(bg.load(tmp_path / "fit.nc").predict(x[test]).to_dataarray(), found.to_dataarray())
+
+
+PROPAGATED = {
+    "bernoulli": rng.random(600) < expit(3 * f),
+    "poisson": rng.poisson(np.exp(1 + f)),
+    "student-t": f + 0.1 * rng.standard_t(3, size=600),
+}
+
+
+@pytest.mark.parametrize("likelihood", PROPAGATED)
+def test_propagation_through_a_basis_predicts_as_the_exact_solver_does(likelihood, tmp_path):
+    exact, *others = (
+        quick_fit(
+            bg.gp_model(x[:150], PROPAGATED[likelihood][:150], likelihood=likelihood, solver=s), starts=1
+        )
+        for s in ("exact", bg.solvers.Sparse(25), Automatic(25))
+    )
+    wanted = exact.predict(x[150:], noise=False)
+    for fit in others:
+        found = fit.predict(x[150:], noise=False)
+        assert (np.abs(found["mean"] - wanted["mean"]) < 0.1 * wanted["sd"]).all()
+        assert_allclose(found["sd"], wanted["sd"], rtol=0.05)
+        assert fit.criteria["nlp_loo"] == pytest.approx(exact.criteria["nlp_loo"], abs=0.2)
+    fit.save(tmp_path / "fit.nc")
+    loaded = bg.load(tmp_path / "fit.nc").predict(x[150:], noise=False)
+    assert_allclose(loaded.to_dataarray(), found.to_dataarray())

@@ -4,22 +4,21 @@ The preconditioner M = VᵀV + Λ is also a control variate: its log determinant
 exact, and random probes z ~ (0, M) estimate only what K adds (Wenger et al., 2022).
 """
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayesgp._types import Array, Index
+from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import threads
-from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient
+from bayesgp.solvers.base import LOG_2PI, FullRank, Gradient
+from bayesgp.solvers.cholesky import column_dots, inverse_root
 from bayesgp.solvers.iterative import lanczos
 from bayesgp.solvers.iterative.products import LowRank, Multiplier
-from bayesgp.solvers.sparse.nystrom import column_dots, inverse_root, lower_times, row_blocks
+from bayesgp.solvers.sparse.nystrom import lower_times, row_blocks
 from bayesgp.solvers.sparse.projected import NOISE_FLOOR
 
 #: The most that an approximate product may move the fitted values, as a share of the size of y.
@@ -28,7 +27,7 @@ _NEIGHBORS = 256
 _SOLVED_ROWS = 2000
 
 
-class Iterated(Conditioned):
+class Iterated(FullRank):
     """Solves for y and the probes together, in one run of conjugate gradients."""
 
     def __init__(
@@ -107,26 +106,10 @@ class Iterated(Conditioned):
         """Return the estimate of −log p(y | θ)."""
         return self._nle
 
-    def gradient(self, criterion: str) -> Gradient:
+    def nle_gradient(self) -> Gradient:
         """Estimate the evidence's gradient."""
-        if criterion != "nle":
-            self._refuse()
-        return self._estimate(slice(None))
-
-    def gradient_se(self) -> tuple[Array, float]:
-        """Return the standard errors of the kernel's gradient and of that for a shared noise variance.
-
-        They come from up to eight groups of probes, at the cost of a gradient each.
-        """
-        probes = self._settings.probes
-        parts = [self._estimate(group) for group in threads.spans(probes, -(-probes // 8))]
-        errors = np.std([[*part.kernel, part.variance.sum()] for part in parts], axis=0, ddof=1)
-        errors /= np.sqrt(len(parts))
-        return errors[:-1], float(errors[-1])
-
-    def _estimate(self, probes: slice) -> Gradient:
         # ∂nle = ½ [tr(M⁻¹ ∂M) + mean((Pz)ᵀ ∂K M⁻¹z − (M⁻¹z)ᵀ ∂M M⁻¹z) − αᵀ ∂K α].
-        solved, rough, alpha = self._solved[:, probes], self._rough[:, probes], self.weights
+        solved, rough, alpha = self._solved, self._rough, self.weights
         count, V, noise = rough.shape[1], self._low_rank.V, self._noise
         left, right = np.column_stack([solved / count, -alpha]) / 2, np.column_stack([rough, alpha])
         gradient = self._product.pull(left, right) - self._low_rank.pull(rough / (2 * count), rough)
@@ -138,20 +121,6 @@ class Iterated(Conditioned):
             gradient += self._kernel.diagonal(self._X)[1](NOISE_FLOOR * self._floored * d_noise)
             d_noise[self._floored] = 0.0
         return Gradient(gradient, d_noise, alpha)
-
-    def _refuse(self) -> NoReturn:
-        raise ValueError(
-            "The conjugate-gradient solver has no leave-one-out terms. Use solver='sparse', or hold rows "
-            "out: fit(model, 'validation') and compare(fits, validation=(X, y))."
-        )
-
-    def precision_diagonal(self) -> Array:
-        """Refuse: it would take one solve per row."""
-        self._refuse()
-
-    def precision_blocks(self, groups: Sequence[Index]) -> list[Array]:
-        """Refuse: it would take one solve per row."""
-        self._refuse()
 
     def _explained(self, cross: Array) -> tuple[Array, Array]:
         """Return S ≈ P cross and 2 cross − K S. Sᵀ times that errs by the square of the error in S."""
@@ -200,9 +169,8 @@ class Iterated(Conditioned):
             )
         return mean, np.maximum(kernel.diagonal(X)[0] - explained, 0.0)
 
-    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
-        """Return the function's covariance, by one solve per row of `X`."""
-        kernel = term or self._kernel
-        gains, other = self._explained(kernel.block(self._X, X)[0])
+    def project(self, cross: Callable[[Array], Array], prior: Array) -> tuple[Array, Array]:
+        """Condition other quantities, by one solve for each."""
+        gains, other = self._explained(C := cross(self._X))
         explained = gains.T @ other
-        return kernel.block(X, X)[0] - (explained + explained.T) / 2
+        return self.weights @ C, prior - (explained + explained.T) / 2

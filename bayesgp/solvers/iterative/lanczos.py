@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from bayesgp._types import Array
-from bayesgp.solvers.sparse.nystrom import column_dots
+from bayesgp.solvers.cholesky import column_dots
 
 
 class IterationError(np.linalg.LinAlgError):

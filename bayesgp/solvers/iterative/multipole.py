@@ -162,7 +162,7 @@ def nested(kernel: Kernel, X: Array, threshold: float) -> Multiplier:
                 "bg.solvers.CG, or use product='dense' or solver='sparse'."
             )
         # A pivoted QR this small spends its time waiting for BLAS's threads, above all on a busy machine.
-        with threads.blas().limit(limits=1):
+        with threads.limited(1):
             kept, T = _skeleton(kernel, tree, candidates, nodes.boxes[i], nodes.boxes[fields[i]], error)
         points[i], places[i] = candidates[kept], slice(size, size + len(kept))
         transfers.append(_Transfer(np.r_[tuple(places[child] for child in children)], places[i], T))

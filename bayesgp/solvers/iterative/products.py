@@ -1,6 +1,6 @@
 """Ways to multiply by the kernel matrix: in dense tiles, or through a low-rank factor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -24,6 +24,21 @@ class Multiplier(Protocol):
 
     def pull(self, left: Array, right: Array) -> Array:
         """Return the kernel's gradient of the trace of leftᵀ K right."""
+
+
+class Added:
+    """The product with a sum of kernels, from that of each term."""
+
+    def __init__(self, terms: Iterable[Multiplier]) -> None:
+        self._terms = list(terms)
+
+    def times(self, B: Array) -> Array:
+        """Return K B."""
+        return np.sum([term.times(B) for term in self._terms], axis=0)
+
+    def pull(self, left: Array, right: Array) -> Array:
+        """Return the kernel's gradient of the trace of leftᵀ K right."""
+        return np.concatenate([term.pull(left, right) for term in self._terms])
 
 
 class Tile:

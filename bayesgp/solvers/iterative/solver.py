@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -9,9 +10,9 @@ import numpy as np
 from bayesgp._checks import check_choice, check_count, check_fraction
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
-from bayesgp.kernels.wendland import Wendland
+from bayesgp.kernels.combine import Sum
 from bayesgp.solvers.base import Conditioned, Solver
-from bayesgp.solvers.iterative import multipole, products, spatial, tree
+from bayesgp.solvers.iterative import multipole, products, spatial
 from bayesgp.solvers.iterative.iterated import Iterated
 from bayesgp.solvers.sparse import selection
 
@@ -22,10 +23,13 @@ PRODUCTS: dict[str, Callable[[Kernel, Array, float], products.Multiplier]] = {
     "tree": spatial.hierarchical,
     "multipole": multipole.nested,
 }
+_SPATIAL = ("sparse", "tree", "multipole")
 
+#: One product then takes minutes.
 MAX_DENSE_ROWS = 200_000
+#: In more inputs, hardly any boxes are far apart.
 MAX_INPUTS = {"tree": 4, "multipole": 3}
-#: The preconditioner holds at most this many numbers, rank × rows.
+#: The preconditioner holds at most this many numbers, rank × rows: 0.8 GB.
 _MAX_ENTRIES = 100_000_000
 
 
@@ -40,7 +44,7 @@ class CG(Solver):
         "lowrank", an incomplete Cholesky factor, suits long lengthscales. "sparse" drops small entries, and
         suits short ones and `Wendland` kernels. "tree", an H-matrix, suits any lengthscale in up to four
         inputs. "multipole", a fast multipole method, does so in up to three, in time and memory linear in
-        the rows. The last three need a kernel that falls with distance.
+        the rows. The last three need a kernel that falls with distance, apart from terms of low rank.
     threshold : float, default 1e-8
         The error allowed in an entry of the matrix, as a share of its diagonal. "dense" ignores it.
     tolerance : float, default 1e-4
@@ -95,8 +99,17 @@ class CG(Solver):
         points = self.points
         if points is None:
             points = selection.random_rows(X, self._rank(len(X)), np.random.default_rng(0))
-        product = PRODUCTS[self.product](kernel, X, self.threshold)
-        return Iterated(self, product, points, kernel, X, residual, variance)
+        return Iterated(self, self._multiplier(kernel, X), points, kernel, X, residual, variance)
+
+    def _multiplier(self, kernel: Kernel, X: Array) -> products.Multiplier:
+        build = PRODUCTS[self.product]
+        if self.product not in _SPATIAL or kernel.decays:
+            return build(kernel, X, self.threshold)
+        # Terms of low rank, such as a linear mean, are taken apart, and down to rounding error.
+        return products.Added(
+            products.low_rank(Sum(*terms), X, 1e-10) if low else build(Sum(*terms), X, self.threshold)
+            for low, terms in groupby(Sum(kernel).parts, lambda term: term.low_rank)
+        )
 
     def describe(self) -> str:
         """Name the product."""
@@ -104,17 +117,20 @@ class CG(Solver):
 
     def check(self, kernel: Kernel, rows: int, width: int) -> None:
         """Refuse a product that does not suit the kernel or the size."""
-        if self.product in ("sparse", "tree", "multipole") and not tree.decays(kernel):
+        if kernel.levels and self.product != "dense":
+            raise ValueError(f"The {self.product!r} product cannot take a Group kernel. Use product='dense'.")
+        terms = [term for term in Sum(kernel).parts if not term.low_rank]
+        if self.product in _SPATIAL and not (terms and all(term.decays for term in terms)):
             raise ValueError(
                 f"The {self.product!r} product needs a kernel that falls with distance (SE, Matern, "
                 f"RationalQuadratic, Wendland), not {kernel!r}. Use product='dense' or 'lowrank'."
             )
-        if self.product == "multipole" and any(isinstance(leaf, Wendland) for leaf in tree.leaves(kernel)):
+        if self.product == "multipole" and kernel.compact:
             raise ValueError(
                 "The 'multipole' product needs a kernel that is smooth at a distance, and a Wendland kernel "
                 "ends at its radius. Use product='sparse', which is exact for it, or 'tree'."
             )
-        used = {j for slot in kernel.slots() for j in slot.columns or range(width)}
+        used = {j for term in terms for slot in term.slots() for j in slot.columns or range(width)}
         if len(used) > (most := MAX_INPUTS.get(self.product, width)):
             raise ValueError(
                 f"The {self.product!r} product takes up to {most} inputs, not {len(used)} (a category counts "

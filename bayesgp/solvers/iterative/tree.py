@@ -7,20 +7,8 @@ import numpy as np
 
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
-from bayesgp.kernels.combine import Combination
-from bayesgp.kernels.stationary import Stationary
 from bayesgp.solvers.iterative.products import Multiplier
 from bayesgp.solvers.sparse.selection import input_scales
-
-
-def leaves(kernel: Kernel) -> list[Kernel]:
-    """Return the simple kernels that make up this one."""
-    return [leaf for leaf, _ in kernel.leaves()] if isinstance(kernel, Combination) else [kernel]
-
-
-def decays(kernel: Kernel) -> bool:
-    """Whether the kernel only falls as rows move apart along any column, so that boxes bound it."""
-    return all(isinstance(leaf, Stationary) for leaf in leaves(kernel))
 
 
 def node_size(node: slice) -> int:

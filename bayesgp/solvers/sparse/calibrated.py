@@ -5,15 +5,15 @@ function than of its prior. So rows that the basis has not seen say how far to t
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from scipy.optimize import minimize
 
+from bayesgp._slots import Role
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers.base import log_normal
-from bayesgp.solvers.sparse.nystrom import lower_times
 from bayesgp.solvers.sparse.projected import Projected
 
 type Rows = tuple[Array, Array, Array]
@@ -37,15 +37,18 @@ class Calibration(NamedTuple):
     share: float = 1.0
     #: A variance added to every prediction.
     nugget: float = 0.0
+    #: The gap up to which the held-out rows vouch for that share. What exceeds it counts in full.
+    reach: float = np.inf
 
     def stretched(self, kernel: Kernel) -> Kernel:
         """Return the kernel that predicts."""
-        factors = {"lengthscale": self.stretch}
+        factors = {Role.LENGTHSCALE: self.stretch}
         return kernel.bind([slot.value * factors.get(slot.role, 1.0) for slot in kernel.slots()])
 
     def trust(self, gap: Array, prior: Array) -> Array:
         """Return the factor on each gap."""
-        return self.share + (1 - self.share) * _ratio(gap, prior) ** 2
+        beyond = _ratio(np.maximum(gap - self.reach, 0.0), gap)
+        return self.share + (1 - self.share) * np.maximum(beyond, _ratio(gap, prior) ** 2)
 
 
 class Calibrated(Projected):
@@ -62,7 +65,8 @@ class Calibrated(Projected):
         )
         self._padding = np.full(len(X), calibration.ridge)
 
-    def _term(self, term: Kernel | None) -> Kernel:
+    def kernel_of(self, term: Kernel | None = None) -> Kernel:
+        """Return the stretched kernel."""
         return self._kernel if term is None else self._calibration.stretched(term)
 
     def _nuggets(self, X: Array, prior: Array) -> Array:
@@ -71,7 +75,7 @@ class Calibrated(Projected):
 
     def parts(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array, Array, Array]:
         """Return the mean, spread, gap and prior variance."""
-        return *self._moments(X, term=self._term(term)), self._term(term).diagonal(X)[0]
+        return *self._moments(X, term=term), self.kernel_of(term).diagonal(X)[0]
 
     def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
         """Return the function's mean and variance."""
@@ -79,20 +83,18 @@ class Calibrated(Projected):
         return mean, spread + gap * self._calibration.trust(gap, prior) + self._nuggets(X, prior)
 
     def _missed(self, X: Array, term: Kernel | None = None) -> Array:
-        missed, prior = np.asarray(super()._missed(X, self._term(term))), self._term(term).diagonal(X)[0]
+        missed, prior = np.asarray(super()._missed(X, term)), self.kernel_of(term).diagonal(X)[0]
         root = np.sqrt(self._calibration.trust(missed.diagonal(), prior))
         return missed * np.outer(root, root) + np.diag(self._nuggets(X, prior))
-
-    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
-        """Return the function's covariance."""
-        U = lower_times(self._T, self._cross(X, self._term(term)))
-        return U.T @ U + self._missed(X, term)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Return each row's residual and variance given all other rows."""
         (error, variance), given = super().leave_one_out(), self._calibration
         trust = given.trust(self._gap, self._kernel.diagonal(self._X)[0])
         return error, variance - given.ridge + (trust - 1) * self._gap + given.nugget
+
+    def _score_gradient(self, *arguments: Any) -> NoReturn:
+        raise ValueError("This solver has a gradient only for the evidence. Use solver='sparse'.")
 
 
 def _is_better(errors: Array, before: Array) -> bool:
@@ -116,6 +118,8 @@ def calibrate(kernel: Kernel, training: Rows, held_out: Rows, points: Array) -> 
     # About a quarter of half the basis's misfit is left to the whole.
     rough = Calibration(stretch, ridge=max(least.mean() - noise.mean(), 0.0) / 4)
     mean, spread, gap, prior = Calibrated(kernel, training, points, rough).parts(X)
+    # Not the largest gap, which is that of an isolated row.
+    rough = rough._replace(reach=float(np.quantile(gap, 0.95)))
     unit = np.mean((y - mean) ** 2 + noise)
 
     def candidate(v: Sequence[float]) -> Calibration:

@@ -4,25 +4,18 @@ With a few rows S scattered over the table, p(y) ≈ p(y_S) Π p(y_cell | y_S): 
 of Vecchia (1988). The cells see the finest detail that the rows hold, and S what is longer than a cell.
 """
 
-from typing import NamedTuple
+from typing import Any, NoReturn
 
 import numpy as np
 
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import threads
-from bayesgp.solvers.base import Gradient
+from bayesgp.solvers.base import Conditioned, Gradient
 from bayesgp.solvers.exact import Exact
 
+#: Together 600 rows, up to which a factorization costs little more than the kernel.
 SHARED_ROWS, CELL_ROWS = 200, 400
-
-
-class Evidence(NamedTuple):
-    """−log p(y | θ), its derivatives, and the largest variance added to a diagonal."""
-
-    nle: float
-    gradient: Gradient
-    jitter: float
 
 
 def split(Z: Array, rows: Index, count: int) -> list[Index]:
@@ -35,22 +28,36 @@ def split(Z: Array, rows: Index, count: int) -> list[Index]:
     return split(Z, rows[:cut], half) + split(Z, rows[cut:], count - half)
 
 
-def evidence(kernel: Kernel, X: Array, residual: Array, variance: Array, scales: Array) -> Evidence:
-    """Evaluate with the gradient, so that no cell's factor is kept. Cells are compact in ``X / scales``."""
-    shared, others = np.split(np.random.default_rng(0).permutation(len(X)), [min(SHARED_ROWS, len(X) // 2)])
-    cells = split(X / scales, others, -(-len(others) // CELL_ROWS))
-    terms = [(np.r_[shared, cell], 1) for cell in cells] + [(shared, 1 - len(cells))]
+class Evidence(Conditioned):
+    """Evaluated with the gradient, so that no cell's factor is kept. Cells are compact in ``X / scales``."""
 
-    def exact(rows: Index) -> Evidence:
-        gp = Exact().condition(kernel, X[rows], residual[rows], variance[rows])
-        return Evidence(gp.nle(), gp.gradient("nle"), gp.jitter)
+    def __init__(self, kernel: Kernel, X: Array, residual: Array, variance: Array, scales: Array) -> None:
+        order = np.random.default_rng(0).permutation(len(X))
+        shared, others = np.split(order, [min(SHARED_ROWS, len(X) // 2)])
+        cells = split(X / scales, others, -(-len(others) // CELL_ROWS))
+        terms = [(np.r_[shared, cell], 1) for cell in cells] + [(shared, 1 - len(cells))]
 
-    parts = threads.each(exact, [rows for rows, _ in terms])
-    total = Gradient(np.zeros_like(parts[0].gradient.kernel), np.zeros(len(X)), np.zeros(len(X)))
-    nle = 0.0
-    for (rows, weight), part in zip(terms, parts, strict=True):
-        nle += weight * part.nle
-        total.kernel[:] += weight * part.gradient.kernel
-        total.variance[rows] += weight * part.gradient.variance
-        total.residual[rows] += weight * part.gradient.residual
-    return Evidence(nle, total, max(part.jitter for part in parts))
+        def exact(rows: Index) -> tuple[float, Gradient, float]:
+            gp = Exact().condition(kernel, X[rows], residual[rows], variance[rows])
+            return gp.nle(), gp.nle_gradient(), gp.jitter
+
+        parts = threads.each(exact, [rows for rows, _ in terms])
+        self._nle, self._gradient = 0.0, Gradient(0 * parts[0][1].kernel, np.zeros(len(X)), np.zeros(len(X)))
+        for (rows, weight), (nle, gradient, jitter) in zip(terms, parts, strict=True):
+            self._nle, self.jitter = self._nle + weight * nle, max(self.jitter, jitter)
+            self._gradient.kernel[:] += weight * gradient.kernel
+            self._gradient.variance[rows] += weight * gradient.variance
+            self._gradient.residual[rows] += weight * gradient.residual
+
+    def nle(self) -> float:
+        """Return −log p(y | θ)."""
+        return self._nle
+
+    def nle_gradient(self) -> Gradient:
+        """Differentiate it."""
+        return self._gradient
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise RuntimeError("Cells give only the evidence. Call the solver's `finish` to predict.")
+
+    predict = mean = project = gains = held_out = _refuse

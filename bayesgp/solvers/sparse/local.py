@@ -5,22 +5,23 @@ the descent pays for the basis. It is quicker and better to fit them on cells of
 the time on one basis twice the size.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from bayesgp._types import Array, Index
+from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers.base import Conditioned, Gradient, Solver, Stages
 from bayesgp.solvers.sparse import cells, selection
 from bayesgp.solvers.sparse.calibrated import Calibrated, Calibration, Rows, calibrate
 from bayesgp.solvers.sparse.solver import Sparse
 
+#: A quarter of the usual basis, and so a sixteenth of the work, where an evaluation takes about ten sweeps.
+MARGINALS_SIZE = 500
 #: The bound is kept if its basis misses less than this share of the noise variance.
 _NEGLIGIBLE = 0.1
+# Enough rows to set a variance within 3%, and to tell whether the bound will do.
 _HELD_OUT_ROWS, _REHEARSAL_ROWS = 2000, 10_000
 # The basis may leave a hundredth of the noise variance, within these shares of a row's prior variance. The
 # first is just above the least pivot that `cholesky` takes.
@@ -30,6 +31,10 @@ _TOLERANCES = 2e-11, 1e-9
 @dataclass(frozen=True, eq=False)
 class Automatic(Sparse):
     """The sparse solver, but for a point fit on the evidence, where `Local` takes over."""
+
+    def for_marginals(self) -> Solver:
+        """Return FITC, whose evidence and leave-one-out terms are those of one GP."""
+        return Sparse(self.size or MARGINALS_SIZE, approximation="fitc")
 
     def for_point_fit(self) -> Solver:
         """Fit the hyperparameters without the basis."""
@@ -68,8 +73,21 @@ class Local(Solver):
         return max(min(2 * Sparse(self.size).count(rows), rows // 2), 1)
 
     def condition(self, kernel: Kernel, X: Array, residual: Array, variance: Array) -> Conditioned:
-        """Defer both parts until they are asked for."""
-        return _Paired(self, kernel, (X, residual, variance))
+        """Evaluate the cells and, after `finish`, the basis."""
+        rows = X, residual, variance
+        scales = selection.input_scales(kernel, X) if self.scales is None else self.scales
+        evidence = cells.Evidence(kernel, *rows, scales)
+        if self.points is None or self.calibration is None:
+            return evidence
+        return _Paired(evidence, kernel, rows, self.points, Calibration(*self.calibration))
+
+    def for_marginals(self) -> Solver:
+        """Do as `Automatic`."""
+        return Automatic(self.size).for_marginals()
+
+    def for_point_fit(self) -> Solver:
+        """Drop the basis."""
+        return Local(self.size, self.yields)
 
     def describe(self) -> str:
         """Name both parts."""
@@ -90,7 +108,12 @@ class Local(Solver):
     def prepare(  # type: ignore[override]
         self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
     ) -> Solver:
-        """Fix the cells, so that the evidence is smooth; or yield to the bound, if that is nearly exact."""
+        """Fix the cells, so that the evidence is smooth; or yield to the bound, if that is nearly exact.
+
+        A finished solver is being moved to other rows, to predict from them. It chooses its basis again.
+        """
+        if self.points is not None:
+            return self.finish(kernel, X, residual, variance, rng)
         bound = Sparse(self.size)
         if self.yields and _missed(kernel, X, bound.count(len(X)), rng) < _NEGLIGIBLE * variance.mean():
             return bound.prepare(kernel, X, residual, variance, rng)
@@ -116,55 +139,17 @@ def _missed(kernel: Kernel, X: Array, size: int, rng: np.random.Generator) -> fl
     return float(gaps.sum()) / max(len(sample) - size, 1)
 
 
-class _Paired(Conditioned):
-    """Asks the cells for the evidence, and the basis for everything else."""
+class _Paired(Calibrated):
+    """A calibrated basis, with the evidence of the cells."""
 
-    def __init__(self, solver: Local, kernel: Kernel, rows: Rows) -> None:
-        self._solver, self._kernel, self._X, self._rows = solver, kernel, rows[0], rows
-
-    @cached_property
-    def _cells(self) -> cells.Evidence:
-        if self._solver.scales is None:
-            raise RuntimeError("The cells are not chosen yet.")
-        return cells.evidence(self._kernel, *self._rows, self._solver.scales)
-
-    @cached_property
-    def _basis(self) -> Calibrated:
-        points, calibration = self._solver.points, self._solver.calibration
-        if points is None or calibration is None:
-            raise RuntimeError("The basis is not chosen yet.")
-        return Calibrated(self._kernel, self._rows, points, Calibration(*calibration))
-
-    @property
-    def jitter(self) -> float:  # type: ignore[override]
-        return self._cells.jitter
-
-    @property
-    def weights(self) -> Array:  # type: ignore[override]
-        return self._basis.weights
+    def __init__(
+        self, evidence: cells.Evidence, kernel: Kernel, rows: Rows, points: Array, calibration: Calibration
+    ) -> None:
+        super().__init__(kernel, rows, points, calibration)
+        self._evidence, self.jitter = evidence, evidence.jitter
 
     def nle(self) -> float:
-        return self._cells.nle
+        return self._evidence.nle()
 
-    def gradient(self, criterion: str) -> Gradient:
-        if criterion != "nle":
-            raise ValueError(f"This solver has no gradient for {criterion}. Use solver='sparse'.")
-        return self._cells.gradient
-
-    def precision_diagonal(self) -> Array:
-        return self._basis.precision_diagonal()
-
-    def precision_blocks(self, groups: Sequence[Index]) -> list[Array]:
-        return self._basis.precision_blocks(groups)
-
-    def leave_one_out(self) -> tuple[Array, Array]:
-        return self._basis.leave_one_out()
-
-    def leave_groups_out(self, groups: Sequence[Index]) -> Array:
-        return self._basis.leave_groups_out(groups)
-
-    def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
-        return self._basis.predict(X, term)
-
-    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
-        return self._basis.covariance(X, term)
+    def nle_gradient(self) -> Gradient:
+        return self._evidence.nle_gradient()

@@ -1,7 +1,6 @@
 """The low-rank covariance Q = K_fu K_uu⁻¹ K_uf = VᵀV that basis points u span."""
 
 import numpy as np
-from scipy.linalg import lapack
 
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel
@@ -42,22 +41,6 @@ def sandwich(T: Array, S: Array) -> Array:
     return upper_times(T, upper_times(T, S).T)
 
 
-def column_dots(A: Array, B: Array) -> Array:
-    """Return the diagonal of AᵀB."""
-    return np.einsum("ij,ij->j", A, B)
-
-
-def inverse_root(A: Array) -> Array:
-    """Return the inverse of the Cholesky factor of a symmetric A."""
-    L, failed = lapack.dpotrf(A.T, lower=1)
-    if failed or not np.isfinite(L.diagonal()).all():
-        raise np.linalg.LinAlgError(
-            "The low-rank covariance cannot be factorized. Check that the kernel's parameters are finite, "
-            "or give the model more noise."
-        )
-    return cholesky.invert_factor(L)
-
-
 class Basis:
     """Basis points at given hyperparameters.
 
@@ -74,7 +57,7 @@ class Basis:
         jitter = share * np.where(K.diagonal() > 0, K.diagonal(), 1.0)
         L, floor = cholesky.factorize(lambda: np.array(K.T, order="F"), jitter)
         self._shares = np.maximum(floor, share)
-        self.whitener = np.tril(cholesky.invert_factor(L))
+        self.whitener = cholesky.invert_factor(L)
 
     def features(self, X: Array) -> Array:
         """Return V for the rows of `X`, one column each."""

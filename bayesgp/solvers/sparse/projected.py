@@ -15,17 +15,9 @@ import numpy as np
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import threads
-from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient, HeldOut, held_out_loss
-from bayesgp.solvers.sparse.nystrom import (
-    JITTER,
-    Basis,
-    column_dots,
-    inverse_root,
-    lower_times,
-    row_blocks,
-    sandwich,
-    upper_times,
-)
+from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient, HeldOut, held_out_loss, log_conditional
+from bayesgp.solvers.cholesky import column_dots, inverse_root
+from bayesgp.solvers.sparse.nystrom import JITTER, Basis, lower_times, row_blocks, sandwich, upper_times
 
 #: The noise variance is at least this share of the kernel's diagonal, since Λ is inverted.
 NOISE_FLOOR = 1e-8
@@ -73,23 +65,25 @@ class Projected(Conditioned):
         self._kind, self._scale = approximation, scale
         self._basis = basis = Basis(kernel, points, self._basis_jitter)
         self._blocks = row_blocks(len(X), len(points))
-        self._gap, self._noise = np.empty(len(X)), np.empty(len(X))
-        self._floored = np.empty(len(X), dtype=bool)
+        least = self._noise_floor * (prior := kernel.diagonal(X)[0])
+        self._floored = np.abs(variance) < least
+        self._gap, self._noise = np.empty(len(X)), np.where(self._floored, least, variance)
+        self.jitter = float((self._noise - variance).max())
 
         def gather(rows: slice) -> tuple[Array, Array]:
-            V, prior = basis.features(X[rows]), kernel.diagonal(X[rows])[0]
-            self._gap[rows] = np.maximum(prior - column_dots(V, V), 0.0)
-            self._floored[rows] = variance[rows] < self._noise_floor * prior
-            self._noise[rows] = np.maximum(variance[rows], self._noise_floor * prior)
-            root = np.sqrt(self._noise[rows] + (self._gap[rows] if approximation == "fitc" else 0.0))
-            V *= 1 / root
-            return V @ V.T, V @ (residual[rows] / root)
+            V, noise = basis.features(X[rows]), self._noise[rows]
+            self._gap[rows] = np.maximum(prior[rows] - column_dots(V, V), 0.0)
+            if approximation == "fitc":
+                noise += self._gap[rows]
+            projection = V @ (residual[rows] / noise)
+            # A matrix times its own transpose takes half the time of another product.
+            V *= np.abs(noise) ** -0.5
+            gram, negative = V @ V.T, V[:, noise < 0]
+            return gram - 2 * negative @ negative.T if negative.size else gram, projection
 
         self._gram, projection = threads.total(gather, self._blocks)
-        self.jitter = float((self._noise - variance).max())
         #: What Λ holds beyond the noise.
         self._padding = self._gap * (approximation == "fitc")
-        self._noise += self._padding
         self._inner = inverse_root(self._gram + np.eye(len(points)))
         self._b = self._inner @ projection
         #: The weights of the basis functions.
@@ -100,10 +94,10 @@ class Projected(Conditioned):
         return lower_times(self._inner, self._basis.whitener)
 
     def _cross(self, X: Array, term: Kernel | None = None) -> Array:
-        return (term or self._kernel).block(self._basis.points, X)[0]
+        return self.kernel_of(term).block(self._basis.points, X)[0]
 
     def _moments(self, X: Array, gap: Array | None = None, term: Kernel | None = None) -> Moments:
-        T, out, kernel = self._T, np.zeros((3, len(X))), term or self._kernel
+        T, out, kernel = self._T, np.zeros((3, len(X))), self.kernel_of(term)
 
         def fill(rows: slice) -> None:
             K = self._cross(X[rows], term)
@@ -133,7 +127,7 @@ class Projected(Conditioned):
 
     def nle(self) -> float:
         """Return −log p(y | θ), or the variational bound on it."""
-        log_determinant = np.log(self._noise).sum() - 2 * np.log(self._inner.diagonal()).sum()
+        log_determinant = np.log(np.abs(self._noise)).sum() - 2 * np.log(self._inner.diagonal()).sum()
         misfit = self._y @ (self._y / self._noise) - self._b @ self._b
         trace = (self._gap / self._noise).sum() if self._kind == "vfe" else 0.0
         return 0.5 * float(misfit + log_determinant + trace + len(self._y) * LOG_2PI)
@@ -144,8 +138,9 @@ class Projected(Conditioned):
 
     @property
     def _slack(self) -> Array:
-        """One minus each row's leverage."""
-        return np.maximum(1 - self._fitted.spread / self._noise, np.finfo(float).eps)
+        """One minus each row's leverage. Only another row's negative noise can take that below zero."""
+        slack = 1 - self._fitted.spread / self._noise
+        return np.maximum(slack, np.finfo(float).eps) if self._noise.min() > 0 else slack
 
     @property
     def _gap_is_extra(self) -> bool:
@@ -172,10 +167,8 @@ class Projected(Conditioned):
         for rows in groups:
             covariance = np.linalg.inv(self.precision_blocks([rows])[0])
             error = covariance @ self.weights[rows]
-            covariance += self._missed(self._X[rows]) - np.diag(self._padding[rows])
-            root = np.linalg.cholesky(covariance)
-            white = np.linalg.solve(root, error)
-            densities.append(-np.log(root.diagonal()).sum() - 0.5 * (white @ white + len(rows) * LOG_2PI))
+            precision = np.linalg.inv(covariance + self._missed(self._X[rows]) - np.diag(self._padding[rows]))
+            densities.append(log_conditional(precision, precision @ error))
         return np.array(densities)
 
     def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
@@ -187,29 +180,51 @@ class Projected(Conditioned):
         """Return the function's mean."""
         return self._beta @ self._cross(X, term)
 
+    def gains(self, X: Array, term: Kernel | None = None) -> Array:
+        """Return the derivative of `mean` for y."""
+        weights = upper_times(self._T, lower_times(self._T, self._cross(X, term)))
+        parts = threads.each(lambda rows: self._cross(self._X[rows]).T @ weights, self._blocks)
+        return np.vstack(parts) / self._noise[:, None]
+
+    def missed_variance(self) -> Array:
+        """Return the gaps."""
+        return self._gap
+
     def _missed(self, X: Array, term: Kernel | None = None) -> Array | float:
         if self._kind == "sor" and not term:
             return 0.0
         V = lower_times(self._basis.whitener, self._cross(X, term))
-        return (term or self._kernel).block(X, X)[0] - V.T @ V
+        return self.kernel_of(term).block(X, X)[0] - V.T @ V
+
+    def project(self, cross: Callable[[Array], Array], prior: Array) -> tuple[Array, Array]:
+        """Condition other quantities on the basis."""
+        C = cross(self._basis.points)
+        U, V = lower_times(self._T, C), lower_times(self._basis.whitener, C)
+        return self._beta @ C, U.T @ U + (prior - V.T @ V)
 
     def covariance(self, X: Array, term: Kernel | None = None) -> Array:
-        """Return the function's covariance."""
+        """Return the function's covariance, with as much of the gap as `predict` has."""
         U = lower_times(self._T, self._cross(X, term))
         return U.T @ U + self._missed(X, term)
 
     def gradient(self, criterion: str) -> Gradient:
         """Differentiate one of `CRITERIA`, or "mse_train"."""
-        sums, n = _Sums(len(self._X), self._basis.points), len(self._X)
-        if criterion == "nle":
-            return self._bound_gradient(sums) if self._kind == "vfe" else self._evidence_gradient(sums)
-        if criterion == "mse_train":
-            sums.residual += 2 * self._errors / n
-            return self._score_gradient(sums, self._X, Moments(-sums.residual, np.zeros(n), np.zeros(n)))
-        (error, variance), slack = self.leave_one_out(), self._slack
-        _, d_error, d_variance = held_out_loss(criterion.removesuffix("_loo"), error, variance)
-        d_leverage = (d_error * error + d_variance * self._noise / slack) / slack
-        sums.residual += d_error / slack
+        if criterion != "mse_train":
+            return super().gradient(criterion)
+        sums, zeros = _Sums(len(self._X), self._basis.points), np.zeros(len(self._X))
+        sums.residual += 2 * self._errors / len(zeros)
+        return self._score_gradient(sums, self._X, Moments(-sums.residual, zeros, zeros))
+
+    def nle_gradient(self) -> Gradient:
+        """Differentiate `nle`."""
+        sums = _Sums(len(self._X), self._basis.points)
+        return self._bound_gradient(sums) if self._kind == "vfe" else self._evidence_gradient(sums)
+
+    def pull_leave_one_out(self, d_residual: Array, d_variance: Array, kernel: bool = True) -> Gradient:
+        """Differentiate a function of `leave_one_out`."""
+        sums, error, slack = _Sums(len(self._X), self._basis.points), self.leave_one_out()[0], self._slack
+        d_leverage = (d_residual * error + d_variance * self._noise / slack) / slack
+        sums.residual += d_residual / slack
         sums.noise += d_variance / slack - d_leverage * (1 - slack) / self._noise
         slopes = Moments(-sums.residual, d_leverage / self._noise, self._gap_is_extra * d_variance)
         return self._score_gradient(sums, self._X, slopes)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
+from bayesgp._slots import Role
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
 
@@ -31,7 +32,7 @@ def input_scales(kernel: Kernel, X: Array) -> Array:
     """Return, per column, the distance over which the kernel changes: its shortest lengthscale."""
     scales = np.full(X.shape[1], np.inf)
     for slot in kernel.slots():
-        if slot.role in ("lengthscale", "period"):
+        if slot.role in (Role.LENGTHSCALE, Role.PERIOD):
             columns = slice(None) if slot.columns is None else list(slot.columns)
             scales[columns] = np.minimum(scales[columns], slot.value)
     if np.isinf(scales).all():

@@ -12,8 +12,8 @@ from bayesgp.solvers.base import Conditioned, Solver, Stages
 from bayesgp.solvers.sparse import selection
 from bayesgp.solvers.sparse.projected import Projected
 
+#: A gradient holds about ten matrices of this size, 8 GB.
 MAX_SIZE = 10_000
-_CHEAP_SECONDS = 0.02
 
 APPROXIMATIONS = {"vfe": "variational bound", "fitc": "FITC", "dtc": "DTC", "sor": "subset of regressors"}
 BASES = ("greedy", "pivoted", "random", "kmeans", "optimized")
@@ -82,7 +82,12 @@ class Sparse(Solver):
         return f"sparse ({APPROXIMATIONS[self.approximation]}, {count}{self.basis} basis points)"
 
     def check(self, kernel: Kernel, rows: int, width: int) -> None:
-        """Accept any problem."""
+        """Refuse settings that cannot tell the levels of a `Group` apart."""
+        if kernel.levels and (self.basis not in ("greedy", "pivoted") or self.approximation == "sor"):
+            raise ValueError(
+                "With a Group kernel the sparse solver needs basis='greedy' or 'pivoted', which pick rows of "
+                "each level, and any approximation but 'sor', which gives a new level no variance."
+            )
 
     def seconds(self, rows: int, width: int) -> float:
         """Guess the time of one gradient."""
@@ -91,7 +96,9 @@ class Sparse(Solver):
 
     def stages(self, rows: int, width: int) -> Stages:
         """Rehearse on a smaller copy, since the optimum and its curvature differ from the exact GP's."""
-        size, cheap = self.count(rows), self.seconds(rows, width) <= _CHEAP_SECONDS
+        size = self.count(rows)
+        # No dearer than the exact GP on which the starts run anyway.
+        cheap = rows * size * max(size, 100) <= 500**3
         if not cheap:
             rows, size = (40 * size, size) if rows > 320 * size else (max(rows // 4, size), -(-size // 2))
         basis = "greedy" if self.basis == "optimized" else self.basis

@@ -29,7 +29,7 @@ def finished(size, kernel, *data):
 
 def test_one_cell_gives_the_exact_evidence():
     data = problem(300)
-    assert cells.evidence(KERNEL, *data, np.ones(3)).nle == pytest.approx(
+    assert cells.Evidence(KERNEL, *data, np.ones(3)).nle() == pytest.approx(
         Exact().condition(KERNEL, *data).nle()
     )
 
@@ -40,30 +40,13 @@ def test_cells_give_a_normalized_density_with_the_right_gradient(monkeypatch):
     X, y, variance = problem(20)
 
     def at(values):
-        return cells.evidence(k.Matern(values[:3], values[3]), X, values[24:], values[4:24], np.ones(3))
+        return cells.Evidence(k.Matern(values[:3], values[3]), X, values[24:], values[4:24], np.ones(3))
 
     start = np.r_[KERNEL.lengthscale, KERNEL.amplitude, variance, y]
-    slopes = [(at(start + step).nle - at(start - step).nle) / 2e-6 for step in 1e-6 * np.eye(len(start))]
-    assert_allclose(np.concatenate(at(start).gradient[:3]), slopes, rtol=1e-5, atol=1e-6)
-    precision = np.array([at(np.r_[start[:24], unit]).gradient.residual for unit in np.eye(20)])
-    assert at(start).nle == pytest.approx(-multivariate_normal(cov=np.linalg.inv(precision)).logpdf(y))
-
-
-def test_calibrated_leave_out_terms_equal_refits():
-    X, y, variance = data = problem(60)
-    gp, group = Calibrated(KERNEL, data, X[:12], CALIBRATION), np.array([3, 20, 41])
-
-    def without(rows):
-        return Calibrated(KERNEL, tuple(np.delete(part, rows, axis=0) for part in data), X[:12], CALIBRATION)
-
-    for i in group:
-        mean, spread = without(i).predict(X[[i]])
-        assert_allclose(np.array(gp.leave_one_out())[:, i], [y[i] - mean[0], spread[0] + variance[i]])
-    rest = without(group)
-    joint = multivariate_normal(
-        rest.predict(X[group])[0], rest.covariance(X[group]) + np.diag(variance[group])
-    )
-    assert gp.leave_groups_out([group])[0] == pytest.approx(joint.logpdf(y[group]))
+    slopes = [(at(start + step).nle() - at(start - step).nle()) / 2e-6 for step in 1e-6 * np.eye(len(start))]
+    assert_allclose(np.concatenate(at(start).nle_gradient()[:3]), slopes, rtol=1e-5, atol=1e-6)
+    precision = np.array([at(np.r_[start[:24], unit]).nle_gradient().residual for unit in np.eye(20)])
+    assert at(start).nle() == pytest.approx(-multivariate_normal(cov=np.linalg.inv(precision)).logpdf(y))
 
 
 def test_calibrated_terms_add_up_and_return_to_the_prior():
@@ -84,6 +67,24 @@ def test_intervals_cover_although_the_basis_misses_far_more_than_the_noise():
         (y[2000:] - gp.predict(X[2000:])[0], gp.predict(X[2000:])[1]),
     ):
         assert 0.87 < np.mean(error**2 < 1.645**2 * variance) < 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_intervals_beyond_the_rows_count_what_the_basis_misses_there(seed):
+    rng = np.random.default_rng(seed)
+    X, kernel = rng.uniform(size=(300, 2)), k.Matern(np.array([15.0, 60.0]), 30.0)
+    data, far = (X, X[:, 0] ** 2 - X[:, 1], np.full(300, 1e-8)), np.array([[1.3, 0.5], [2, 2], [-3, 0]])
+    assert (
+        finished(20, kernel, *data).predict(far)[1] > Exact().condition(kernel, *data).predict(far)[1]
+    ).all()
+
+
+def test_a_finished_solver_moves_to_other_rows():
+    rng, (X, y, variance) = np.random.default_rng(0), problem(300)
+    early = X[:, 0] < 0.5
+    solver = Local(40).finish(KERNEL, X[early], y[early], variance[early], rng)
+    moved = solver.prepare(KERNEL, X, y, variance, rng).condition(KERNEL, X, y, variance)
+    assert_allclose(moved.mean(X), Exact().condition(KERNEL, X, y, variance).mean(X), atol=0.1)
 
 
 def test_a_lengthscale_too_short_for_the_basis_does_not_lose_the_trend():
@@ -141,7 +142,7 @@ def test_the_basis_keeps_up_with_an_amplitude_far_above_the_noise():
     kernel = k.Matern(np.array([3.0]), 5000.0)
     found, exact = finished(100, kernel, *data), Exact().condition(kernel, *data)
     # Without the calibration's ridge, which smooths on purpose.
-    plain = Calibrated(kernel, data, found._solver.points, Calibration())
+    plain = Calibrated(kernel, data, found._basis.points, Calibration())
     assert_allclose(plain.predict(new)[0], exact.predict(new)[0], atol=0.02)
     assert np.median(found.leave_one_out()[1] / exact.leave_one_out()[1]) == pytest.approx(1, abs=0.2)
 

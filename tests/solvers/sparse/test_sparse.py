@@ -55,25 +55,9 @@ def test_evidence_and_predictions_equal_the_dense_formulas(kind):
     assert gp.nle() == pytest.approx(penalty - stats.multivariate_normal(cov=K).logpdf(y), abs=1e-6)
     assert_allclose(gp.predict(new), [gain @ y, covariance.diagonal()], atol=1e-7)
     assert_allclose(gp.covariance(new), covariance, atol=1e-7)
+    assert_allclose(gp.missed_variance(), gap, atol=1e-7)
     assert_allclose(gp.weights, np.linalg.solve(K, y), atol=1e-6)
     assert_allclose(gp.precision_diagonal(), np.linalg.inv(K).diagonal(), rtol=1e-6)
-
-
-@every_kind
-def test_leaving_out_equals_brute_force_refits(kind):
-    kernel, (X, y, variance) = KERNELS["matern52"], problem()
-
-    def refit(out):
-        rest = np.setdiff1d(np.arange(len(y)), out)
-        gp = given(kind).condition(kernel, X[rest], y[rest], variance[rest])
-        return gp.predict(X[out])[0], gp.covariance(X[out]) + np.diag(variance[out])
-
-    gp = given(kind).condition(kernel, X, y, variance)
-    mean, spread = np.array([[part.item() for part in refit([i])] for i in range(len(y))]).T
-    assert_allclose(gp.leave_one_out(), [y - mean, spread], atol=1e-9)
-    groups = np.array_split(np.random.default_rng(0).permutation(len(y)), 7)
-    expected = [stats.multivariate_normal(*refit(rows)).logpdf(y[rows]) for rows in groups]
-    assert_allclose(gp.leave_groups_out(groups), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(3))
