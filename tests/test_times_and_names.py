@@ -60,6 +60,36 @@ def test_durations_beside_numbers_and_in_override():
     assert k.Periodic(period=np.timedelta64(1, "Y")).period == 365.2425
 
 
+# The clocks go forward on the fourth day.
+SPRING = pd.date_range("2024-03-07", periods=40, freq="5h", tz="America/New_York")
+
+
+@pytest.mark.parametrize("period", [pd.Timedelta(days=1), 0.5, pd.DateOffset(months=1)], ids=str)
+def test_a_period_on_zoned_times_is_that_of_the_wall_clock_in_every_use(period, tmp_path):
+    zoned, naive = (
+        quick_fit(bg.gp_model(times[:24], y, kernel=k.Periodic(period=period)), starts=1)
+        for times in (SPRING, SPRING.tz_localize(None))
+    )
+    zoned.save(tmp_path / "fit.nc")
+    expected = naive.predict(SPRING.tz_localize(None))["mean"]
+    assert_allclose(zoned.predict(SPRING.tz_convert("Asia/Tokyo"))["mean"], expected, atol=1e-5)
+    assert_allclose(bg.load(tmp_path / "fit.nc").predict(SPRING)["mean"], expected, atol=1e-5)
+    # Refits center the times anew.
+    for options in ({"folds": 2}, {"forecast": 10, "folds": 1}):
+        elpds = [bg.loo(fit, cores=1, progressbar=False, **options).elpd for fit in (zoned, naive)]
+        assert elpds[0] == pytest.approx(elpds[1], abs=1e-3)
+
+
+def test_a_learned_period_keeps_elapsed_time():
+    kernel, override = k.Periodic(1.0, 1.0), {"period": pm.LogNormal.dist(0, 0.01)}
+    models = (
+        bg.gp_model(t, y, kernel=kernel, override=override)
+        for t in (SPRING[:24], SPRING[:24].tz_convert(None))
+    )
+    zoned, elapsed = (quick_fit(model, starts=1).criteria for model in models)
+    assert zoned == pytest.approx(elapsed)
+
+
 @pytest.mark.parametrize("dtype", [None, object])
 def test_a_period_is_its_start(dtype):
     months = pd.Series(pd.period_range("2020-01", periods=26, freq="M"), dtype=dtype)

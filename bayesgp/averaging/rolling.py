@@ -4,24 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
 
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._types import Array
 from bayesgp.fits.predictive import Part, Predictive
-from bayesgp.methods.base import Estimate
 from bayesgp.methods.procedure import Member
 from bayesgp.model.numeric.process import Process
-from bayesgp.series.clock import time_column, times_of
 from bayesgp.series.schedule import Schedule
 from bayesgp.solvers.threads import spans
 
 # Each origin costs a factorization for each draw, so it takes this many of them, other ones every time.
 _DRAWS = 50
-# For weights: the horizon's share of the times, and the number of origins.
-_SHARE, _ORIGINS = 0.1, 20
-# The later half of the times then holds about this many independent forecasts, however many rows it has.
-_INDEPENDENT = 5
 
 
 def forecast(members: Sequence[Member], schedule: Schedule, origin: int, run: Run) -> Predictive:
@@ -50,21 +43,3 @@ def _predict(past: Process, future: Process, thetas: list[Array]) -> Part:
         likelihoods.append(setting.placed)
     mean, variance = np.swapaxes(moments, 0, 1)
     return Part.of(1 / len(thetas), mean, variance, likelihoods)
-
-
-def forecast_error(fitted: Estimate) -> float:
-    """Return a fit's mean squared error up to a tenth of its times ahead. Its θ has seen those rows."""
-    process = fitted.problem.process
-    times = times_of(process.data, time_column(process.data, None))
-    schedule = Schedule.of(times, max(round(_SHARE * len(np.unique(times))), 1), _ORIGINS)
-    errors = [
-        process.data.y[schedule.ahead(origin)]
-        - forecast([Member(1.0, process, fitted)], schedule, origin, Run(0)).moments()[0]
-        for origin in schedule.origins
-    ]
-    return float(np.mean(np.concatenate(errors) ** 2))
-
-
-def forecast_weights(losses: Array, rows: int) -> Array:
-    """Weigh by a power of `forecast_error` that does not grow with the rows."""
-    return softmax(-_INDEPENDENT * np.log(np.maximum(losses, np.finfo(float).tiny)))

@@ -1,28 +1,43 @@
-"""Which structures `auto` tries on a table."""
+"""Which structures `auto` tries: variants of one kernel on a table, and trends plus seasons on a series."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
-from bayesgp.averaging.averaging import Structure
-from bayesgp.averaging.calls import model_call
+import numpy as np
+
 from bayesgp.data.training import Training
 from bayesgp.data.warps import Warp
-from bayesgp.kernels import SE, Additive, Kernel, Matern
+from bayesgp.kernels import SE, Additive, Kernel, Matern, Polynomial
+from bayesgp.model.numeric.process import Process
+from bayesgp.series.clock import ticks
+from bayesgp.series.seasons import LEAST_TIMES, Season, seasons_of
 from bayesgp.solvers.choose import AUTO_EXACT_ROWS
 
+#: What keeps the cost near that of a few fits. Up to each number of rows: the size of the sample that ranks
+#: the structures, and how many of them see all rows.
+EFFORT = ((400, None, None), (1000, 300, 4), (2000, 400, 3), (5000, 500, 2), (np.inf, 800, 1))
+
+#: What each word in a structure's name stands for.
 _KERNELS: dict[str, Kernel] = {
     "se": SE(),
     "matern52": Matern(),
     "matern32": Matern(nu=1.5),
     "matern12": Matern(nu=0.5),
+    "line": Polynomial(degree=1),
+    "parabola": Polynomial(degree=2),
+    "smooth": Matern(nu=1.5),
+    "rough": Matern(nu=0.5),
 }
 _CHANGES: dict[str, dict[str, Any]] = {
+    "additive": {},
     "warped": {"warp_inputs": True},
     "box-cox": {"transform": "box-cox"},
 }
-#: A kernel, then changes; "additive" adds one term of the same kernel per input.
 #: The first is `gp_model`'s default.
-_TABLE = (
+_FOR_TABLES = (
     "matern52",
     "se",
     "matern12",
@@ -36,61 +51,124 @@ _TABLE = (
     "se, additive, warped, box-cox",
     "matern32, additive, warped, box-cox",
 )
-#: For likelihoods that need expectation propagation, where each fit is several times dearer.
-_SHORT_TABLE = ("matern52", "se, additive", "se, warped", "matern32, additive, warped")
-# Fewer rows cannot tell so rough a function from noise.
-_LEAST_ROUGH_ROWS = 100
-# An additive kernel costs one kernel per input.
-_MOST_ADDITIVE_INPUTS, _MOST_ADDITIVE_ENTRIES = 30, 1e8
+#: Under expectation propagation each fit takes several times as long.
+_FOR_OTHER_LIKELIHOODS = ("matern52", "se, additive", "se, warped", "matern32, additive, warped")
+#: Many rows get only the first few, since a scattered sample of a series would not rank them.
+_FOR_SERIES = (
+    "line + smooth + rough",
+    "parabola + rough",
+    "line + rough, box-cox",
+    "line + smooth",
+    "line + rough",
+    "smooth + rough, box-cox",
+    "rough",
+)
 
 
-class Plan(NamedTuple):
-    """What to average, and by which of `WEIGHINGS`."""
+class Structure(NamedTuple):
+    """One model of an average."""
 
-    structures: list[Structure]
-    weighing: str
-
-
-def plan_for(data: Training, given: Mapping[str, Any]) -> Plan:
-    """Choose the structures, given the checked data and the user's own arguments for `gp_model`."""
-    useless, structures = _useless(data, given), dict[str, Structure]()
-    for entry in _TABLE if _is_normal(given) else _SHORT_TABLE:
-        kernel, *changes = entry.split(", ")
-        if kernel in useless:
-            continue
-        changes = [change for change in changes if change not in useless]
-        arguments = {key: value for change in changes for key, value in _CHANGES.get(change, {}).items()}
-        name = ", ".join([kernel, *changes])
-        joint = _KERNELS[kernel]
-        arguments = {"kernel": joint + Additive(joint) if "additive" in changes else joint} | arguments
-        structures.setdefault(
-            name, Structure(name, arguments, model_call({**arguments, **given}), not structures)
-        )
-    # A few rows dominate a sum of squares. But absolute errors would reward overconfident probabilities.
-    return Plan(list(structures.values()), "mae_loo" if _is_normal(given) else "mse_loo")
+    name: str
+    #: Its own arguments for `gp_model`, with the kernel as an object.
+    arguments: Mapping[str, Any]
+    #: The whole call of `gp_model`, to show. It is never run.
+    call: str = ""
+    #: Whether its optimizer makes the usual search for other optima, and not one descent.
+    searched: bool = False
 
 
-def _is_normal(given: Mapping[str, Any]) -> bool:
-    return given.get("likelihood", "gaussian") == "gaussian"
+def effort(rows: int) -> tuple[int | None, int | None]:
+    """Look `EFFORT` up."""
+    return next((sample, kept) for most, sample, kept in EFFORT if rows <= most)
 
 
-def _useless(data: Training, given: Mapping[str, Any]) -> set[str]:
-    """Name the parts that this table cannot take, that would change nothing, or that the user has settled."""
-    inputs, rows = data.encoder.inputs, len(data.y)
+def plan(process: Process, given: Mapping[str, Any]) -> tuple[list[Structure], str]:
+    """Choose the structures and the name of their loss, given the user's own arguments for `gp_model`."""
+    normal = given.get("likelihood", "gaussian") == "gaussian"
+    usable = _usable(process.data, given, normal)
+    if (seasons := _seasons(process)) is not None:
+        structures, loss = for_series(process.data, seasons, "box-cox" in usable), "mse_forecast"
+    elif normal:
+        # A few rows would dominate a sum of squares.
+        structures, loss = _for_table(_FOR_TABLES, usable), "mae_loo"
+    else:
+        # Absolute errors would reward overconfident probabilities.
+        structures, loss = _for_table(_FOR_OTHER_LIKELIHOODS, usable), "mse_loo"
+    return [s._replace(call=_call({**s.arguments, **given})) for s in structures], loss
+
+
+def _seasons(process: Process) -> list[Season] | None:
+    """Return None unless X is one column of times, or of evenly spaced numbers along which y has cycles."""
+    column, *others = process.data.encoder.inputs
+    times = np.unique(process.data.X[:, 0])
+    if others or len(times) < LEAST_TIMES:
+        return None
+    if column.kind in ("date", "duration"):
+        return seasons_of(process)
+    return (seasons_of(process) or None) if column.kind == "number" and ticks(times) else None
+
+
+def _usable(data: Training, given: Mapping[str, Any], normal: bool) -> set[str]:
+    """Name the parts that this table can take, that change something, and that the user has not settled."""
+    inputs, rows, values = data.encoder.inputs, len(data.y), np.unique(data.y)
     numbers = [j for j, owner in enumerate(data.encoder.owner) if inputs[owner].kind == "number"]
     warps = Warp.learn(data.X, numbers).columns.values()
-    # A noise that the user knows is in y's units, and would be read on the transformed scale.
-    known_noise = not isinstance(given.get("noise"), str | None)
-    allowed = {
-        # A few basis points cannot follow so rough a function, and the ranking would not show that.
-        "matern12": _LEAST_ROUGH_ROWS <= rows <= AUTO_EXACT_ROWS,
-        "additive": 1 < len(inputs) <= min(_MOST_ADDITIVE_INPUTS, _MOST_ADDITIVE_ENTRIES / rows**2)
-        and rows <= AUTO_EXACT_ROWS,
-        "warped": any(warp and abs(warp.power - 1) > 0.15 for warp in warps),
-        "box-cox": _is_normal(given)
-        and not known_noise
-        and isinstance(given.get("mean", ""), str)
-        and data.y.min() > 0,
+    # A noise or a mean that the user knows is in y's units, and would be read on the transformed scale.
+    unitless = isinstance(given.get("noise"), str | None) and isinstance(given.get("mean", ""), str)
+    allowed = dict.fromkeys(_KERNELS, True) | {
+        # Fewer rows cannot tell so rough a function from noise, and a few basis points cannot follow it.
+        "matern12": 100 <= rows <= AUTO_EXACT_ROWS,
+        # It costs one kernel matrix per input.
+        "additive": 1 < len(inputs) <= min(30, 1e8 / rows**2) and rows <= AUTO_EXACT_ROWS,
+        # A power this near to 1 would repeat the fit without it.
+        "warped": "warp_inputs" not in given and any(w and abs(w.power - 1) > 0.15 for w in warps),
+        # Any transform of two values is a linear one.
+        "box-cox": "transform" not in given and normal and unitless and values[0] > 0 and len(values) > 2,
     }
-    settled = {name for name, arguments in _CHANGES.items() if given.keys() & arguments.keys()}
-    return settled | {name for name, fine in allowed.items() if not fine}
+    return {name for name, fine in allowed.items() if fine}
+
+
+def _for_table(names: Sequence[str], usable: set[str]) -> list[Structure]:
+    structures: dict[str, Structure] = {}
+    for first, *wanted in (name.split(", ") for name in names):
+        changes = [change for change in wanted if change in usable]
+        if first in usable and (name := ", ".join([first, *changes])) not in structures:
+            kernel = _KERNELS[first] + Additive(_KERNELS[first]) if "additive" in changes else _KERNELS[first]
+            structures[name] = Structure(name, _arguments(kernel, changes), searched=not structures)
+    return list(structures.values())
+
+
+def for_series(data: Training, seasons: Sequence[Season], box_cox: bool) -> list[Structure]:
+    """Add each trend to the seasons, whose shapes may change slowly."""
+    cycles, structures = [season.kernel * Matern(nu=1.5) for season in seasons], {}
+    # Where a normal around y would reach below zero, the few that a long series gets must be transformed.
+    skewed = box_cox and data.y.mean() < 2 * data.y.std()
+    for entry in sorted(_FOR_SERIES, key=lambda entry: skewed and "box-cox" not in entry):
+        trend, *changes = entry.split(", ")[: 1 + box_cox]
+        terms = [_KERNELS[word] for word in trend.split(" + ")]
+        # Later terms start at shorter lengthscales. A season keeps one name in all structures.
+        slow = sum(term.low_rank for term in terms)
+        kernel = reduce(add, [*terms[:slow], *cycles, *terms[slow:]])
+        name = ", ".join([" + ".join([trend, *(season.name for season in seasons)]), *changes])
+        structures[name] = Structure(name, _arguments(kernel, changes))
+    return list(structures.values())[: effort(len(data.y))[1]]
+
+
+def _arguments(kernel: Kernel, changes: Sequence[str]) -> dict[str, Any]:
+    return {"kernel": kernel} | {key: value for name in changes for key, value in _CHANGES[name].items()}
+
+
+def _call(arguments: Mapping[str, Any]) -> str:
+    """Write the call of `gp_model` that a user would type."""
+    return f"bg.gp_model({', '.join(['X', 'y', *(f'{n}={_source(n, v)}' for n, v in arguments.items())])})"
+
+
+def _source(name: str, value: Any) -> str:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, str | float | int | None):
+        return repr(value)
+    if not type(value).__module__.startswith("bayesgp."):
+        return name
+    # Our objects are in the module that is named after their argument. Quoted column names stay as they are.
+    names = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\b([A-Z]\w*\()"""
+    return re.sub(names, lambda match: f"bg.{name}s.{match[1]}" if match[1] else match[0], repr(value))

@@ -1,52 +1,70 @@
-"""How the structures of an average get their weights."""
+"""How the structures of an average get their weights.
 
-from collections.abc import Callable
-from functools import partial
+A weight is the likelihood of a structure's errors, raised to a small power, since each was tuned on the rows
+that it scores. Errors are in y's own units: the log density would favor a transform that fits the small
+values and ruins the large.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
+from bayesgp._parallel.run import Run
 from bayesgp._types import Array
-from bayesgp.averaging.rolling import forecast_error, forecast_weights
+from bayesgp.averaging.rolling import forecast
 from bayesgp.methods.base import Estimate
+from bayesgp.methods.copies import first_copy
+from bayesgp.methods.procedure import Member
+from bayesgp.series.clock import time_column, times_of
+from bayesgp.series.schedule import Schedule
 
-# Each loss has been tuned on the rows that it scores, so a row counts for this share of what it would in a
-# likelihood.
+#: The losses, by their names in `Stack.table` and in saved files.
+WEIGHINGS = ("mae_loo", "mse_loo", "mse_forecast")
+# What a row counts for. This gave the least test error on the benchmark's tables.
 _TEMPER = 0.08
+# The later half of a series holds about five independent forecasts, however many rows it has.
+_FORECASTS = 5
 
 
-class Weighing(NamedTuple):
-    """A loss of a point fit, on its own rows, and the weights that follow from several such losses."""
+class Score(NamedTuple):
+    """How well a point fit predicts its own rows."""
 
-    loss: Callable[[Estimate], float]
-    #: Takes the losses and the number of rows.
-    weights: Callable[[Array, int], Array]
+    loss: float
+    #: Up to a constant that all structures share.
+    log_weight: float
 
 
-def _mean_error(power: int, fitted: Estimate) -> float:
-    """Return the mean of a power of the leave-one-out errors' sizes, in y's own units.
-
-    Weights from the log density would favor a transform that fits the small values and ruins the large.
-    """
+def score(fitted: Estimate, weighing: str, positive: bool) -> Score:
+    """Score a fit. With `positive`, it also answers for the probability that it gives to a negative y."""
     process, theta = fitted.problem.process, fitted.problem.prior.theta(fitted.u[0, 0])
+    rows = len(process.data.y)
     if not process.likelihood.discrete:
-        # A row's exact twin would leak through leave-one-out, and reward the structure that interpolates.
-        distinct = np.unique(np.column_stack([process.data.X, process.data.y]), axis=0, return_index=True)[1]
-        process = process.select(np.sort(distinct))
+        # A row's copy would leak through leave-one-out, and reward the structure that interpolates.
+        process = process.select(np.unique(first_copy(process.data)))
+    y, likelihood = process.data.y, process.setting(theta).placed
     mean, variance, _ = process.condition(theta).cavities()
-    errors = process.data.y - process.setting(theta).placed.moments(mean, variance)[0]
-    return float(np.mean(np.abs(errors) ** power))
+    if weighing == "mse_forecast":
+        loss, power, rows = np.mean(_forecast_errors(fitted) ** 2), _FORECASTS, round(_FORECASTS / _TEMPER)
+    else:
+        # The likelihood of Laplace errors for an order of 1, and of normal ones for 2.
+        order = 1 if weighing == "mae_loo" else 2
+        loss = np.mean(np.abs(y - likelihood.moments(mean, variance)[0]) ** order)
+        power = _TEMPER * rows / order
+    log_weight = -power * np.log(max(loss, np.finfo(float).tiny))
+    if positive:
+        # The probability that every row came out above zero, as it did. No tuning flatters that.
+        log_weight += rows * np.mean(np.log1p(-likelihood.cdf(0 * y, mean, variance).clip(max=1 - 1e-12)))
+    return Score(float(loss), float(log_weight))
 
 
-def _tempered(power: int, losses: Array, rows: int) -> Array:
-    """Weigh by a small power of the errors' likelihood: Laplace for a power of 1, and normal for 2."""
-    return softmax(-_TEMPER * rows / power * np.log(np.maximum(losses, np.finfo(float).tiny)))
-
-
-#: By the name that the loss has in `Stack.table` and in saved files.
-WEIGHINGS = {
-    "mae_loo": Weighing(partial(_mean_error, 1), partial(_tempered, 1)),
-    "mse_loo": Weighing(partial(_mean_error, 2), partial(_tempered, 2)),
-    "mse_forecast": Weighing(forecast_error, forecast_weights),
-}
+def _forecast_errors(fitted: Estimate) -> Array:
+    """Forecast up to a tenth of the times ahead, from 20 origins. The fit's θ has seen those rows."""
+    process = fitted.problem.process
+    times, members = times_of(process.data, time_column(process.data, None)), [Member(1.0, process, fitted)]
+    schedule = Schedule.of(times, max(round(0.1 * len(np.unique(times))), 1), 20)
+    return np.concatenate(
+        [
+            process.data.y[schedule.ahead(origin)] - forecast(members, schedule, origin, Run(0)).moments()[0]
+            for origin in schedule.origins
+        ]
+    )

@@ -10,9 +10,8 @@ from scipy import linalg
 from bayesgp._types import Array
 from bayesgp.optimize.periods import residual
 
-# The noise's variance over that of the level's typical step.
+# The noise's variance over that of the level's typical step: from a pure random walk to white noise.
 _NOISES = (0.0, 0.5, 3.0, 20.0, 200.0, 3e3, 1e5)
-_MEMORIES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +36,8 @@ class Background:
     @classmethod
     def fitted(cls, x: Array, y: Array, basis: Array) -> Self:
         """Return the likeliest of a grid, for times from 0 to 1."""
-        memories = np.geomspace(np.median(np.diff(x)), 1.0, _MEMORIES)
+        memories = np.geomspace(np.median(np.diff(x)), 1.0, 5)
         every = (cls.of(x, *each) for each in product(memories, _NOISES, (False, True)))
-        basis = linalg.orth(basis, rcond=1e-6)
         return min(every, key=lambda each: each.misfit(y, basis, restricted=True))
 
     def whiten(self, columns: Array) -> Array:
@@ -52,12 +50,12 @@ class Background:
         return residual(self.whiten(basis), self.whiten(y[:, None])[:, 0])
 
     def misfit(self, y: Array, basis: Array, restricted: bool = False) -> float:
-        """Return the negative log likelihood, up to a constant.
+        """Return the negative log likelihood, up to a constant, given a basis of full rank.
 
         The restricted one allows for the slow variation that the basis takes away from the level.
         """
-        whitened = self.whiten(np.c_[basis, y])
-        left, volume = residual(whitened[:, :-1], whitened[:, -1]), np.log(self.factor[0]).sum()
-        if restricted:
-            volume += np.log(linalg.svdvals(whitened[:, :-1])).sum()
-        return float((len(y) - restricted * basis.shape[1]) / 2 * np.log(left @ left + 1e-300) + volume)
+        # The last pivot is the length of what the basis leaves of y.
+        pivots = np.linalg.qr(self.whiten(np.c_[basis, y]), mode="r").diagonal()
+        logs = np.log(np.abs(pivots) + 1e-150)
+        volume = np.log(self.factor[0]).sum() + restricted * logs[:-1].sum()
+        return float((len(y) - restricted * basis.shape[1]) * logs[-1] + volume)

@@ -9,10 +9,19 @@ from bayesgp._text import listing
 from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Column
 from bayesgp.data.training import Training
+from bayesgp.kernels.durations import MONTH, YEAR
 from bayesgp.model.adoption.parts import UnknownInputs
 
 #: In days.
-CALENDAR = {"year": 365.2425, "week": 7.0, "day": 1.0, "hour": 1 / 24, "minute": 1 / 1440}
+CALENDAR = {
+    "year": YEAR,
+    "quarter": 3 * MONTH,
+    "month": MONTH,
+    "week": 7.0,
+    "day": 1.0,
+    "hour": 1 / 24,
+    "minute": 1 / 1440,
+}
 #: The kinds of column that have an order. The others hold labels.
 ORDERED = ("number", "date", "duration")
 
@@ -80,10 +89,3 @@ def span_text(span: float, column: Column) -> str:
     if column.kind == "number":
         return f"{span:.4g}"
     return f"{24 * span:.3g} hours" if span < 0.99 else f"{span:.4g} day{'' if f'{span:.4g}' == '1' else 's'}"
-
-
-def period_name(period: float, column: Column) -> str:
-    """Name a period, by the calendar if it is one of its own."""
-    if column.kind == "number":
-        return f"period {period:.4g}"
-    return next((n for n, days in CALENDAR.items() if np.isclose(period, days)), span_text(period, column))

@@ -5,11 +5,11 @@ import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import logsumexp
+from scipy import stats
+from scipy.special import boxcox, logsumexp
 
 import bayesgp as bg
-from bayesgp.averaging import averaging
-from bayesgp.fits.fit import require_fit
+from bayesgp.averaging import averaging, structures
 from tests.helpers import base_data, quick_fit
 
 QUIET = {"seed": 0, "cores": 1, "progressbar": False}
@@ -38,9 +38,10 @@ def test_the_printed_calls_rebuild_the_average(best):
     fits = {name: eval(call, {"bg": bg, "X": X, "y": y}) for name, call in best.table["call"].items()}
     assert len(fits) > 5
     assert_allclose(numbers(bg.stack(fits, best.weights)), numbers(best), rtol=1e-9)
-    errors = [np.abs(y - require_fit(fit).left_out().moments()[0]).mean() for fit in fits.values()]
+    errors = [np.abs(y - fit.left_out().moments()[0]).mean() for fit in fits.values()]
+    positive = [np.log1p(-fit.left_out().cdf(np.zeros(len(y)))).sum() for fit in fits.values()]
     assert_allclose(errors, best.table["mae_loo"], rtol=1e-9)
-    assert np.ptp(np.log(best.weights) + 0.08 * len(y) * np.log(errors)) < 1e-6
+    assert np.ptp(np.log(best.weights) + 0.08 * len(y) * np.log(errors) - positive) < 1e-6
     assert "&lt;" in bg.auto(X[["a"]], y.rename("<y>"), **QUIET)._repr_html_()
 
 
@@ -67,11 +68,37 @@ def test_far_outside_the_data_predictions_are_wide_but_bounded(best):
 def test_far_outside_the_data_box_cox_grows_as_f_does_and_not_as_its_exponential():
     steep = np.exp(12 * X["a"])
     fit = quick_fit(bg.gp_model(X, steep, transform="box-cox"))
-    amplitude, far = fit.summary().loc["amplitude", "value"], fit.predict(100 * NEW)
-    # The mean of eᶠ would be over 10²⁰. Past three times the largest y, a unit of f adds about that much.
-    assert amplitude > 10
-    f, slope = fit.predict(100 * NEW, term="matern")["mean"], 3 * steep.max()
-    assert (far["mean"] < slope * (abs(f) + amplitude)).all() and (far["sd"] < slope * amplitude).all()
+    amplitude, noise, power = fit.summary().loc[["amplitude", "noise", "power"], "value"]
+    # The transform as documented, on a grid: a power up to three times the largest y, and its tangent above.
+    center, top = np.log(steep).mean(), 3 * steep.max()
+    grid = np.r_[0.0, np.geomspace(1e-40, top, 20_000)]
+    g = center + boxcox(grid / np.exp(center), power)
+    # So far out, g(y) has its prior.
+    f = stats.norm.ppf((np.arange(400_000) + 0.5) / 400_000, center, np.hypot(amplitude, noise))
+    expected = np.interp(f, g, grid) + np.maximum(f - g[-1], 0) * top / (top / np.exp(center)) ** power
+    far = fit.predict(1e6 * NEW[:1])
+    assert np.mean(f > g[-1]) > 0.1
+    assert far["mean"].item() == pytest.approx(expected.mean(), rel=0.01)
+    assert far["sd"].item() == pytest.approx(expected.std(), rel=0.01)
+    assert far["upper"].item() == pytest.approx(np.quantile(expected, 0.95), rel=0.01)
+
+
+def test_the_interval_of_a_positive_skewed_y_is_above_zero_and_covers():
+    rng = np.random.default_rng(3)
+    X = rng.uniform(size=(350, 2))
+    y = rng.gamma(2, np.exp(2 * X[:, 0] - X[:, 1]))
+    result = bg.auto(X[:50], y[:50], **QUIET)
+    assert (result.fits["matern52"].predict(X[50:])["lower"] < 0).mean() > 0.3
+    assert (result.predict(X[50:])["lower"] >= 0).all()
+    assert 0.84 < result.score(X[50:], y[50:])["coverage"] < 0.96
+
+
+@pytest.mark.filterwarnings("ignore:.*is binary")
+@pytest.mark.parametrize("values", [(2.5, 3.5), (-1, 1), (0.001, 2)])
+def test_the_mean_of_two_numbers_is_in_their_units(values):
+    x = np.random.default_rng(0).uniform(size=30)
+    result = bg.auto(x, np.where(x > 0.5, values[1], values[0]), **QUIET)
+    assert_allclose(result.predict([0.15, 0.85])["mean"], values, atol=0.1 * np.ptp(values))
 
 
 def test_a_given_noise_needs_one_scale(best):
@@ -81,8 +108,7 @@ def test_a_given_noise_needs_one_scale(best):
     assert_allclose(plain.predict(NEW, noise=0.3)["sd"] ** 2, plain.predict(NEW, False)["sd"] ** 2 + 0.09)
 
 
-def test_two_numbers_are_no_classes_and_three_words_are_too_many():
-    assert "bernoulli" not in repr(bg.auto([0, 1], [-3.5, 7.2], **QUIET))
+def test_three_words_are_too_many():
     with pytest.raises(ValueError, match="GPClassifier"):
         bg.auto(X, list("uvw") * 10, **QUIET)
 
@@ -167,7 +193,7 @@ def test_a_structure_that_fails_is_left_out_with_a_warning():
 
 
 def test_many_rows_go_only_to_the_best_on_a_sample(monkeypatch):
-    monkeypatch.setattr(averaging, "EFFORT", ((np.inf, 40, 2),))
+    monkeypatch.setattr(structures, "EFFORT", ((np.inf, 40, 2),))
     result = bg.auto(*skewed(80), **QUIET)
     assert len(result.table) == 2
     assert "Tried and left out" in repr(result)
@@ -175,7 +201,7 @@ def test_many_rows_go_only_to_the_best_on_a_sample(monkeypatch):
 
 
 def test_the_most_rows_get_one_fit_or_the_next_if_that_fails(monkeypatch):
-    monkeypatch.setattr(averaging, "EFFORT", ((np.inf, 40, 1),))
+    monkeypatch.setattr(structures, "EFFORT", ((np.inf, 40, 1),))
     (X, y), estimate, whole = skewed(80), averaging.estimate, []
 
     def failing_once(problem, *arguments):

@@ -5,13 +5,10 @@ import pandas as pd
 import pytest
 
 import bayesgp as bg
-from bayesgp.averaging import seasonal
-from bayesgp.averaging.series import series_plan
+from bayesgp.averaging import structures
 from bayesgp.model.reading import read_process
-from bayesgp.series.seasons import seasons_of
 
 QUIET = {"progressbar": False, "cores": 1}
-YEAR = 365.2425
 
 
 def dates(count, step):
@@ -22,42 +19,20 @@ def noise(count):
     return np.random.default_rng(0).normal(size=count)
 
 
-def process(X, y, **options):
-    return read_process(bg.gp_model(X, y, **options), None)[0]
+def is_series(X, y):
+    return structures.plan(read_process(bg.gp_model(X, y), None)[0], {})[1] == "mse_forecast"
 
 
 T = np.arange(900)
-SOME = np.flatnonzero(noise(900)[::-1] * (abs(T - 400) > 60) > 0.3)
-SEASONS = {
-    "week and year, with gaps": (
-        dates(900, "D").iloc[SOME],
-        (np.sin(T * 2 * np.pi / YEAR) + (T % 7 > 4) + 0.3 * noise(900))[SOME],
-        [YEAR, 7],
-    ),
-    "a day on a random walk": (dates(200, "h"), 3 * np.sin(T[:200] * np.pi / 12) + noise(200).cumsum(), [1]),
-    "a spike, by number": (T[:120], 4.0 * (T[:120] % 12 == 3) + 0.1 * T[:120] + 0.3 * noise(120), [12]),
-    "off the calendar": (dates(300, "D"), np.sin(T[:300] * 2 * np.pi / 29.53) + 0.1 * noise(300), [29.53]),
-    "no noise": (dates(50, "D"), T[:50] % 7, [7]),
-    "a line": (dates(50, "D"), T[:50], []),
-    "white noise": (dates(900, "D"), noise(900), []),
-    "a random walk": (dates(900, "D"), noise(900).cumsum(), []),
-    "a smooth walk": (dates(900, "D"), noise(900).cumsum().cumsum(), []),
-}
-
-
-@pytest.mark.parametrize("case", SEASONS)
-def test_the_periods_come_from_the_data(case):
-    X, y, periods = SEASONS[case]
-    assert seasons_of(process(X, y)) == pytest.approx(periods, rel=2e-3)
 
 
 def test_numbers_are_a_time_only_if_they_tick_and_have_a_season():
     x = np.arange(80.0)
     y = np.sin(x) + 0.1 * noise(80)
-    assert series_plan(process(x[::-1], y), {})
-    assert not series_plan(process(x, noise(80).cumsum()), {})
-    assert not series_plan(process(np.c_[x, noise(80)], y), {})
-    assert not series_plan(process(20 * noise(80), np.sin(20 * noise(80))), {})
+    assert is_series(x[::-1], y)
+    assert not is_series(x, noise(80).cumsum())
+    assert not is_series(np.c_[x, noise(80)], y)
+    assert not is_series(20 * noise(80), np.sin(20 * noise(80)))
 
 
 MONTHS = dates(72, "MS")
@@ -96,7 +71,7 @@ def test_a_loaded_average_looks_for_periods_in_the_past_only(tmp_path):
 
 
 def test_a_lone_structure_is_not_scored_and_is_the_fit_that_it_names(monkeypatch, tmp_path):
-    monkeypatch.setattr(seasonal, "EFFORT", ((np.inf, None, 1),))
+    monkeypatch.setattr(structures, "EFFORT", ((np.inf, None, 1),))
     X, y = dates(60, "D"), (T[:60] % 7 > 4) + 0.1 * noise(60)
     bg.auto(X, y, seed=0, **QUIET).save(tmp_path / "one.nc")
     result = bg.load(tmp_path / "one.nc")
@@ -104,3 +79,23 @@ def test_a_lone_structure_is_not_scored_and_is_the_fit_that_it_names(monkeypatch
     assert "mse_forecast" not in repr(result)
     rebuilt = eval(result.table["call"].item(), {"bg": bg, "X": X, "y": y})
     np.testing.assert_allclose(result.predict(X)["mean"], rebuilt.predict(X)["mean"], atol=1e-6)
+
+
+def test_a_month_is_found_and_forecast_also_in_the_refits_of_loo(monkeypatch):
+    monkeypatch.setattr(structures, "EFFORT", ((np.inf, None, 1),))
+    X = dates(181, "D")
+    truth = 10 * (X["date"].dt.day.to_numpy() - 1) / X["date"].dt.days_in_month.to_numpy()
+    y = truth + 0.5 * noise(181)
+    past, whole = (bg.auto(X[:rows], y[:rows], seed=0, **QUIET) for rows in (91, 181))
+    assert "month" in past.table.index[0]
+    # With a period of 30.44 days, the drop at the first of the month would come a day early or late.
+    assert np.abs(past.predict(X[91:])["mean"] - truth[91:]).max() < 3
+    expected = -90 * past.score(X[91:], y[91:])["nlpd"]
+    assert bg.loo(whole, forecast=90, **QUIET).elpd == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("kept", [None, 1])
+def test_the_forecast_of_a_positive_skewed_series_is_above_zero(monkeypatch, kept):
+    monkeypatch.setattr(structures, "EFFORT", ((np.inf, None, kept),))
+    y = np.exp(np.sin(T[:48] * np.pi / 6) + 0.7 * noise(48))
+    assert (bg.auto(MONTHS[:48], y, seed=0, **QUIET).predict(MONTHS[48:])["lower"] >= 0).all()

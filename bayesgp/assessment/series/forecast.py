@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -34,10 +34,16 @@ PROB, DEFAULT_REFITS, LAST_VALUE = 0.9, 5, "last value"
 class ForecastScore(ELPDData):
     """What `loo` returns for forecasts. ``horizons`` has ``rmse``, ``coverage`` and ``elpd`` by horizon."""
 
-    _kind: ClassVar[str] = "lfo_cv"
-
     how: str
     horizons: pd.DataFrame
+
+    @property
+    def kind(self) -> NoReturn:
+        """Refuse `az.compare`, which asks for this first and then takes the rows as independent."""
+        raise TypeError(
+            "ArviZ would understate the error of a gap between forecast scores, since forecasts overlap. Use "
+            "bg.compare(fits, forecast=h)."
+        )
 
     def __str__(self) -> str:
         head = (

@@ -1,5 +1,6 @@
 """Forecast scores against fits that were only ever given the earlier rows."""
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -95,6 +96,11 @@ def test_a_stack_mixes_its_members_unless_its_weights_saw_the_future(fits):
     np.testing.assert_allclose(np.exp(mixed.elpd_i), 0.25 * each[0] + 0.75 * each[1])
     with pytest.raises(ValueError, match="saw the later rows"):
         score(bg.stack(fits, bg.compare(fits, forecast=1, folds=1, **QUIET)))
+
+
+def test_arviz_is_not_left_to_take_overlapping_forecasts_as_independent(fits):
+    with pytest.raises(TypeError, match=r"Use bg\.compare"):
+        az.compare({name: score(fit, 1, folds=1) for name, fit in fits.items()})
 
 
 def test_the_last_value_of_each_series_is_a_baseline():
