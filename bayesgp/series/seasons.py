@@ -203,9 +203,10 @@ class _Series:
 
     def fundamental(self, season: Season) -> Season:
         """Take a season for the overtone of a longer one, if that adds to it."""
-        rest = self.plus(season)
+        multiples = range(2, 7)
+        rest = replace(self.plus(season), level=self.level / len(multiples))
         other = rest.line()
-        for multiple in (2, 3, 5):
+        for multiple in multiples:
             longer = replace(season, period=multiple * season.period)
             # A second cycle would leak into the overtones of any period.
             given = rest.plus(other) if other and self.slip(other, longer) > 0.5 else rest
