@@ -83,8 +83,12 @@ def test_a_finished_solver_moves_to_other_rows():
     rng, (X, y, variance) = np.random.default_rng(0), problem(300)
     early = X[:, 0] < 0.5
     solver = Local(40).finish(KERNEL, X[early], y[early], variance[early], rng)
-    moved = solver.prepare(KERNEL, X, y, variance, rng).condition(KERNEL, X, y, variance)
-    assert_allclose(moved.mean(X), Exact().condition(KERNEL, X, y, variance).mean(X), atol=0.1)
+    truth = base_data(300, noise=0)[1][~early]
+    stale, moved = (
+        np.mean((each.condition(KERNEL, X, y, variance).mean(X[~early]) - truth) ** 2)
+        for each in (solver, solver.prepare(KERNEL, X, y, variance, rng))
+    )
+    assert moved < min(stale, 0.1**2)
 
 
 def test_a_lengthscale_too_short_for_the_basis_does_not_lose_the_trend():
