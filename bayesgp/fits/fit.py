@@ -12,7 +12,8 @@ import xarray as xr
 from bayesgp._parallel.run import blas_threads
 from bayesgp._types import Array
 from bayesgp.fits.ensemble import Component, Ensemble
-from bayesgp.fits.inference_data import build_tree, cavity_part, named_draws
+from bayesgp.fits.inference_data import build_tree, cavity_part, hyperparameter_draws, named_draws, readable
+from bayesgp.fits.latent_draws import latent_draws
 from bayesgp.fits.predictive import Predictive
 from bayesgp.fits.predictor import Predictor
 from bayesgp.fits.summary import as_html, as_text
@@ -27,6 +28,8 @@ from bayesgp.solvers.base import Solver
 #: How many draws of a fit enter its predictions: under normal noise, and where each takes several sweeps.
 #: More would change them by far less than their sd.
 PREDICTIVE_DRAWS = (500, 200)
+# This many evenly spread draws put a 5% quantile within about a hundredth of a standard deviation.
+_QUANTILE_DRAWS = 2048
 
 
 @dataclass(eq=False, repr=False)
@@ -58,12 +61,24 @@ class Fit(Predictor):
     def idata(self) -> xr.DataTree:
         """The fit as an ArviZ ``DataTree``, in your units. A point fit is one draw.
 
-        With draws, ``log_likelihood`` holds log p(yᵢ | y₋ᵢ, θ) and ``posterior_predictive`` holds draws from
-        those same conditionals, which is what ``az.loo`` and ``az.loo_pit`` need. ArviZ's in-sample checks
-        are refused: use `replicate` and `sensitivity`. ``posterior`` also has the priors' standardized
-        variables, named ``*_raw``, which PyMC's own functions need.
+        ``posterior`` has the `integrated` variables too, for a point fit at their posterior mean, and the
+        priors' standardized variables, named ``*_raw``, which PyMC's own functions need. With draws,
+        ``log_likelihood`` holds log p(yᵢ | y₋ᵢ, θ), which is what ``az.loo`` and ``az.compare`` need. For
+        predictive checks use `replicate`, and for power-scaling `sensitivity`.
         """
-        return build_tree(self.model, self.estimate, self.posterior, self.theta, self.draw_terms, self.seed)
+        posterior = hyperparameter_draws(
+            self.model, self.estimate.problem, self.estimate.u, self.estimate.uses_prior
+        )
+        if self.integrated:
+            count = 0 if self.is_point else 1
+            posterior = posterior.merge(latent_draws(self.model, self.estimate, self.theta, self.seed, count))
+        return build_tree(self.model, self.estimate, posterior, self.theta, self.draw_terms, self.seed)
+
+    @property
+    def integrated(self) -> list[str]:
+        """The model's normal variables that enter linearly, and so were integrated out."""
+        found = self.estimate.problem.integrated
+        return list(found.names) if found else []
 
     @cached_property
     def criteria(self) -> dict[str, float]:
@@ -91,8 +106,24 @@ class Fit(Predictor):
         return optima_table(self.model, self.estimate)
 
     def summary(self) -> pd.DataFrame:
-        """Tabulate the hyperparameters: their values or, with draws, quantiles and diagnostics."""
-        return self.table.copy()
+        """Tabulate the hyperparameters: their values or, with draws, quantiles and diagnostics.
+
+        Variables that were integrated out, such as a linear mean's slopes, follow. They have a 90% interval
+        in a point fit too.
+        """
+        return pd.concat([self.table, *self._integrated_tables])
+
+    @cached_property
+    def _integrated_tables(self) -> list[pd.DataFrame]:
+        problem = self.estimate.problem
+        if not problem.integrated:
+            return []
+        if self.is_point:
+            draws = latent_draws(self.model, self.estimate, self.theta, self.seed, _QUANTILE_DRAWS)
+        else:
+            draws = self.idata["posterior"].to_dataset()[list(problem.integrated.reported)]
+        table = hyperparameter_table(readable(draws, self.model, problem), bool(self.estimate.sample_stats))
+        return [table.rename(columns={"median": "value"}) if self.is_point else table]
 
     @property
     def process(self) -> Process:

@@ -1,5 +1,6 @@
 """A fit as ArviZ groups."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp._version import __version__
 from bayesgp.data.training import Training
-from bayesgp.fits.guarded_group import LeaveOneOutGroup
 from bayesgp.fits.predictive import Part, draw_each
 from bayesgp.fits.predictor import row_coordinate
 from bayesgp.methods.base import DrawTerms, Estimate
@@ -22,46 +22,46 @@ SAMPLE = ("chain", "draw")
 
 def standardized_names(model: Any, problem: Problem) -> list[str]:
     """Name the free variables that `gp_model` or a prior made, each the twin of one in the user's units."""
-    raw = (name for name in problem.prior.structure.free if name.endswith(RAW))
-    return [name for name in raw if problem.relative or hasattr(model[name].tag, "standardized")]
+    raw = (rv for rv in model.free_RVs if rv.name.endswith(RAW))
+    return [rv.name for rv in raw if problem.relative or hasattr(rv.tag, "standardized")]
+
+
+def readable(draws: xr.Dataset, model: Any, problem: Problem) -> xr.Dataset:
+    """Leave the standardized variables out. Only PyMC needs them, or it would draw them from the prior."""
+    hidden = standardized_names(model, problem)
+    return draws[[name for name in draws.data_vars if name not in hidden]].assign_coords(
+        {dim: draws[dim] for dim in SAMPLE}
+    )
+
+
+def hyperparameter_draws(model: Any, problem: Problem, u: Array, uses_prior: bool = True) -> xr.Dataset:
+    """Return the model's variables at each u, by chain and draw."""
+    structure = problem.prior.structure
+    reports = [[problem.prior.report(point) for point in chain] for chain in u]
+    # Only the ignored prior could inform the others.
+    return labelled(
+        model, problem, reports, [n for n in structure.reported if uses_prior or n in structure.informed]
+    )
 
 
 def named_draws(model: Any, problem: Problem, u: Array, uses_prior: bool = True) -> xr.Dataset:
     """Return the variables that a user reads, at each u, by chain and draw."""
-    hidden = standardized_names(model, problem)
-    return _draws(
-        model, problem, u, uses_prior, [n for n in problem.prior.structure.reported if n not in hidden]
-    )
+    return readable(hyperparameter_draws(model, problem, u, uses_prior), model, problem)
 
 
-def with_free_variables(posterior: xr.Dataset, model: Any, estimate: Estimate) -> xr.Dataset:
-    """Add the standardized variables. Without them, PyMC would draw them from the prior."""
-    names = standardized_names(model, estimate.problem)
-    return posterior.assign(_draws(model, estimate.problem, estimate.u, estimate.uses_prior, names))
-
-
-def without_free_variables(posterior: xr.Dataset, model: Any, problem: Problem) -> xr.Dataset:
-    """Undo `with_free_variables`."""
-    hidden = standardized_names(model, problem)
-    shown = posterior.drop_vars(hidden, errors="ignore")
-    return shown.drop_dims([dim for dim in shown.dims if str(dim).rpartition("_dim_")[0] in hidden])
-
-
-def _draws(model: Any, problem: Problem, u: Array, uses_prior: bool, names: list[str]) -> xr.Dataset:
-    structure = problem.prior.structure
-    reports = [problem.prior.report(point) for chain in u for point in chain]
-    variables, coords = {}, {"chain": np.arange(u.shape[0]), "draw": np.arange(u.shape[1])}
+def labelled(
+    model: Any, problem: Problem, reports: list[list[dict[str, Any]]], names: Sequence[str]
+) -> xr.Dataset:
+    """Gather some variables from their values by chain and draw, with the model's dimensions."""
+    variables, coords = {}, {"chain": np.arange(len(reports)), "draw": np.arange(len(reports[0]))}
     for name in names:
-        # Only the ignored prior could inform such a variable.
-        if not (uses_prior or name in structure.informed):
-            continue
-        values = np.array([report[name] for report in reports])
-        given = model.named_vars_to_dims.get(name) or [None] * (values.ndim - 1)
+        values = np.array([[report[name] for report in chain] for chain in reports])
+        given = model.named_vars_to_dims.get(name) or [None] * (values.ndim - 2)
         dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(given)]
-        for dim, size in zip(dims, values.shape[1:], strict=True):
+        for dim, size in zip(dims, values.shape[2:], strict=True):
             labels = problem.process.coords.get(dim, model.coords.get(dim))
             coords[dim] = np.arange(size) if labels is None else np.asarray(labels)
-        variables[name] = ((*SAMPLE, *dims), values.reshape(u.shape[:2] + values.shape[1:]))
+        variables[name] = ((*SAMPLE, *dims), values)
     return xr.Dataset(variables, coords=coords)
 
 
@@ -86,7 +86,8 @@ def leave_one_out_groups(
     draws = draw_each(cavity_part(process, theta, terms), Run(seed).rng("pointwise replicates"))
     return {
         "log_likelihood": by_row(name, terms.log_density.copy(), process.data),
-        "posterior_predictive": by_row(name, draws.reshape(terms.mean.shape), process.data),
+        # Under the name posterior_predictive, ArviZ would take them for in-sample replicates.
+        "loo_predictive": by_row(name, draws.reshape(terms.mean.shape), process.data),
     }
 
 
@@ -96,7 +97,7 @@ def build_tree(
     """Assemble the groups."""
     process, name = estimate.problem.process, model.observed_RVs[0].name
     groups = {
-        "posterior": with_free_variables(posterior.copy(deep=True), model, estimate),
+        "posterior": posterior.copy(deep=True),
         "observed_data": by_row(name, process.data.y.copy(), process.data),
     }
     if estimate.sample_stats:
@@ -107,14 +108,4 @@ def build_tree(
         groups |= leave_one_out_groups(name, process, theta, terms, seed)
     for group in groups.values():
         group.attrs.update(inference_library="bayesgp", inference_library_version=__version__)
-    return as_tree(groups)
-
-
-def as_tree(groups: dict[str, xr.Dataset]) -> xr.DataTree:
-    """Join a fit's groups, guarding those that hold leave-one-out terms."""
-    tree = xr.DataTree.from_dict(groups)
-    for name in ("log_likelihood", "posterior_predictive"):
-        # What PyMC has since put in their place is joint, and has PyMC's name on it.
-        if name in groups and groups[name].attrs.get("inference_library") == "bayesgp":
-            tree[name] = LeaveOneOutGroup(groups[name])
-    return tree
+    return xr.DataTree.from_dict(groups)

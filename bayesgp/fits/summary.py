@@ -13,6 +13,7 @@ from bayesgp._text import counted
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.methods.rivals import distinct_optima
 from bayesgp.methods.table import METHODS
+from bayesgp.model.priors.base import RAW
 
 if TYPE_CHECKING:
     from bayesgp.fits.fit import Fit
@@ -32,6 +33,8 @@ def _notes(fit: Fit) -> Iterator[str]:
         yield f"Likelihood: {process.likelihood.describe()}" + (
             f", for {classes[1]!r} against {classes[0]!r}" if classes else ""
         )
+    if fit.integrated:
+        yield f"Integrated out: {', '.join(name.removesuffix(RAW) for name in fit.integrated)}"
     yield f"Solver: {process.solver.describe()}"
     criteria = ", ".join(f"{name} {value:.5g}" for name, value in fit.criteria.items() if np.isfinite(value))
     estimated = f" (nle is estimated, with standard error {fit.nle_se:.2g})" if fit.nle_se else ""
@@ -46,19 +49,20 @@ def _notes(fit: Fit) -> Iterator[str]:
 def _formats(table: pd.DataFrame) -> dict[str, Any]:
     special = {"ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
     formatters = {column: special.get(column, "{:.4g}").format for column in table.columns}
-    return {"formatters": formatters, "max_rows": _MOST_ROWS}
+    return {"formatters": formatters, "max_rows": _MOST_ROWS, "na_rep": ""}
 
 
 def as_text(fit: Fit) -> str:
     """Write the summary for a terminal."""
-    table = fit.table
+    table = fit.summary()
     body = table.to_string(**_formats(table)) if len(table) else "No free hyperparameters"
     return "\n".join([_title(fit), "", body, "", *_notes(fit)])
 
 
 def as_html(fit: Fit) -> str:
     """Write the summary for a notebook."""
-    return page(_title(fit), fit.table.to_html(**_formats(fit.table), border=0), _notes(fit))
+    table = fit.summary()
+    return page(_title(fit), table.to_html(**_formats(table), border=0), _notes(fit))
 
 
 def page(title: str, table: str, notes: Iterable[str]) -> str:

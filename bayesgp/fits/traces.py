@@ -10,13 +10,12 @@ from pytensor.graph import ancestors
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._text import listing
 from bayesgp._types import Array
-from bayesgp.fits.guarded_group import LeaveOneOutGroup
 from bayesgp.fits.inference_data import SAMPLE, leave_one_out_groups
 from bayesgp.methods.base import DrawTerms, terms_along
-from bayesgp.model.marginal import shape_of
 from bayesgp.model.numeric.hyperprior import join
 from bayesgp.model.reading import observed_of, read_process
-from bayesgp.model.tracing.linker import evaluate, freeze, unlabelled
+from bayesgp.model.tracing.compiler import free_ancestors
+from bayesgp.model.tracing.linker import evaluate, freeze, shape_of, unlabelled
 
 _MARK = "leave_one_out"
 
@@ -29,11 +28,11 @@ def add_loo(
     progressbar: bool = True,
     cores: int | None = None,
 ) -> xr.DataTree:
-    """Give a trace that you have sampled what ``az.loo``, ``az.compare`` and ``az.loo_pit`` need.
+    """Give a trace that you have sampled what ``az.loo`` and ``az.compare`` need.
 
-    For each draw, ``log_likelihood`` gets log p(yᵢ | y₋ᵢ, θ), and ``posterior_predictive`` a draw from those
+    For each draw, ``log_likelihood`` gets log p(yᵢ | y₋ᵢ, θ), and ``loo_predictive`` a draw from those
     same conditionals. What PyMC had put there for the GP moves to the groups ``joint_log_likelihood`` and
-    ``joint_posterior_predictive``.
+    ``joint_posterior_predictive``, since ArviZ would misread it beside those terms.
 
     Parameters
     ----------
@@ -70,14 +69,14 @@ def add_loo(
         observed = xr.DataArray(process.data.y, dims="row", coords={"row": np.arange(len(process.data.y))})
         _put(idata, "observed_data", name, observed)
     coords = {dim: posterior[dim] for dim in SAMPLE} | dict(observed.to_dataset(name=name).coords)
-    for group, values in leave_one_out_groups(name, process, theta, terms, run.seed).items():
+    for group in ("log_likelihood", "posterior_predictive"):
         old = _group(idata, group).get(name)
         if old is not None and _MARK not in old.attrs:
             _put(idata, f"joint_{group}", name, old)
+            _put(idata, group, name, None)
+    for group, values in leave_one_out_groups(name, process, theta, terms, run.seed).items():
         new = xr.DataArray(values[name].values, coords, (*SAMPLE, *observed.dims), attrs={_MARK: 1})
         _put(idata, group, name, new)
-        if list(_group(idata, group)) == [name]:
-            idata[group] = LeaveOneOutGroup(_group(idata, group))
     return idata
 
 
@@ -100,8 +99,7 @@ def _require_same_data(model: pm.Model, sampled: xr.Dataset) -> None:
 
 def _theta(model: pm.Model, parts: list, posterior: xr.Dataset) -> Array:
     """Return θ by chain and draw."""
-    upstream = set(ancestors(parts, blockers=model.free_RVs))
-    free = [rv for rv in model.free_RVs if rv in upstream]
+    free = free_ancestors(model, parts)
     if missing := [rv.name for rv in free if rv.name not in posterior]:
         raise ValueError(f"The trace has no draws of {listing(missing)}. Pass the model that was sampled.")
     draws = [posterior[rv.name].transpose(*SAMPLE, ...).values for rv in free]
@@ -119,7 +117,12 @@ def _group(idata: xr.DataTree, group: str) -> xr.Dataset:
     return idata.children[group].to_dataset() if group in idata.children else xr.Dataset()
 
 
-def _put(idata: xr.DataTree, group: str, name: str, values: xr.DataArray) -> None:
-    """Set one variable of a group, and keep its others."""
+def _put(idata: xr.DataTree, group: str, name: str, values: xr.DataArray | None) -> None:
+    """Set or remove one variable of a group, and keep its others."""
     others = _group(idata, group).drop_vars(name, errors="ignore")
-    idata[group] = xr.DataTree(others.assign({name: values}) if others else values.to_dataset(name=name))
+    if values is not None:
+        idata[group] = xr.DataTree(others.assign({name: values}) if others else values.to_dataset(name=name))
+    elif others:
+        idata[group] = xr.DataTree(others)
+    else:
+        del idata[group]

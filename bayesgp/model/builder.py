@@ -22,10 +22,11 @@ from bayesgp.kernels.durations import in_days
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.model.assembly import likelihood_slots, require_times
-from bayesgp.model.marginal import add_likelihood, shape_of
+from bayesgp.model.marginal import add_likelihood
 from bayesgp.model.numeric.process import measure
-from bayesgp.model.priors.base import RAW, Prior, add_log_normal
+from bayesgp.model.priors.base import RAW, Prior, add_log_normal, add_log_normals
 from bayesgp.model.priors.vector import SharedSpreadRV
+from bayesgp.model.tracing.linker import graph_work, shape_of
 
 _AMPLITUDES = ("amplitude", "factor")
 # Varying noise has about this many weights, and by their prior varies by about this share of itself.
@@ -34,6 +35,7 @@ _WEIGHTS, _MOST_HARMONICS, _NOISE_VARIATION = 12, 6, 0.3
 _SPREADS = {"degrees": 1.3, "dispersion": 2.0}
 
 
+@graph_work()
 def build(data: Training, **recipe: Any) -> pm.Model:
     """Make the model from checked data and the other arguments of `gp_model`, kept as its recipe."""
     kernel, mean = _with_amplitudes(recipe["kernel"], recipe["override"]), recipe["mean"]
@@ -41,8 +43,8 @@ def build(data: Training, **recipe: Any) -> pm.Model:
         recipe.get("likelihood", "gaussian"), recipe.get("transform"), recipe["noise"]
     )
     slots = [*kernel.resolve(data.encoder.positions()).slots(), *likelihood_slots(kernel, likelihood)]
-    if likelihood.discrete and isinstance(mean, str):
-        # No average of y tells the level of f, which must also answer to the amplitude.
+    if mean == "linear" or (mean == "constant" and likelihood.discrete):
+        # No average of classes or counts tells the level of f, and a line's band needs that of its level.
         slots.append(Slot("intercept", Role.MEAN, None, owner="mean"))
     if mean == "linear":
         slots.append(Slot("slope", Role.SLOPE, None, per_column=True, owner="mean"))
@@ -102,7 +104,7 @@ class _Builder:
         self, model: pm.Model, data: Training, likelihood: Likelihood, prior: Prior, ard: bool
     ) -> None:
         self.model, self.encoder, self.prior, self.ard = model, data.encoder, prior, ard
-        self.scales = measure(data, likelihood)
+        self.scales, self.clustering = measure(data, likelihood), data.clustering()
         model.add_coord("input", self.encoder.names)
         self.x_scale = pt.specify_shape(pm.Data("x_scale", self.scales.x_scale), len(self.encoder.names))
         self.y_scale = pm.Data("y_scale", self.scales.y_scale)
@@ -135,12 +137,11 @@ class _Builder:
             self.model.add_coord(dim, names)
         if slot.value is not None:
             return self._given(slot, len(names) if self.ard else None, dim)
-        if role == "period":
-            unit = add_log_normal(name, -0.5, 1.5, (len(names),))
+        clustering = self.clustering if slot.columns is None else self.clustering[list(slot.columns)]
+        if role is Role.PERIOD:
+            unit = add_log_normals(name, -0.5, 1.5, clustering)
         else:
-            unit = self.prior._lengthscale(
-                name, len(names) if self.ard else 1, 1 if slot.alone else len(names)
-            )
+            unit = self.prior._standardized(name, clustering, self.ard, 1 if slot.alone else len(names))
         return pm.Deterministic(name, x_scale * unit, dims=dim)
 
     def _scalar(self, slot: Slot) -> Any:

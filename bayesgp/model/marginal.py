@@ -18,11 +18,13 @@ from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.assembly import assemble, known_noise, number_or_per_row, read_data, require_kernel
 from bayesgp.model.random_variable import Specification, marginal_rv
-from bayesgp.model.tracing.linker import evaluate
+from bayesgp.model.tracing.linker import evaluate, graph_work, shape_of
 from bayesgp.model.tracing.named_inputs import column_names, with_names
+from bayesgp.model.tracing.row_functions import mark_views
 from bayesgp.solvers.base import Solver
 
 
+@graph_work()
 def Marginal(
     name: str,
     X: Any,
@@ -103,8 +105,17 @@ def Marginal(
         _require_row_dimension(model, dims, len(data.y))
     inputs = X.reshape((X.shape[0], -1)).astype("float64") if is_symbolic(X) else pt.constant(data.X)
     given = {"mean": mean, "noise": noise}
+    if is_symbolic(mean) and not is_symbolic(X):
+        mark_views(mean, X)
     functions = {key: value for key, value in given.items() if callable(value) and not is_symbolic(value)}
-    given |= {key: function(with_names(inputs, data.encoder)) for key, function in functions.items()}
+    for key, function in functions.items():
+        try:
+            given[key] = function(with_names(inputs, data.encoder))
+        except (TypeError, AttributeError, NotImplementedError) as error:
+            raise TypeError(
+                f"The {key} function gets X as a PyTensor matrix, and failed on it ({error}). Write it with "
+                "pm.math in place of NumPy or pandas, as in lambda X: b * pm.math.abs(X[:, 0])."
+            ) from error
     if noise is not None:
         likelihood = likelihood.with_noise(known_noise(given["noise"], X, data.labels))
     return add_likelihood(
@@ -167,13 +178,6 @@ def flatten(variables: list[Any]) -> Any:
     """Join tensors into one vector of doubles."""
     parts = [v.astype("float64") for v in variables]
     return pt.concatenate([v[None] if v.ndim == 0 else v.ravel() for v in parts]) if parts else pt.zeros(0)
-
-
-def shape_of(variable: Any) -> tuple[int, ...]:
-    """Find a tensor's shape without compiling."""
-    if None not in variable.type.shape:
-        return variable.type.shape
-    return tuple(int(size) for size in evaluate(variable.shape))
 
 
 def fixed_value(data: Any, name: str) -> Array:

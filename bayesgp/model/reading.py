@@ -1,11 +1,13 @@
 """Finding the GP in a PyMC model."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.graph import ancestors
 from pytensor.tensor.basic import Join
 from pytensor.tensor.elemwise import DimShuffle
@@ -20,9 +22,12 @@ from bayesgp.model.numeric.problem import Problem
 from bayesgp.model.numeric.process import Process, measure
 from bayesgp.model.random_variable import MarginalRV
 from bayesgp.model.recipe import has_scales, same_density
+from bayesgp.model.reduction.linear_mean import Reading, integrate_mean
+from bayesgp.model.reduction.weights import integrated_of
 from bayesgp.model.tracing.compiler import read_prior
+from bayesgp.model.tracing.linker import graph_work
 from bayesgp.model.tracing.named_inputs import column_names, coordinate
-from bayesgp.model.tracing.row_functions import read_function, read_gp_mean
+from bayesgp.model.tracing.row_functions import read_function
 
 
 def observed_of(model: pm.Model) -> Any:
@@ -44,6 +49,7 @@ def observed_of(model: pm.Model) -> Any:
     return model.observed_RVs[0]
 
 
+@graph_work()
 def recipe_of(model: pm.Model) -> dict[str, Any] | None:
     """Return the arguments that rebuild a `gp_model`; None if it has been changed, or is another model."""
     recipe = _original_recipe(model)
@@ -57,28 +63,31 @@ def _original_recipe(model: pm.Model) -> dict[str, Any] | None:
     return op.specification.recipe if isinstance(op, MarginalRV) else None
 
 
-def read_model(model: pm.Model, gp: Any = None) -> Problem:
-    """Turn a model, with its `pm.gp.Marginal` object if it has one, into a `Problem`. Neither is changed."""
+@graph_work()
+def read_model(model: pm.Model, gp: Any = None, integrate: Collection[str] | None = None) -> Problem:
+    """Turn a model, with its `pm.gp.Marginal` object if it has one, into a `Problem`. Neither is changed.
+
+    `integrate` names the only variables that may be integrated out, as a saved fit knows them.
+    """
     process, theta, given = read_process(model, gp)
-    prior, rv = read_prior(model, theta), observed_of(model)
-    functions: dict[str, Any] = {}
-    for name in ("mean", "noise"):
-        if not isinstance(rv.owner.op, MarginalRV):
-            found = given.get(name) and read_gp_mean(model, given[name], prior, process.data.X)
-        elif process.is_per_row(name) and process.places[name] in process.spans and name in {"mean", *given}:
-            part = theta[process.learned.index(process.places[name])]
-            expression = part if len(process.learned) > 1 else rv.owner.inputs[1]
-            found = read_function(
-                model, process, prior, name, given.get(name), expression, rv.owner.inputs[2]
-            )
-        else:
-            continue
-        functions |= {name: found} if found else {}
-    dims = {dim for name in prior.structure.reported for dim in model.named_vars_to_dims.get(name, ())}
+    rv, rows = observed_of(model), {}
+    inputs = rv.owner.inputs[2] if isinstance(rv.owner.op, MarginalRV) else None
+    for name in filter(process.is_per_row, dict.fromkeys(["mean", *given])):
+        place = process.places[name]
+        learned = dict(zip(process.learned, theta, strict=True))
+        expression = pt.as_tensor(learned.get(place, process.slots[place].value))
+        if found := read_function(model, process.data, name, given.get(name), expression, inputs):
+            rows[name] = found
+    process, theta, rows, block = integrate_mean(model, Reading(process, theta, rows), integrate)
+    prior = read_prior(model, theta)
+    functions = {name: function.compiled(model, prior) for name, function in rows.items()}
+    integrated = block and integrated_of(model, block, prior)
+    reported = [*prior.structure.reported, *(integrated.reported if integrated else ())]
+    dims = {dim for name in reported for dim in model.named_vars_to_dims.get(name, ())}
     process = replace(process, functions=functions, coords={dim: model.coords.get(dim) for dim in dims})
     scales = measure(process.data, process.likelihood)
     relative = _original_recipe(model) is not None and has_scales(model, scales)
-    return Problem(process, prior, scales, relative=relative)
+    return Problem(process, prior, scales, relative, integrated)
 
 
 def read_process(model: pm.Model, gp: Any) -> tuple[Process, list[Any], dict[str, Any]]:

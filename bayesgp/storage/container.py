@@ -15,9 +15,11 @@ import xarray as xr
 
 from bayesgp._version import __version__
 
-FORMAT = 2
+FORMAT = 3
 _GROUP = "bayesgp"
 _SIGNATURE = b"\x89HDF"
+# Nanoseconds, the default, reach only from 1677 to 2262. A finer unit is still taken where a time needs it.
+_TIMES = xr.coders.CFDatetimeCoder(time_unit="s")
 
 
 class Contents(NamedTuple):
@@ -107,7 +109,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
             )
         file.seek(0)
         try:
-            with xr.open_datatree(file, engine="h5netcdf") as tree:
+            with xr.open_datatree(file, engine="h5netcdf", decode_times=_TIMES) as tree:
                 version: Any = tree.attrs.get("bayesgp_format")
                 if any(np.array_equal(version, known) for known in range(1, FORMAT + 1)):
                     groups = {name: node.to_dataset().load() for name, node in tree.children.items()}

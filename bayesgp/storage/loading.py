@@ -1,4 +1,4 @@
-"""From a saved file back to a fit's fit, checked against its model."""
+"""From a saved file back to a fit, checked against its model."""
 
 import os
 import warnings
@@ -16,18 +16,17 @@ from bayesgp._types import Array
 from bayesgp.data.encoding import Column, Encoder
 from bayesgp.data.training import Training
 from bayesgp.fits.fit import Fit
-from bayesgp.fits.inference_data import as_tree, with_free_variables, without_free_variables
+from bayesgp.fits.inference_data import hyperparameter_draws, readable, standardized_names
 from bayesgp.methods.base import DrawTerms, Estimate
 from bayesgp.methods.table import METHODS
 from bayesgp.model.adoption.parts import UnknownInputs
 from bayesgp.model.builder import build
 from bayesgp.model.numeric.problem import Problem
-from bayesgp.model.reading import read_model
 from bayesgp.optimize.descent import Optimum
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.storage.codec import decode
 from bayesgp.storage.container import Contents, damaged
-from bayesgp.storage.migration import add_latent_terms, as_fitted, in_present_terms, upgraded
+from bayesgp.storage.migration import add_cavities, as_fitted, has_revised_prior, upgrade
 from bayesgp.storage.saving import (
     covariance_check,
     likelihood_check,
@@ -49,15 +48,16 @@ def explaining(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
-    """Make a fit from what was saved of a fit."""
+    """Make a fit from what was saved of it."""
     stored = {name: decode(value, contents.arrays) for name, value in contents.description.items()}
     if stored["method"] not in METHODS:
         raise ValueError(f"it uses the method {stored['method']!r}, which this version does not have")
-    return _restore(upgraded(contents._replace(description=stored)), model, gp)
+    upgrade(contents := contents._replace(description=stored))
+    return _restore(contents, model, gp)
 
 
 def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
-    groups, stored, arrays, version = contents
+    groups, stored, arrays, _ = contents
     labels, classes = pd.Index(arrays["row"]), tuple(stored["classes"])
     data = Training(
         arrays["X"], arrays["y"], _encoder(stored), labels, stored["target"], stored["known"], classes
@@ -69,19 +69,19 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
             "does not hold. Build the model again, and pass it: bg.load(path, model=model), with gp= if the "
             "fit had that."
         )
-    model = model if supplied else build(data, **as_fitted(stored["model"], stored))
-    model, problem = in_present_terms(contents, model, read_model(model, gp))
+    model = model if supplied else build(data, **stored["model"])
+    model, problem = as_fitted(contents, model, gp)
+    problem = replace(problem, process=replace(problem.process, calendar=stored["calendar"]))
     _require_same_gp(problem, data, contents)
     if not _has_same_prior(problem, arrays):
-        if supplied and stored["model"] is None:
+        if supplied and stored["model"] is None and not has_revised_prior(contents, data):
             raise _differs("priors, or in what it computes from their variables")
         warnings.warn(
             "The fit was saved under other priors than its model has now. Its draws and predictions "
             "are as saved, but refits (as in loo of a point fit) and prior checks use the present priors.",
             stacklevel=6,
         )
-    if version == 1:
-        add_latent_terms(arrays, problem.process)
+    add_cavities(contents, problem.process)
     estimate = Estimate(
         problem.with_solver(stored["solver"] or problem.process.solver),
         arrays["unconstrained"],
@@ -97,13 +97,12 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
         estimate = _relocate(estimate, arrays)
     fit = Fit(model, stored["method"], stored["options"], stored["seed"], problem.process.solver, estimate)
     # These are what predictions and summaries rest on, so they are as saved whatever the priors are now.
-    fit.theta, fit.posterior = (
-        arrays["theta"],
-        without_free_variables(groups["posterior"], model, problem),
-    )
-    fit.idata = as_tree(
-        groups | {"posterior": with_free_variables(fit.posterior.copy(deep=True), model, estimate)}
-    )
+    saved, latent = groups["posterior"], problem.integrated.reported if problem.integrated else ()
+    fit.theta = arrays["theta"]
+    fit.posterior = readable(saved.drop_vars(latent, errors="ignore"), model, problem).copy(deep=True)
+    now = hyperparameter_draws(model, problem, estimate.u, estimate.uses_prior)
+    raw = [name for name in standardized_names(model, problem) if name in now]
+    fit.idata = xr.DataTree.from_dict(groups | {"posterior": saved.assign(now[raw])})
     return fit
 
 

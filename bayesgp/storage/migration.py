@@ -1,10 +1,11 @@
-"""Reading saved fits of format 1, which knew Gaussian noise only."""
+"""All that is needed to read files of earlier formats. docs/file-formats.md lists how they differ."""
 
 from typing import Any
 
 import numpy as np
 
-from bayesgp._types import Array
+from bayesgp._slots import Role
+from bayesgp.data.training import Training
 from bayesgp.model.adoption.parts import Adopted
 from bayesgp.model.builder import build
 from bayesgp.model.numeric.problem import Problem
@@ -15,38 +16,40 @@ from bayesgp.storage.container import Contents
 from bayesgp.storage.saving import theta_layout
 
 
-def upgraded(contents: Contents) -> Contents:
-    """Fill in the entries that format 1 lacks."""
-    if contents.version > 1:
-        return contents
-    count = len(contents.description["columns"])
-    added = {
-        "zones": [None] * count,
-        "unseen": [()] * count,
-        "known": None,
-        "classes": (),
-        "likelihood": ["Gaussian"],
-    }
-    return contents._replace(description=added | contents.description)
+def upgrade(contents: Contents) -> None:
+    """Bring the description and the groups up to the present format, as far as that needs no model."""
+    groups, stored, _, version = contents
+    if version < 2:
+        count = len(stored["columns"])
+        stored |= {"zones": [None] * count, "unseen": [()] * count, "known": None, "classes": ()}
+        stored["likelihood"] = ["Gaussian"]
+    if version < 3:
+        # "UTC" was also written for a file's naive times, and for zones without a name.
+        stored["zones"] = [None if zone == "UTC" else zone for zone in stored["zones"]]
+        stored |= {"integrated": [], "calendar": False}
+        replicates = groups.get("posterior_predictive")
+        if replicates is not None and replicates.attrs.get("inference_library") == "bayesgp":
+            groups["loo_predictive"] = groups.pop("posterior_predictive")
 
 
-def as_fitted(recipe: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
-    """Fix at 1 the unset amplitudes that a saved fit did not learn: in a product, format 1 learned fewer."""
-    learned = [name for name, _ in stored["theta"]]
-    unset = [
-        s.name for s in recipe["kernel"].slots() if s.role in ("amplitude", "factor") and s.value is None
-    ]
-    return recipe | {"override": {name: 1.0 for name in unset if name not in learned} | recipe["override"]}
-
-
-def in_present_terms(contents: Contents, model: Any, problem: Problem) -> tuple[Any, Problem]:
-    """Reconcile a model that the user has built again with a θ that was laid out differently."""
-    stored, arrays, prior = contents.description, contents.arrays, problem.prior
+def as_fitted(contents: Contents, model: Any, gp: Any) -> tuple[Any, Problem]:
+    """Read a model that has been built again, with fixed whatever the saved fit did not learn."""
+    _, stored, arrays, version = contents
+    problem = read_model(model, gp, stored["integrated"])
+    averaged = version < 3 and "slope" in dict(stored["theta"]) and not problem.process.likelihood.discrete
+    if averaged and recipe_of(model):
+        _drop_level(contents)
     if theta_layout(problem.process) == stored["theta"]:
         return model, problem
+    learned, prior = dict(stored["theta"]), problem.prior
     if recipe := recipe_of(model):
-        model = build(problem.process.data, **as_fitted(recipe, stored))
-        return model, read_model(model)
+        # Format 1 learned fewer amplitudes in a product.
+        scales = (s for s in recipe["kernel"].slots() if s.role in (Role.AMPLITUDE, Role.FACTOR))
+        fixed = {s.name: 1.0 for s in scales if s.value is None and s.name not in learned}
+        if recipe["mean"] == "linear" and "mean" not in learned:
+            fixed["intercept"] = problem.scales.y_center
+        model = build(problem.process.data, **recipe | {"override": fixed | recipe["override"]})
+        return model, read_model(model, None, stored["integrated"])
     # A pm.gp covariance may now be split into other kernels. The covariance itself is checked afterwards.
     if isinstance(problem.process, Adopted) and arrays["unconstrained"].shape[-1] == len(prior.initial):
         stored["theta"] = theta_layout(problem.process)
@@ -55,8 +58,25 @@ def in_present_terms(contents: Contents, model: Any, problem: Problem) -> tuple[
     return model, problem
 
 
-def add_latent_terms(arrays: dict[str, Array], process: Process) -> None:
-    """Turn the leave-one-out residuals and variances of y into the moments of f."""
+def _drop_level(contents: Contents) -> None:
+    """Before format 3, θ held the average of y as a linear mean's level. It becomes a fixed intercept."""
+    layout, arrays = contents.description["theta"], contents.arrays
+    place = [name for name, _ in layout].index("mean")
+    for name in ("theta", "optimum_theta"):
+        arrays[name] = np.delete(arrays[name], sum(size for _, size in layout[:place]), axis=-1)
+    del layout[place]
+
+
+def has_revised_prior(contents: Contents, data: Training) -> bool:
+    """Whether the library's priors for these rows have changed since: format 3's follow clusters of rows."""
+    return contents.version < 3 and bool(data.clustering().any())
+
+
+def add_cavities(contents: Contents, process: Process) -> None:
+    """Format 1 held the leave-one-out residuals and variances of y. Turn them into the moments of f."""
+    arrays = contents.arrays
+    if contents.version > 1:
+        return
     residual, variance = arrays.pop("loo_residual"), arrays["loo_variance"]
     arrays |= {"loo_mean": residual, "loo_log_density": log_normal(residual, variance)}
     if residual.size:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayesgp._slots import Role
 from bayesgp._types import Array
 from bayesgp.fits.fit import Fit
 from bayesgp.model.adoption.parts import UnknownInputs
@@ -56,6 +57,8 @@ def contents_of(fit: Fit, idata: xr.DataTree) -> Contents:
         "unseen": [column.unseen for column in data.encoder.columns],
         "inputs_known": not isinstance(data.encoder, UnknownInputs),
         "theta": theta_layout(process),
+        "integrated": fit.integrated,
+        "calendar": process.calendar,
     }
     description = {name: encode(value, name, arrays) for name, value in entries.items()}
     description["model"] = _if_storable(recipe_of(fit.model), "model", arrays)
@@ -83,7 +86,7 @@ def likelihood_check(process: Process) -> list[Any]:
     slots = [process.slots[i] for i in process.places.values() if i not in process.spans]
     return [
         process.likelihood.describe(),
-        *(s.value for s in slots if s.role in ("degrees", "dispersion", "power")),
+        *(s.value for s in slots if s.role in (Role.DEGREES, Role.DISPERSION, Role.POWER)),
     ]
 
 

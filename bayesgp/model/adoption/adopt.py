@@ -24,7 +24,8 @@ from bayesgp.model.adoption.parts import Adopted, Constant, UnknownInputs
 from bayesgp.model.adoption.signs import operation
 from bayesgp.model.adoption.summands import Summands, collapsed, root, settled, uniform
 from bayesgp.model.assembly import assemble
-from bayesgp.model.marginal import fixed_value, shape_of
+from bayesgp.model.marginal import fixed_value
+from bayesgp.model.tracing.linker import shape_of
 
 
 def adopt(model: pm.Model, rv: Variable, gp: Any) -> tuple[Adopted, list[Variable], dict[str, Any]]:
@@ -72,7 +73,8 @@ def adopt(model: pm.Model, rv: Variable, gp: Any) -> tuple[Adopted, list[Variabl
     )
     held: dict[str, Any] = {field.name: getattr(process, field.name) for field in fields(process)}
     held["nugget"] = nugget
-    adopted = Adopted(**held, noise_terms=len(Sum(*noise.kernels).parts))
+    count = len(Sum(process.kernel).parts)
+    adopted = Adopted(**held, noise_terms=range(count - len(Sum(*noise.kernels).parts), count))
     level = gp is None or type(gp.mean_func) in (pm.gp.mean.Zero, pm.gp.mean.Constant)
     return adopted, theta, {} if level else {"mean": gp.mean_func}
 

@@ -12,9 +12,8 @@ from bayesgp._types import Array
 from bayesgp.model.adoption.parts import Compiled, Listed
 from bayesgp.model.adoption.signs import operation
 from bayesgp.model.adoption.summands import KNOWN, Reader, Summands, collapsed, known_kernel, uniform
-from bayesgp.model.numeric.hyperprior import split
-from bayesgp.model.tracing.compiler import read_prior
-from bayesgp.model.tracing.linker import freeze, unlabelled
+from bayesgp.model.tracing.compiler import free_ancestors, trial_point
+from bayesgp.model.tracing.linker import freeze
 
 
 class ObjectReader(Reader):
@@ -56,7 +55,7 @@ class ObjectReader(Reader):
         A class is free to be something else, so it is tried out near the model's initial point.
         """
         own, cross = (pt.as_tensor(K).astype("float64") for K in (node(self.X), node(self.X, self.X)))
-        point = self._trial_point(self.variables([own, cross]))
+        point = trial_point(self.model, free_ancestors(self.model, [own, cross]))
         with np.errstate(all="ignore"):
             own_values, cross_values = freeze(list(point), [own, cross])(*point.values())
         if isinstance(node, cov.WhiteNoise) and _is_diagonal(own_values, 0.0):
@@ -82,11 +81,6 @@ class ObjectReader(Reader):
             self.compile(Compiled, K, [A, B]) if by_rows else self._listed(cross, cross_values, tolerance)
         )
         return Summands([kernel._with(label=type(node).__name__)], noises)
-
-    def _trial_point(self, free: list[Variable]) -> dict[Variable, Array]:
-        prior = read_prior(self.model, [unlabelled(rv) for rv in free])
-        theta = prior.theta(prior.initial + 0.2 + 0.1 * np.cos(np.arange(len(prior.initial))))
-        return dict(zip(free, split(theta, prior.structure.theta_layout), strict=True))
 
     def _listed(self, K: Variable, values: Array, tolerance: float) -> Listed:
         _, first, copies = np.unique(self.X, axis=0, return_index=True, return_inverse=True)

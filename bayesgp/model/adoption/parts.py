@@ -172,13 +172,15 @@ class UnknownInputs(Encoder):
 class Adopted(Process):
     """A process with `pm.gp`'s notion of noise that is itself a covariance."""
 
-    #: How many of the kernel's last terms came from ``sigma=``, and are no part of the function.
-    noise_terms: int = 0
+    #: Which of the kernel's terms came from ``sigma=``, and are no part of the function.
+    noise_terms: range = range(0)
 
     def function_kernel(self, theta: Array) -> Kernel | None:
         """Leave out the terms that are noise."""
-        total: Any = self.unpack(theta).kernel
-        return Sum(*total.parts[: -self.noise_terms]) if self.noise_terms else None
+        parts = Sum(self.unpack(theta).kernel).parts
+        return (
+            Sum(*(k for i, k in enumerate(parts) if i not in self.noise_terms)) if self.noise_terms else None
+        )
 
     def terms(self, theta: Array) -> dict[str, Kernel]:
         """Return the terms of the function's kernel, named without the numbers that scale them."""
@@ -191,6 +193,6 @@ class Adopted(Process):
         if likelihood is None or not self.noise_terms:
             return likelihood
         total: Any = self.unpack(theta).kernel
-        variance = Sum(*total.parts[-self.noise_terms :]).diagonal(self.X)[0]
+        variance = Sum(*(total.parts[i] for i in self.noise_terms)).diagonal(self.X)[0]
         level = np.allclose(variance, variance[0], 1e-6, 0)
         return likelihood.with_noise(np.sqrt(likelihood.noise**2 + variance[0])) if level else None

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import ancestors
 from pytensor.graph.basic import Variable
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -19,8 +18,8 @@ from bayesgp.kernels.base import Kernel, Leaf
 from bayesgp.kernels.combine import Product
 from bayesgp.model.adoption.parts import Coefficient, Compiled, Constant
 from bayesgp.model.adoption.signs import never_negative, operation
-from bayesgp.model.marginal import shape_of
-from bayesgp.model.tracing.linker import evaluate, freeze, gradient, unlabelled
+from bayesgp.model.tracing.compiler import free_ancestors
+from bayesgp.model.tracing.linker import evaluate, freeze, gradient, shape_of, unlabelled
 
 #: Our equal of each class, the ratio of our lengthscale to its ``ls``, and its other parameter.
 KNOWN: dict[type, tuple[Leaf, float, str | None]] = {
@@ -98,14 +97,9 @@ class Reader(ABC):
             return Constant(1.0).bind([root(variance)])
         return Coefficient(settled(variance))
 
-    def variables(self, outputs: list[Variable]) -> list[Variable]:
-        """List the model's free variables that the outputs depend on directly."""
-        upstream = set(ancestors(outputs, blockers=self.model.free_RVs))
-        return [rv for rv in self.model.free_RVs if rv in upstream]
-
     def compile[T: Compiled](self, kind: type[T], K: Variable, inputs: list[Variable]) -> T:
         """Make a kernel of a matrix that depends on `inputs` and on the model's variables."""
-        free, K, Q = self.variables([K]), K.astype("float64"), pt.dmatrix()
+        free, K, Q = free_ancestors(self.model, [K]), K.astype("float64"), pt.dmatrix()
         plain = {rv.name: unlabelled(rv) for rv in free}
         return kind(
             {name: shape_of(rv) for name, rv in plain.items()},

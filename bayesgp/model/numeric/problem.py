@@ -6,6 +6,7 @@ from typing import Self
 from bayesgp._types import Index
 from bayesgp.data.training import Scales
 from bayesgp.model.numeric.hyperprior import Hyperprior
+from bayesgp.model.numeric.integrated import Integrated
 from bayesgp.model.numeric.process import Process, measure
 from bayesgp.solvers.base import Solver
 
@@ -19,6 +20,8 @@ class Problem:
     scales: Scales
     #: Whether the prior is relative to `scales`, as `gp_model`'s is.
     relative: bool
+    #: The model's variables that the kernel stands in for, if there are any.
+    integrated: Integrated | None = None
 
     def select(self, rows: Index) -> Self:
         """Keep some rows, and leave the meaning of u as it is."""

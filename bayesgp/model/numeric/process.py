@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from bayesgp._types import Array, Index
 from bayesgp.data.training import Scales, Training, is_constant
 from bayesgp.data.warps import Warp
 from bayesgp.kernels.base import Kernel
-from bayesgp.kernels.combine import named_terms
+from bayesgp.kernels.combine import Sum, named_terms
+from bayesgp.kernels.features import Features
 from bayesgp.latent import choose
 from bayesgp.latent.base import Posterior, Setting, Slopes
 from bayesgp.likelihoods.base import Conjugate, Likelihood
-from bayesgp.model.numeric.means import UNKNOWN, Affine
+from bayesgp.model.numeric.means import UNKNOWN
 from bayesgp.solvers import cholesky
 from bayesgp.solvers.base import Solver
 from bayesgp.solvers.exact import MAX_ROWS
@@ -52,6 +53,8 @@ class Process:
         The labels of the model's dimensions when it was read; ``pm.set_data`` may change them later.
     nugget : float
         A variance that the training rows have, and new rows do not.
+    calendar : bool
+        Whether periods on dates follow the calendar, as they do unless a saved fit's did not.
     """
 
     data: Training
@@ -66,6 +69,7 @@ class Process:
     coords: Mapping[str, Any] = field(default_factory=dict)
     nugget: float = 0.0
     warp: Warp = field(default_factory=lambda: Warp({}))
+    calendar: bool = True
 
     @cached_property
     def X(self) -> Array:
@@ -117,6 +121,16 @@ class Process:
         return slice(first), slice(first, self.places["mean"])
 
     @cached_property
+    def _dated_kernel(self) -> Kernel:
+        """The kernel, told which columns hold dates and where they now count from."""
+        encoder = self.data.encoder
+        zones = [column.zone or "" if column.kind == "date" else None for column in encoder.inputs]
+        if not self.calendar or all(zone is None for zone in zones):
+            return self.kernel
+        fixed = [None if i in self.learned else s.value for i, s in enumerate(self.slots[self._owned[0]])]
+        return self.kernel.bind(fixed).on_calendar([zones[i] for i in encoder.owner], self.origin)
+
+    @cached_property
     def _lookup(self) -> list[tuple[int, Any]]:
         return [(i, span if np.ndim(self.slots[i].value) else span.start) for i, span in self.spans.items()]
 
@@ -155,7 +169,9 @@ class Process:
         """Split θ into the GP's parts."""
         values, (kernel, likelihood) = self.values(theta), self._owned
         mean, slope = values[self.places["mean"]], values[self.places["slope"]]
-        return Values(self.kernel.bind(values[kernel]), self.likelihood.bind(values[likelihood]), mean, slope)
+        return Values(
+            self._dated_kernel.bind(values[kernel]), self.likelihood.bind(values[likelihood]), mean, slope
+        )
 
     def setting(self, theta: Array) -> Setting:
         """Return the GP on its rows."""
@@ -187,10 +203,27 @@ class Process:
                 parts.append(part if size > 1 else part.sum())
         return np.concatenate(parts, axis=None)
 
-    def simulate(self, theta: Array, z: Array) -> Array:
-        """Turn standard normal numbers, with the rows on the last axis, into draws of y given θ."""
-        setting = self.setting(theta)
-        kernel, X, _, variance = setting.as_normal()
+    def features(self, theta: Array) -> Features | None:
+        """Return the kernel's term for the integrated variables of the mean, if there are any."""
+        last = getattr(self.unpack(theta).kernel, "parts", [None])[-1]
+        return last if isinstance(last, Features) else None
+
+    def weights(self, theta: Array, posterior: Posterior) -> tuple[Array, Array]:
+        """Return the posterior mean and covariance of the weights of `features`."""
+        design = cast(Features, self.features(theta)).design
+        A, function = design(self.X)[0], posterior.function
+        return function.weights @ A, np.eye(A.shape[1]) - A.T @ function.solve(A)
+
+    def simulate(self, theta: Array, z: Array, posterior: Posterior | None = None) -> Array:
+        """Turn standard normal numbers, with the rows on the last axis, into draws of y given θ.
+
+        The function is new. With a `posterior`, the mean's slopes are the fitted ones.
+        """
+        setting, rng = self.setting(theta), np.random.default_rng(z.ravel()[:8].view("u8"))
+        (kernel, X, _, variance), mean = setting.as_normal(), setting.mean
+        if posterior and (features := self.features(theta)):
+            weights = rng.multivariate_normal(*self.weights(theta, posterior), z.shape[:-1], "ignore")
+            kernel, mean = Sum(*Sum(kernel).parts[:-1]), mean + weights @ features.design(X)[0].T
         if len(X) > MAX_ROWS:
             raise ValueError(f"Simulating all rows jointly is limited to {MAX_ROWS:,} rows, not {len(X):,}.")
         # Normal noise is drawn together with the function, whose covariance alone is often singular.
@@ -199,9 +232,7 @@ class Process:
             0
         ]
         rest = setting.placed.noiseless() if normal else setting.placed
-        return rest.draw(
-            setting.mean + z @ np.tril(factor).T, np.random.default_rng(z.ravel()[:8].view("u8"))
-        )
+        return rest.draw(mean + z @ np.tril(factor).T, rng)
 
     def terms(self, theta: Array) -> dict[str, Kernel]:
         """Return the terms of the function's kernel, by name."""
@@ -216,19 +247,9 @@ class Process:
         if "mean" in self.functions:
             return self.functions["mean"](self.data.encoder.indicators(X), u)
         if self.is_per_row("mean"):
-            if self.places["mean"] in self.spans:
-                raise ValueError(UNKNOWN)
-            return self._fixed_mean(self.data.encoder.indicators(X))
+            raise ValueError(UNKNOWN)
         _, _, mean, slope = self.unpack(theta)
         return np.full(len(X), mean) + (self.inputs(X) @ slope if slope.size else 0.0)
-
-    @cached_property
-    def _fixed_mean(self) -> Affine:
-        """A mean given as numbers per row, which have no graph, if they are linear in X."""
-        mean = self.slots[self.places["mean"]].value
-        return Affine.through(
-            self.data.encoder.indicators(self.data.X), mean if self.rows is None else mean[self.rows]
-        )
 
     def new_likelihood(self, X: Array, theta: Array, u: Array) -> Likelihood | None:
         """Return the likelihood of new rows at encoded inputs; None if their noise is unknown."""

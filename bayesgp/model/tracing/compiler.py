@@ -1,8 +1,6 @@
 """Reading a `Hyperprior` out of a PyMC model, cached by the structure of its graph."""
 
-import pickle
-from collections.abc import Hashable
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +9,13 @@ import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pytensor.compile import SharedVariable
 from pytensor.graph import ancestors, graph_replace
-from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.traversal import toposort
+from pytensor.graph.basic import Variable
 from pytensor.tensor.random.type import RandomType
 
-from bayesgp.model.numeric.hyperprior import Hyperprior, Structure, layout_of
+from bayesgp._types import Array
+from bayesgp.model.numeric.hyperprior import Hyperprior, Structure, layout_of, split
 from bayesgp.model.priors.shrinkage import ShrinkageRV
-from bayesgp.model.tracing.linker import gradient, link, shared_inputs
+from bayesgp.model.tracing.linker import cached, gradient, link, outline, shared_inputs, unlabelled
 
 
 def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
@@ -40,78 +38,57 @@ def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
             )
     others = {*model.basic_RVs}.difference(free)
     named = [*free, *(d for d in model.deterministics if others.isdisjoint(ancestors([d])))]
-    request = _Request(model, theta, free, named)
-    structure, hidden = _structure(request)
-    prior = Hyperprior(structure, tuple((v.name, v.get_value()) for v in (*request.data, *hidden)))
-    # The cache keeps the request, and must not keep a user's model alive.
-    request.__dict__ = {"key": request.key}
-    return prior
+    outputs = [*theta, *model.potentials, *named]
+    data = list(filter(_is_data, shared_inputs(outputs)))
+    # A random initial value would make fits depend on more than their seed.
+    given = {rv: model.rvs_to_initial_values[rv] for rv in free}
+    initial = {rv: None if isinstance(v, str | Variable) else v for rv, v in given.items()}
+    key = (
+        outline(outputs, data),
+        # Whole numbers can be sizes, such as a dimension's length, so their values are structure.
+        tuple(
+            (x.shape, x.dtype.kind == "f" or x.tobytes()) for x in (v.get_value(borrow=True) for v in data)
+        ),
+        len(theta),
+        tuple(variable.name for variable in named),
+        tuple((model.rvs_to_transforms[rv], repr(np.asarray(initial[rv]).tolist())) for rv in free),
+    )
+    structure, hidden = cached(_structure, key, model, theta, named, data, initial)
+    return Hyperprior(structure, tuple((v.name, v.get_value()) for v in (*data, *hidden)))
+
+
+def free_ancestors(model: pm.Model, outputs: Sequence[Variable]) -> list[Variable]:
+    """List the model's free variables that the outputs depend on directly."""
+    upstream = set(ancestors(outputs, blockers=model.free_RVs))
+    return [rv for rv in model.free_RVs if rv in upstream]
+
+
+def trial_point(model: pm.Model, free: list[Variable]) -> dict[Variable, Array]:
+    """Return values of some variables at which no term vanishes, as many do at the initial point."""
+    prior = read_prior(model, [unlabelled(rv) for rv in free])
+    theta = prior.theta(prior.initial + 0.3 + 0.2 * np.cos(np.arange(len(prior.initial))))
+    return dict(zip(free, map(np.asarray, split(theta, prior.structure.theta_layout)), strict=True))
 
 
 def _is_data(variable: Variable) -> bool:
     return isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType)
 
 
-def _content(value: Any) -> Hashable:
-    """Identify a value by all that it holds; the repr of a sparse matrix, for one, gives only its size."""
-    return np.shape(value), value.tobytes() if isinstance(value, np.ndarray) else pickle.dumps(value)
-
-
 def _is_random(variable: Variable) -> bool:
     return any(isinstance(x.type, RandomType) for x in variable.owner.inputs)
 
 
-class _Request:
-    """A graph to compile, equal to any other that differs only in the values of its data."""
-
-    def __init__(self, model: pm.Model, theta: list[Variable], free: list[Variable], named: list[Variable]):
-        self.model, self.theta, self.free, self.named = model, theta, free, named
-        self.data: list[Variable] = []
-        self._tokens: dict[Variable, Hashable] = {}
-        outputs = [*theta, *model.potentials, *named]
-        nodes: list[Hashable] = []
-        for node in toposort(outputs):
-            nodes.append((node.op, *map(self._token, node.inputs)))
-            self._tokens |= {output: (len(nodes), i) for i, output in enumerate(node.outputs)}
-        # A random initial value would make fits depend on more than their seed.
-        given = {rv: model.rvs_to_initial_values[rv] for rv in free}
-        self.initial = {rv: None if isinstance(v, str | Variable) else v for rv, v in given.items()}
-        self.key = (
-            tuple(nodes),
-            tuple(map(self._token, outputs)),
-            len(theta),
-            tuple(variable.name for variable in named),
-            tuple((model.rvs_to_transforms[rv], repr(np.asarray(self.initial[rv]).tolist())) for rv in free),
-        )
-
-    def _token(self, variable: Variable) -> Hashable:
-        if variable not in self._tokens:
-            if isinstance(variable, Constant):
-                token: Any = (variable.type, _content(variable.data))
-            elif _is_data(variable):
-                self.data.append(variable)
-                value = variable.get_value(borrow=True)
-                # Whole numbers can be sizes, such as a dimension's length, so their values are structure.
-                sizes = None if value.dtype.kind == "f" else _content(value)
-                token = (variable.type, value.shape, sizes, len(self.data))
-            else:
-                token = variable.type
-            self._tokens[variable] = token
-        return self._tokens[variable]
-
-    def __hash__(self) -> int:
-        return hash(self.key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Request) and self.key == other.key
-
-
-@lru_cache(maxsize=64)
-def _structure(request: _Request) -> tuple[Structure, list[Variable]]:
-    """Return the programs, and the data that they take after the request's own."""
-    model, free = request.model, request.free
+def _structure(
+    model: pm.Model,
+    tensors: list[Variable],
+    named: list[Variable],
+    known: list[Variable],
+    strategies: dict[Variable, Any],
+) -> tuple[Structure, list[Variable]]:
+    """Return the programs, and the data that they take after the `known` data."""
+    free = list(strategies)
     values = [model.rvs_to_values[rv] for rv in free]
-    theta = [part.astype("float64") for part in model.replace_rvs_by_values(request.theta)]
+    theta = [part.astype("float64") for part in model.replace_rvs_by_values(tensors)]
     cotangents = [part.type() for part in theta]
     terms = [*free, *model.potentials]
     transformed = any(model.rvs_to_transforms[rv] is not None for rv in free)
@@ -122,11 +99,11 @@ def _structure(request: _Request) -> tuple[Structure, list[Variable]]:
     initial = make_initial_point_expression(
         free_rvs=free,
         rvs_to_transforms=model.rvs_to_transforms,
-        initval_strategies=request.initial,
+        initval_strategies=strategies,
         return_transformed=True,
     )
     # A user's density or transform can close over data, which then shows only in the graphs made from it.
-    originals = {id(variable.container): variable for variable in request.data}
+    originals = {id(variable.container): variable for variable in known}
     for variable in filter(_is_data, [*shared_inputs([*logps, *theta]), *shared_inputs(initial)]):
         originals.setdefault(id(variable.container), variable)
     data = list(originals.values())
@@ -142,24 +119,21 @@ def _structure(request: _Request) -> tuple[Structure, list[Variable]]:
         "pull": link(data, [*values, *cotangents], gradient(weighted, values)),
         "density": densities[0],
         "declared": densities[-1],
-        "report": link(data, values, model.replace_rvs_by_values(request.named)),
+        "report": link(data, values, model.replace_rvs_by_values(named)),
     }
-
-    def drivers(outputs: list[Variable]) -> set[Variable]:
-        return set(ancestors(outputs, blockers=free)).intersection(free)
 
     point = [np.asarray(part, dtype=float) for part in programs["initial"].bind(numbers)()]
     layout = layout_of([part.shape for part in point])
-    used = drivers(request.theta)
+    used = set(free_ancestors(model, tensors))
     structure = Structure(
         programs,
         tuple(rv.name for rv in free),
         layout,
         layout_of([np.shape(part) for part in programs["theta"].bind(numbers)(*point)]),
-        tuple(variable.name for variable in request.named),
-        frozenset(variable.name for variable in request.named if drivers([variable]) <= used),
+        tuple(variable.name for variable in named),
+        frozenset(variable.name for variable in named if set(free_ancestors(model, [variable])) <= used),
         tuple(
             span for rv, (span, _) in zip(free, layout, strict=True) if isinstance(rv.owner.op, ShrinkageRV)
         ),
     )
-    return structure, data[len(request.data) :]
+    return structure, data[len(known) :]

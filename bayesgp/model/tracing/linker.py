@@ -5,9 +5,12 @@ A prior's graph has a few dozen nodes. Numba takes 2 to 8 s to compile it, and P
 A graph that is no straight line, such as one with a branch or a loop, is left to PyTensor.
 """
 
-from collections.abc import Callable, Sequence
+import pickle
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +20,14 @@ import scipy.sparse
 import scipy.special
 from pytensor.compile import SharedVariable
 from pytensor.compile.inner_function import HasInnerFunction
+from pytensor.compile.ops import ViewOp
 from pytensor.graph import FunctionGraph, Op, ancestors, graph_replace, rewrite_graph
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.traversal import toposort
 from pytensor.link.c.op import COp
 from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Sum
+from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.rewriting.shape import ShapeFeature
 from pytensor.tensor.shape import SpecifyShape
@@ -30,7 +35,75 @@ from pytensor.xtensor.type import XTensorType, as_xtensor
 
 from bayesgp.model.numeric.program import Frozen, Program
 
+_REWRITES = (
+    "lower_xtensor",
+    "inline_ofg_expansion",
+    "canonicalize",
+    "stabilize",
+    "local_check_parameter_to_ninf_switch",
+)
 _OPERATORS = {"Add": " + ", "Mul": " * ", "Sub": " - ", "TrueDiv": " / "}
+_GRAPHS = threading.RLock()
+
+
+@contextmanager
+def graph_work() -> Iterator[None]:
+    """Work on graphs in double precision, and one thread at a time.
+
+    PyTensor and PyMC change the process's settings and warning filters for a moment as they work. Two threads
+    doing so would each restore the other's.
+    """
+    with _GRAPHS, pytensor.config.change_flags(floatX="float64"):
+        yield
+
+
+class Keyed:
+    """Arguments for a cached function, which are equal if their keys are."""
+
+    def __init__(self, key: Hashable, *arguments: Any) -> None:
+        self.key, self.arguments = key, arguments
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Keyed) and self.key == other.key
+
+
+def cached[T](function: Callable[..., T], key: Hashable, *arguments: Any) -> T:
+    """Call a function, or return what it gave for the same key."""
+    keyed = Keyed(key, *arguments)
+    try:
+        return _call(function, keyed)
+    finally:
+        # The cache keeps its keys, and must not keep a user's model alive.
+        keyed.arguments = ()
+
+
+@lru_cache(maxsize=256)
+def _call(function: Callable[..., Any], keyed: Keyed) -> Any:
+    return function(*keyed.arguments)
+
+
+def outline(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> Hashable:
+    """Return a key that graphs share if they compute the same from their inputs."""
+    tokens: dict[Variable, Hashable] = {v: (v.type, i) for i, v in enumerate(inputs)}
+
+    def token(variable: Variable) -> Hashable:
+        content = _content(variable.data) if isinstance(variable, Constant) else None
+        return tokens.get(variable) or (variable.type, content)
+
+    nodes: list[Hashable] = []
+    for node in toposort(outputs, blockers=inputs):
+        nodes.append((node.op, *map(token, node.inputs)))
+        for i, output in enumerate(node.outputs):
+            tokens.setdefault(output, (len(nodes), i))
+    return tuple(v.type for v in inputs), tuple(nodes), tuple(map(token, outputs))
+
+
+def _content(value: Any) -> Hashable:
+    """Identify a value by all that it holds; the repr of a sparse matrix, for one, gives only its size."""
+    return np.shape(value), value.tobytes() if isinstance(value, np.ndarray) else pickle.dumps(value)
 
 
 def shared_inputs(outputs: Sequence[Variable]) -> list[Variable]:
@@ -66,28 +139,34 @@ def evaluate(output: Variable) -> Any:
     return link(data, [], [output]).bind([v.get_value() for v in data])()[0]
 
 
+def shape_of(variable: Any) -> tuple[int, ...]:
+    """Find a tensor's shape without compiling."""
+    if None not in variable.type.shape:
+        return variable.type.shape
+    return tuple(int(size) for size in evaluate(variable.shape))
+
+
 def freeze(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Frozen:
     """Make a function of `inputs`, which may be random variables, at the data's present values."""
-    data = [v for v in ancestors(outputs, blockers=inputs) if isinstance(v, SharedVariable)]
+    data = [
+        v for v in ancestors(outputs, blockers=inputs) if isinstance(v, SharedVariable) and v not in inputs
+    ]
     return Frozen(link(data, inputs, outputs), [v.get_value() for v in data])
 
 
 def link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Program:
     """Write the program for `outputs`; `data` are given once, `inputs` at every call."""
+    return cached(_link, (len(data), outline(outputs, [*data, *inputs])), data, inputs, outputs)
+
+
+@graph_work()
+def _link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Program:
     # A random variable may be there for its shape alone, which a fixed generator does not change.
     roots = ancestors(outputs, blockers=inputs)
     generators = [v for v in roots if isinstance(v.type, RandomType) and not v.owner]
     generators = [v for v in generators if v not in data]
     graph = FunctionGraph([*data, *inputs, *generators], list(outputs), clone=True, features=[ShapeFeature()])
-    with pytensor.config.change_flags(cxx=""):
-        include = (
-            "lower_xtensor",
-            "inline_ofg_expansion",
-            "canonicalize",
-            "stabilize",
-            "local_check_parameter_to_ninf_switch",
-        )
-        rewrite_graph(graph, include=include)
+    rewrite_graph(graph, include=_REWRITES)
     if not all(_runs_alone(node.op) for node in graph.apply_nodes):
         fresh = {variable: variable.type() for variable in graph.inputs}
         function = _Function(list(fresh.values()), graph_replace(graph.outputs, fresh, strict=False))
@@ -164,6 +243,7 @@ class _Function:
 def _expression(node: Apply, arguments: list[str], name: Callable[[Any], str]) -> str:
     """Write one node; an Op with no short form here runs its own Python implementation."""
     op, joined = node.op, ", ".join(arguments)
+    core = getattr(op, "core_op", op)
     doubles = all(getattr(v.type, "dtype", None) == "float64" for v in node.outputs)
     if isinstance(op, Elemwise):
         kind = type(op.scalar_op).__name__
@@ -181,11 +261,15 @@ def _expression(node: Apply, arguments: list[str], name: Callable[[Any], str]) -
         return f"{arguments[0]}[{name(tuple(None if axis == 'x' else slice(None) for axis in op.new_order))}]"
     elif isinstance(op, DimShuffle) and not op.new_order:
         return f"{arguments[0]}[{name((0,) * op.input_ndim)}]"
+    elif isinstance(op, DimShuffle) and op.is_transpose:
+        return f"{arguments[0]}.transpose({name(op.new_order)})"
+    elif isinstance(core, Dot) and doubles:
+        return " @ ".join(arguments)
     elif isinstance(op, Sum) and doubles:
         return f"np.add.reduce({joined}, {name(op.axis)})"
     elif isinstance(op, MakeVector):
         return f"np.array([{joined}], {op.dtype!r})"
-    elif isinstance(op, SpecifyShape | ScalarFromTensor | TensorFromScalar):
+    elif isinstance(core, ViewOp | SpecifyShape | ScalarFromTensor | TensorFromScalar):
         return arguments[0]
     elif isinstance(op, Join) and node.outputs[0].ndim == 1:
         return f"np.concatenate([{joined}])"

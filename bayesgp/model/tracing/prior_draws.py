@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 from pytensor.compile import Mode
 
 from bayesgp._types import Array
 from bayesgp.model.numeric.hyperprior import Hyperprior, join
-from bayesgp.model.tracing.linker import shared_inputs, unlabelled
+from bayesgp.model.tracing.linker import graph_work, shared_inputs, unlabelled
 
 # Drawing stops when fewer than one try in this many is kept, which lets five ordered values through.
 _RAREST = 300
@@ -34,7 +33,7 @@ def draw_prior(model: pm.Model, prior: Hyperprior, draws: int, rng: np.random.Ge
     givens = {v: v.type.constant_type(v.type, data[v.name]) for v in shared_inputs(outputs) if v.name in data}
     # Interpreting a few hundred draws is quicker than compiling, and rewrites could cancel a round trip.
     mode = Mode(linker="py", optimizer="minimum_compile")
-    with pytensor.config.change_flags(cxx=""):
+    with graph_work():
         draw = pm.compile([], outputs, random_seed=int(rng.integers(2**63)), mode=mode, givens=givens)
     kept: list[Array] = []
     misses, tries = np.zeros(len(names)), 0

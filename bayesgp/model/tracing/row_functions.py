@@ -1,23 +1,24 @@
-"""Reading a user's mean, a function or an expression, as a program for new rows."""
+"""Reading a user's mean or noise, a function or an expression, as a graph of any rows."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayesgp._types import Array
-from bayesgp.model.numeric.hyperprior import Hyperprior, split
+from bayesgp.data.training import Training
+from bayesgp.model.numeric.hyperprior import Hyperprior
 from bayesgp.model.numeric.means import UNKNOWN, Affine, Mean
-from bayesgp.model.numeric.process import Process
+from bayesgp.model.tracing.compiler import free_ancestors, trial_point
 from bayesgp.model.tracing.linker import freeze
 from bayesgp.model.tracing.named_inputs import with_names
 
@@ -25,76 +26,76 @@ from bayesgp.model.tracing.named_inputs import with_names
 _MISFITS = (ValueError, TypeError, IndexError, AssertionError, NotImplementedError)
 
 
-def read_gp_mean(model: pm.Model, function: Any, prior: Hyperprior, X: Array) -> Mean | None:
-    """Return a `pm.gp` mean at new rows, or None if a row's mean depends on the rows beside it."""
-    mean, u = _compile(model, function, prior, X.shape[1]), _generic_point(prior)
-    with np.errstate(all="ignore"):
-        return mean if _gives(mean, X, u, mean(X, u)) else None
+class RowFunction(NamedTuple):
+    """One value for each row of the placeholder `X`, in terms of the model's variables."""
+
+    X: Variable
+    values: Variable
+    #: The arrays in it that were given per training row.
+    arrays: tuple[Affine, ...] = ()
+
+    def compiled(self, model: pm.Model, prior: Hyperprior) -> Mean:
+        """Return it as a program of the rows and the free parameters."""
+        free = [model.rvs_to_values[model[name]] for name in prior.structure.free]
+        program = freeze([self.X, *free], model.replace_rvs_by_values([self.values]))
+        return Mean(program, prior.structure.u_layout, self.arrays)
 
 
-def _generic_point(prior: Hyperprior) -> Array:
-    """Return a point where no term vanishes, as many do at the initial one."""
-    return prior.initial + 0.3 + 0.2 * np.cos(np.arange(len(prior.initial)))
-
-
-def _gives(mean: Mean, X: Array, u: Array, expected: Array) -> bool:
-    """Whether rows get their expected values whichever rows are beside them."""
-    rows = np.random.default_rng(0).permutation(len(X))[: min(len(X) - 1, 50)]
-    tolerance = 1e-8 * np.abs(expected[np.isfinite(expected)]).max(initial=0.0)
-    # Each row alone too, because a sample often has the minimum, maximum or median of the whole.
-    return all(
-        np.allclose(mean(X[some], u), expected[some], 0, tolerance, equal_nan=True)
-        for some in (rows, *rows[:, None])
+def mark_views(expression: Any, X: Any) -> None:
+    """Mark the arrays in an expression that are the user's X itself, and so were not computed from it."""
+    columns = (
+        [np.asarray(cells) for _, cells in X.items()]
+        if hasattr(X, "columns") and hasattr(X, "items")
+        else [np.asarray(X)]
     )
-
-
-def _compile(model: pm.Model, function: Any, prior: Hyperprior, width: int) -> Mean:
-    """Compile a user's function from inputs to means, for prediction."""
-    X = pt.tensor(shape=(None, width))
-    means = model.replace_rvs_by_values([pt.as_tensor(function(X))])
-    return Mean(freeze([X, *_values(model, prior)], means), prior.structure.u_layout)
+    for variable in ancestors([expression]):
+        if isinstance(variable, Constant) and isinstance(variable.data, np.ndarray):
+            variable.tag.is_input = any(np.shares_memory(variable.data, column) for column in columns)
 
 
 def read_function(
-    model: pm.Model,
-    process: Process,
-    prior: Hyperprior,
-    name: str,
-    function: Any,
-    expression: Any,
-    inputs: Any,
-) -> Mean | None:
-    """Return the mean, or the slot of that `name`, at new rows, or None if it is unknown there.
+    model: pm.Model, data: Training, name: str, function: Any, expression: Any, inputs: Any
+) -> RowFunction | None:
+    """Return the mean, or the slot of that `name`, at any rows, or None if it is unknown at new ones.
 
-    `expression` is the mean on the training rows, `inputs` is X in the model's graph, and `function` made
-    the one from the other, if the user gave a function.
+    `expression` is its value on the training rows. `function` made that from X, if the user gave a function,
+    and `inputs` is X in the model's graph, if it is there.
     """
-    X, encoder, u = process.data.X, process.data.encoder, _generic_point(prior)
+    X, new = data.X, pt.tensor(shape=(None, data.X.shape[1]), dtype="float64")
+    point = trial_point(model, free_ancestors(model, [expression]))
 
-    def from_function() -> Mean:
-        def named(X: Any) -> Any:
-            means = pt.as_tensor(function(with_names(X, encoder)))
-            # After pm.do or a copy, the function still holds the variables of the first model.
-            if any(v.name in model.named_vars and model[v.name] is not v for v in ancestors([means])):
-                raise ValueError(UNKNOWN)
-            return means
+    def from_function() -> RowFunction:
+        values = pt.as_tensor(function(with_names(new, data.encoder)))
+        # After pm.do or a copy, the function still holds the variables of the first model.
+        if any(v.name in model.named_vars and model[v.name] is not v for v in ancestors([values])):
+            raise ValueError(UNKNOWN)
+        return RowFunction(new, values)
 
-        return _compile(model, named, prior, X.shape[1])
+    def from_graph() -> RowFunction:
+        return _on_new_rows(new, expression, inputs, X, point)
 
-    def from_graph() -> Mean:
-        return _on_new_rows(model, prior, expression, inputs, X, u)
+    def reproduces(found: RowFunction, X: Array) -> bool:
+        """Whether rows get their values whichever rows are beside them."""
+        run = freeze([new, *point], [found.values])
+        rows = np.random.default_rng(0).permutation(len(X))[: min(len(X) - 1, 50)]
+        tolerance = 1e-8 * np.abs(expected[np.isfinite(expected)]).max(initial=0.0)
+        # Each row alone too, because a sample often has the minimum, maximum or median of the whole.
+        return all(
+            np.allclose(run(X[some], *point.values())[0], expected[some], 0, tolerance, equal_nan=True)
+            for some in (rows, *rows[:, None])
+        )
 
     with np.errstate(all="ignore"):
-        expected = np.broadcast_to(process.values(prior.theta(u))[process.places[name]], len(X))
-        for read in (from_graph,) if function is None else (from_function, from_graph):
+        expected = np.broadcast_to(freeze(list(point), [expression])(*point.values())[0], len(X))
+        for read, given in ((from_function, function), (from_graph, inputs)):
             with suppress(*_MISFITS):
-                if _gives(mean := read(), X, u, expected):
+                if given is not None and reproduces(found := read(), X):
                     break
         else:
             return None
         with suppress(*_MISFITS):
-            if not encoder.coded.any() or _gives(mean, encoder.indicators(X), u, expected):
-                return mean
+            if not data.encoder.coded.any() or reproduces(found, data.encoder.indicators(X)):
+                return found
     if function is not None:
         raise ValueError(
             f"The {name} function reads the column of a Group, whose codes are no quantities. Pick the other "
@@ -103,32 +104,21 @@ def read_function(
     return None
 
 
-def _values(model: pm.Model, prior: Hyperprior) -> list[Variable]:
-    return [model.rvs_to_values[model[name]] for name in prior.structure.free]
-
-
 def _on_new_rows(
-    model: pm.Model, prior: Hyperprior, expression: Any, inputs: Any, X: Array, u: Array
-) -> Mean:
+    new: Variable, expression: Any, inputs: Any, X: Array, point: dict[Variable, Array]
+) -> RowFunction:
     """Rebuild the part of the graph that runs along the rows; sums over the training rows stay."""
-    values, layout = _values(model, prior), prior.structure.u_layout
-    expression, inputs = model.replace_rvs_by_values([expression, inputs])
-    tensors = [v for v in ancestors([expression]) if isinstance(v.type, pt.TensorType)]
-    present = dict(zip(tensors, freeze(values, tensors)(*split(u, layout)), strict=True))
-    sources, new = set(ancestors([inputs])), pt.tensor(shape=(None, X.shape[1]))
-    per_row: dict[Variable, Affine] = {}
+    tensors = [v for v in ancestors([expression], blockers=point) if isinstance(v.type, pt.TensorType)]
+    present = dict(zip(tensors, freeze(list(point), tensors)(*point.values()), strict=True))
+    sources, arrays = set(ancestors([inputs])), []
 
-    def from_data(numbers: Array) -> Any:
-        if np.array_equal(numbers, X):
-            return new
+    def from_data(numbers: Array, exact: bool) -> Any:
         if numbers.dtype == bool and numbers.all() == numbers.any():
             # A condition such as x > 0 that held on every training row need not hold on new ones.
             raise ValueError(UNKNOWN)
         axis = numbers.shape.index(len(X))
-        moved = np.moveaxis(numbers, axis, 0).astype(float)
-        stand_in = pt.tensor(shape=(None, *moved.shape[1:]))
-        per_row[stand_in] = Affine.through(X, moved)
-        return pt.moveaxis(stand_in, 0, axis)
+        arrays.append(array := Affine.through(X, np.moveaxis(numbers, axis, 0).astype(float), exact))
+        return pt.moveaxis(array.extend(new), 0, axis)
 
     def resized(shape: Sequence[int]) -> list[Any]:
         return [new.shape[0] if size == len(X) else size for size in shape]
@@ -136,10 +126,10 @@ def _on_new_rows(
     @cache
     def rebuilt(variable: Any) -> Any:
         numbers = np.asarray(present.get(variable))
-        if len(X) not in numbers.shape or variable in values:
+        if len(X) not in numbers.shape or variable in point:
             return variable
         if not variable.owner or variable in sources:
-            return from_data(numbers)
+            return from_data(numbers, variable in sources or getattr(variable.tag, "is_input", False))
         op, (first, *others) = variable.owner.op, variable.owner.inputs
         if isinstance(op, SpecifyShape):
             return rebuilt(first)
@@ -149,9 +139,8 @@ def _on_new_rows(
             )
         if isinstance(op, AdvancedSubtensor) and len(others) == 1 and not others[0].owner and first.ndim == 1:
             # An effect per group is known where X tells the groups apart.
-            return from_data(np.eye(len(present[first]))[present[others[0]]]) @ first
+            return from_data(np.eye(len(present[first]))[present[others[0]]], exact=True) @ first
         parts = [rebuilt(part) for part in variable.owner.inputs]
         return op.make_node(*parts).outputs[variable.index]
 
-    means = rebuilt(expression)
-    return Mean(freeze([new, *per_row, *values], [means]), layout, tuple(per_row.values()))
+    return RowFunction(new, rebuilt(expression), tuple(arrays))

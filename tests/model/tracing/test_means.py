@@ -14,6 +14,8 @@ from tests.helpers import base_data, quick_fit
 X, y = base_data(12)
 #: As many rows as X, so that numbers kept from the training rows would fit.
 NEW = -3 * base_data(12, seed=1)[0]
+#: A little beyond the training rows.
+NEAR = np.array([X.max(axis=0) + 0.05, X.mean(axis=0)])
 GROUP = np.arange(12) % 3
 #: So small that a prediction is the mean alone.
 FLAT = {"kernel": k.SE(amplitude=1e-7), "noise": 0.3}
@@ -23,7 +25,7 @@ MEANS = {
     "clipped": lambda m, X, b: m.maximum(X @ b, -0.1) + m.exp(b[1] * X[:, 2]),
     "ones": lambda m, X, b: b[0] * m.ones(12) + (X * b).sum(axis=1),
     "transposed": lambda m, X, b: b @ X.T,
-    "combination": lambda m, X, b: b[0] * (2 * X[:, 0] - X[:, 1] + 5),
+    "combination": lambda m, X, b: b[0] * (2 * m.ones(12) * X[:, 0] - X[:, 1] + 5),
 }
 
 
@@ -48,7 +50,8 @@ def test_centering_stays_that_of_the_training_rows(form):
         return (X - X.mean(axis=0)) / X.std(axis=0) @ b
 
     fit, b = fitted((lambda _, b: lambda X: mean(X, b)) if form == "function" else mean, X, form == "data")
-    assert_allclose(fit.predict(NEW[:2])["mean"], (NEW[:2] - X.mean(axis=0)) / X.std(axis=0) @ b, atol=1e-8)
+    new = NEAR if form == "numpy" else NEW[:2]
+    assert_allclose(fit.predict(new)["mean"], (new - X.mean(axis=0)) / X.std(axis=0) @ b, atol=1e-8)
 
 
 def test_a_functions_extremes_stay_those_of_the_training_rows():
@@ -122,11 +125,38 @@ def test_an_intervention_reaches_a_mean_function():
 
 
 def test_numbers_per_row_are_extended_only_if_linear():
-    assert_allclose(fitted(lambda X, b: b[0] * 0 + X @ [1, 2, 3])[0].predict(NEW)["mean"], NEW @ [1, 2, 3])
+    assert_allclose(
+        fitted(lambda X, b: b[0] * 0 + X @ [1, 2, 3])[0].predict(NEAR[1:])["mean"], NEAR[1:] @ [1, 2, 3]
+    )
     with pm.Model() as model:
         bg.Marginal("y", X, y, mean=X @ [1, 2, 3], **FLAT)
-    assert_allclose(quick_fit(model).predict(NEW)["mean"], NEW @ [1, 2, 3])
+    assert_allclose(quick_fit(model).predict(NEAR[1:])["mean"], NEAR[1:] @ [1, 2, 3])
     with pm.Model() as model:
         bg.Marginal("y", X, y, mean=X[:, 0] ** 2, **FLAT)
     with pytest.raises(ValueError, match="mean=lambda X"):
         quick_fit(model).predict(NEW)
+
+
+@pytest.mark.parametrize("learned", [False, True])
+@pytest.mark.parametrize(
+    ("compute", "beyond"),
+    [
+        (np.abs, -0.1),
+        (lambda x: np.maximum(x, 0), -0.1),
+        (lambda x: abs(x - 1), 1.1),
+        (lambda x: x.clip(0, 1), 2),
+    ],
+)
+def test_an_array_from_numpy_is_not_extended_past_a_possible_kink(compute, beyond, learned):
+    x = np.linspace(0.02, 0.98, 12)
+    with pm.Model() as model:
+        bg.Marginal("y", x, y, mean=(pm.Normal("b", 2, 1e-9) if learned else 2) * compute(x), **FLAT)
+    fit = quick_fit(model, starts=1)
+    assert_allclose(fit.predict([0.5, 0.99])["mean"], 2 * compute(np.array([0.5, 0.99])), atol=1e-7)
+    with pytest.raises(ValueError, match=r"pm\.math in place of NumPy"):
+        fit.predict([beyond])
+
+
+def test_a_function_written_in_numpy_is_told_to_use_pm_math():
+    with pytest.raises(TypeError, match=r"pm\.math in place of NumPy"):
+        fitted(lambda _, b: lambda X: b[0] * X.to_numpy()[:, 0])

@@ -1,0 +1,141 @@
+"""The Gaussian block: the normal variables that enter a predictor linearly, and nothing else."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import ancestors, graph_replace
+from pytensor.graph.basic import Variable
+
+from bayesgp._types import Array
+from bayesgp.model.tracing.compiler import free_ancestors, trial_point
+from bayesgp.model.tracing.linker import freeze
+
+# Moves are tried at these multiples of a variable's prior sd. The second reaches a clip or a switch that
+# only rare values would meet.
+_REACHES = (1.0, 30.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Variables to integrate out, each written as its prior mean plus its prior root times normal numbers.
+
+    Attributes
+    ----------
+    variables : list of Variable
+        In the model's order, so parents come first.
+    weights : Variable
+        A vector of standard normal numbers, z, for all of them.
+    """
+
+    variables: list[Variable]
+    weights: Variable
+    _values: dict[Variable, Variable]
+
+    @classmethod
+    def of(cls, variables: list[Variable], shapes: Sequence[tuple[int, ...]]) -> Self:
+        """Write the variables in terms of z."""
+        edges = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes)]).tolist()
+        weights, values = pt.tensor("weights", shape=(edges[-1],), dtype="float64"), dict[Variable, Any]()
+        for rv, shape, start, stop in zip(variables, shapes, edges, edges[1:], strict=False):
+            mean, scale = graph_replace(parameters(rv), values, strict=False)
+            z = weights[start:stop].reshape(shape) if shape else weights[start]
+            spread = pt.matvec(pt.linalg.cholesky(scale), z) if rv.owner.op.ndim_supp else scale * z
+            values[rv] = pt.specify_shape(mean + spread, shape).astype(rv.dtype)
+        return cls(variables, weights, values)
+
+    def in_weights(self, outputs: Sequence[Variable]) -> list[Variable]:
+        """Write tensors in terms of z."""
+        return graph_replace(list(outputs), self._values, strict=False)
+
+    def at_prior_mean(self, outputs: Sequence[Variable]) -> list[Variable]:
+        """Write tensors with the variables at their prior means."""
+        zeros = pt.constant(np.zeros(self.weights.type.shape))
+        return graph_replace(self.in_weights(outputs), {self.weights: zeros}, strict=False)
+
+
+def parameters(rv: Variable) -> list[Variable]:
+    """Return a normal variable's mean, and its standard deviation or covariance."""
+    return list(rv.owner.op.dist_params(rv.owner))
+
+
+def find_block(
+    model: pm.Model, predictors: list[Variable], others: list[Variable], among: Collection[str] | None = None
+) -> Block | None:
+    """Find the largest block of the `predictors` that the tensors `others` do not depend on.
+
+    The graph says what depends on what. Whether a dependence is affine is tried out, since that can be
+    written in too many ways. `among` names the only variables that may be taken.
+    """
+    upstream = set(ancestors([*predictors, *others]))
+    free = [rv for rv in model.free_RVs if rv in upstream]
+    barred = set(free_ancestors(model, others))
+    candidates = [
+        rv
+        for rv in free
+        if isinstance(rv.owner.op, pm.Normal | pm.MvNormal)
+        and model.rvs_to_transforms[rv] is None
+        and rv not in barred
+        and (among is None or rv.name in among)
+    ]
+    if not candidates:
+        return None
+    point = trial_point(model, free)
+    means, scales = zip(*map(parameters, candidates), strict=True)
+    # A variable is no input to its own parameters, so one program serves every choice.
+    evaluate = freeze(free, [*predictors, *means])
+    spreads = freeze(free, [_spread(rv, scale) for rv, scale in zip(candidates, scales, strict=True)])
+    sds = dict(zip(candidates, spreads(*point.values()), strict=True))
+
+    def is_affine(block: list[Variable]) -> bool:
+        rng = np.random.default_rng(0)
+        wanted = [True] * len(predictors) + [rv in block for rv in candidates]
+
+        def at(*moves: dict[Variable, Array]) -> list[Array]:
+            moved = (value + sum(move.get(rv, 0.0) for move in moves) for rv, value in point.items())
+            return [found for found, want in zip(evaluate(*moved), wanted, strict=True) if want]
+
+        for reach in _REACHES:
+            a, b = (
+                {rv: reach * sds[rv] * rng.normal(size=np.shape(point[rv])) for rv in block} for _ in "ab"
+            )
+            back = {rv: -move for rv, move in a.items()}
+            corners = zip(at(), at(a), at(b), at(a, b), at(back), strict=True)
+            if not all(_on_a_plane(*values) for values in corners):
+                return False
+        return True
+
+    def is_closed(block: list[Variable]) -> bool:
+        """Whether the block enters no prior, but through the means of its own members."""
+        priors = [part for rv in free for part in (parameters(rv)[1:] if rv in block else rv.owner.inputs)]
+        return not set(free_ancestors(model, priors)).intersection(block)
+
+    # Of two variables that multiply each other only one can be taken, so the larger goes first.
+    waiting, block = sorted(candidates, key=lambda rv: -np.size(point[rv])), list[Variable]()
+    with np.errstate(all="ignore"):
+        # A parent can join only after its children, so each pass may admit more.
+        for _ in candidates:
+            before = len(block)
+            for rv in waiting:
+                if rv not in block and is_closed([*block, rv]) and is_affine([*block, rv]):
+                    block.append(rv)
+            if len(block) == before:
+                break
+    block = [rv for rv in free if rv in block]
+    return Block.of(block, [np.shape(point[rv]) for rv in block]) if block else None
+
+
+def _spread(rv: Variable, scale: Variable) -> Variable:
+    return pt.sqrt(pt.diagonal(scale, axis1=-2, axis2=-1)) if rv.owner.op.ndim_supp else scale
+
+
+def _on_a_plane(origin: Array, a: Array, b: Array, both: Array, back: Array) -> bool:
+    """Whether the values at 0, a, b, a + b and −a are those of an affine function, up to rounding."""
+    moved = np.abs(a - origin).max(initial=0.0) + np.abs(b - origin).max(initial=0.0)
+    precision = np.finfo(np.result_type(origin, np.float32)).eps
+    tolerance = 1e3 * precision * moved + 10 * precision * np.abs(origin).max(initial=0.0)
+    misfits = np.abs([both - a - b + origin, a + back - 2 * origin])
+    return bool(np.isfinite(tolerance) and (misfits <= tolerance).all())
