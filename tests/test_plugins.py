@@ -39,10 +39,6 @@ class Counting(Solver):
         self.calls.append(len(X))
         return self.inner.condition(kernel, X, residual, variance)
 
-    def matrix(self, kernel, X):
-        self.calls.append(len(X))
-        return self.inner.matrix(kernel, X)
-
     def describe(self):
         return f"counted {self.inner.describe()}"
 

@@ -15,15 +15,14 @@ from bayesgp.data.tables import as_frame, per_row
 from bayesgp.data.training import Training, read_training, require_varying
 from bayesgp.data.warps import Warp
 from bayesgp.kernels.base import Kernel, check_size
-from bayesgp.kernels.combine import Sum
+from bayesgp.kernels.combine import Sum, group_columns
 from bayesgp.kernels.polynomial import Polynomial
 from bayesgp.kernels.stationary import Stationary
-from bayesgp.latent.choose import check_rows, check_solver
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.model.grouping import group_columns, solver_for
 from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.base import CRITERIA, Solver
+from bayesgp.solvers.choose import choose_solver
 
 
 def criteria(X: Any, y: Any, *, kernel: Kernel, noise: Any) -> dict[str, float]:
@@ -102,7 +101,6 @@ def read_data(
         classify=likelihood.classifies,
         groups=groups,
     )
-    check_rows(likelihood, len(data.y))
     if data.known is not None:
         likelihood.check_known(data.known, data.labels)
         known = next({c.name, j} for j, c in enumerate(data.encoder.columns) if c.kind == "known")
@@ -211,9 +209,8 @@ def assemble(
         likelihood.bind([slot.value for slot in others if slot.owner == "likelihood"]).trained_on(data.y),
         (*kernel.slots(), *others),
         learned,
-        solver_for(solver, kernel, data.X),
+        choose_solver(solver, kernel, data.X, marginals=not likelihood.conjugate),
         np.zeros(width) if origin is None else origin,
         warp=Warp.learn(data.X, _warpable(data.encoder, kernel) if warp_inputs else ()),
     )
-    check_solver(likelihood, process.solver)
     return process, [values[i] for i in learned]

@@ -65,8 +65,8 @@ def gp_model(
         A known standard deviation of Gaussian noise, one or per row. "varying" learns it as a smooth function
         of the inputs, shrunk towards a constant. Default: one learned value.
     mean : {"constant", "linear"} or float, default "constant"
-        The average of y, or for classes and counts a learned intercept; that plus a learned slope for each
-        column; or a number.
+        The average of y, or for classes and counts a learned intercept; an intercept and a slope for each
+        column, which are integrated out; or a number.
     solver : str or solver object, default "auto"
         "exact", "sparse", "cg", or an object from `solvers`. "auto" is exact up to 5,000 rows and
         approximates beyond; the fit's summary names the solver.
@@ -74,7 +74,7 @@ def gp_model(
         Whether to drop rows with missing or infinite cells, rather than refuse them.
     likelihood : str or likelihood object, default "gaussian"
         "gaussian", "student-t", "bernoulli", "poisson", "negative-binomial", or an object from `likelihoods`,
-        whose unset parameters get priors. All but the first take up to 5,000 rows.
+        whose unset parameters get priors.
     transform : {"log", "logit", "box-cox"}, optional
         Fit Gaussian noise to this transform of y; "box-cox" learns a power between 0 and 2. The amplitude,
         noise and mean are on the transformed scale. Predictions and densities are in y's own units.

@@ -8,9 +8,9 @@ import pandas as pd
 import pymc as pm
 
 from bayesgp._text import listing
-from bayesgp.averaging.averaging import Structure, pose
-from bayesgp.averaging.seasonal import averaging_by
+from bayesgp.averaging.averaging import Averaging, pose
 from bayesgp.averaging.stack import Fitted, Stack
+from bayesgp.averaging.structures import Structure
 from bayesgp.averaging.weighing import WEIGHINGS
 from bayesgp.fits.fit import Fit
 from bayesgp.storage.codec import NotStorable, decode, encode
@@ -111,8 +111,7 @@ def _unpacked(contents: Contents, model: Any, gp: Any) -> Fitted:
             raise ValueError(f"it is weighed by {settings['weighing']!r}, which this version does not have")
         structures = [Structure(*fields) for fields in settings["structures"]]
         problems = pose(mixture.process.data, settings["recipe"], structures)[1]
-        kind = averaging_by(settings["weighing"])
-        mixture.procedure = kind(structures, problems, *(settings[name] for name in _SETTINGS))
+        mixture.procedure = Averaging(structures, problems, *(settings[name] for name in _SETTINGS))
     return mixture
 
 

@@ -43,11 +43,12 @@ def test_the_terms_are_those_of_leaving_a_row_out(sampled):
     assert idata.log_likelihood["obs"].sel(site="a").values[1, 7] == pytest.approx(
         norm.logpdf(Y[0], center, sd)
     )
-    replicates = idata.posterior_predictive["obs"].sel(site="a").values
+    replicates = idata.loo_predictive["obs"].sel(site="a").values
     assert replicates.mean() == pytest.approx(center, abs=0.3 * sd)
     assert replicates.std() == pytest.approx(sd, rel=0.2)
     assert az.loo(idata).n_data_points == 15
-    assert az.loo_pit(idata)["obs"].shape == (15,)
+    assert az.loo_pit(idata.assign(posterior_predictive=idata.loo_predictive))["obs"].shape == (15,)
+    assert "posterior_predictive" not in idata.children
 
 
 def test_what_pymc_had_stored_is_kept_even_after_a_second_call(sampled):

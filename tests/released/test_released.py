@@ -14,6 +14,7 @@ from tests.released.cases import CASES, STUDY, answers, elpd
 
 HERE = Path(__file__).parent
 RECORDED = json.loads((HERE / "answers.json").read_text())
+RENAMED = {"posterior_predictive": "loo_predictive"}
 
 
 def assert_holds(found, recorded, where):
@@ -33,6 +34,7 @@ def load(path, given):
 @pytest.mark.parametrize("name", CASES)
 def test_a_saved_fit_opens_whole_and_can_be_saved_again(name, tmp_path):
     case, recorded = CASES[name], dict(RECORDED[name])
+    recorded["idata"] = {RENAMED.get(group, group): means for group, means in recorded["idata"].items()}
     given, released_elpd = case.given(), recorded.pop("elpd")
     with ZipFile(HERE / "fits.zip") as archive:
         fit = load(archive.extract(f"{name}.nc", tmp_path), given)

@@ -211,8 +211,8 @@ class Process:
     def weights(self, theta: Array, posterior: Posterior) -> tuple[Array, Array]:
         """Return the posterior mean and covariance of the weights of `features`."""
         design = cast(Features, self.features(theta)).design
-        A, function = design(self.X)[0], posterior.function
-        return function.weights @ A, np.eye(A.shape[1]) - A.T @ function.solve(A)
+        size = design(self.X[:1])[0].shape[1]
+        return posterior.function.project(lambda rows: design(rows)[0], np.eye(size))
 
     def simulate(self, theta: Array, z: Array, posterior: Posterior | None = None) -> Array:
         """Turn standard normal numbers, with the rows on the last axis, into draws of y given θ.
