@@ -3,9 +3,9 @@
 import tempfile
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +17,7 @@ from bayesgp._checks import check_count
 from bayesgp._parallel.notice import Notice
 from bayesgp._parallel.pool import as_finished
 from bayesgp._parallel.progress import watching
-from bayesgp.solvers.threads import allowed_threads, blas
+from bayesgp.solvers.threads import allowed_threads, limited
 
 #: Called by a task with the fraction of its work that is done.
 type Report = Callable[[float], None]
@@ -32,12 +32,9 @@ def worth_workers(seconds: float) -> bool:
     return seconds > _WORTH_WORKERS_SECONDS
 
 
-@contextmanager
-def blas_threads(seconds: float, cores: int | None = None) -> Iterator[None]:
+def blas_threads(seconds: float, cores: int | None = None) -> AbstractContextManager[None]:
     """Limit BLAS threads for evaluations that take this long, never raising them, and restore them after."""
-    current = allowed_threads()
-    with blas().limit(limits=min(current, cores or current) if seconds > _WORTH_THREADS_SECONDS else 1):
-        yield
+    return limited((cores or allowed_threads()) if seconds > _WORTH_THREADS_SECONDS else 1)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from bayesgp._parallel.run import Report, Run
 from bayesgp._types import Array
 from bayesgp.methods.base import DrawTerms, terms_of
+from bayesgp.native import gp
 from bayesgp.optimize.objective import Objective
 
 #: The cost of a value and of the terms, as shares of a gradient's.
@@ -40,17 +41,17 @@ def terms_at(objective: Objective, points: Array, run: Run) -> DrawTerms:
 
 
 def _values(objective: Objective, points: Array) -> Iterator[tuple[float]]:
-    return zip(map((objective.compile() or objective.warm()).value, points))
+    return zip(map(objective.warm().value, points))
 
 
 def _gradients(objective: Objective, points: Array) -> Iterator[tuple[Any, ...]]:
-    return (found[:2] for found in map(objective.compile() or objective.warm(), points))
+    return (found[:2] for found in map(objective.warm(), points))
 
 
 def _terms(objective: Objective, points: Array) -> Iterator[tuple[Any, ...]]:
-    process, compiled, near = objective.problem.process, objective.compile(), None
+    process, compiled, near = objective.problem.process, objective.compiled, None
     for u in points:
-        if compiled and np.isfinite((terms := compiled.terms(u))[0]):
+        if compiled and np.isfinite((terms := gp.terms(compiled, u, len(process.X)))[0]):
             yield terms
             continue
         theta = objective.problem.prior.theta(u)

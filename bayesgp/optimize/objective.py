@@ -1,20 +1,16 @@
 """What optimizers and samplers evaluate."""
 
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bayesgp._types import Array
 from bayesgp.latent.base import Posterior
-from bayesgp.likelihoods.base import Conjugate
 from bayesgp.model.numeric.problem import Problem
-from bayesgp.optimize.compiled.fused import Fused
-from bayesgp.optimize.compiled.writer import Unsupported
-
-_SAME_NATS = 1e-5
+from bayesgp.native import gp
+from bayesgp.native.routine import Routine
 
 
 def profiled(mse: float, rows: int) -> tuple[float, float]:
@@ -56,30 +52,22 @@ class Objective:
         Its values then depend, within a tolerance, on their order. So no two tasks may share a copy.
         If `rough`, the tolerance widens with each step's length, which suits a search but not a sampler.
         """
-        if isinstance(self.problem.process.likelihood, Conjugate):
+        if self.problem.process.likelihood.conjugate:
             return self
         own = replace(self)
         vars(own).update(_last=[], _rough=rough)
         return own
 
     @cached_property
-    def compiled(self) -> Fused | None:
+    def compiled(self) -> Routine | None:
         """The objective in machine code, if it has any. A subclass may compute anything, so it has none."""
         if type(self) is not Objective:
             return None
-        density = ("density" if self.jacobian else "declared") if self.penalized else None
-        try:
-            fused = Fused(self.problem, self.criterion, density)
-        except Unsupported:
-            return None
-        # One comparison catches any part of a model that the compiled code has overlooked.
-        u = self.problem.prior.initial + 0.1 * np.cos(np.arange(len(fused.u)))
-        with np.errstate(all="ignore"):
-            return fused if abs(fused.value(u) - self._value(u)) < _SAME_NATS else None
+        return gp.objective(self.problem, self.criterion, self.penalized, self.jacobian)
 
-    def compile(self) -> Fused | None:
-        """Return a new copy of `compiled`, for a thread of its own."""
-        return copy(self.compiled)
+    def __getstate__(self) -> dict[str, Any]:
+        # Addresses mean nothing in another process.
+        return {name: value for name, value in vars(self).items() if name != "compiled"}
 
     @property
     def seconds(self) -> float:
@@ -101,9 +89,8 @@ class Objective:
 
     def value(self, u: Array) -> float:
         """Evaluate without the gradient."""
-        return self.compiled.value(u) if self.compiled else self._value(u)
-
-    def _value(self, u: Array) -> float:
+        if self.compiled:
+            return self.compiled.value(u)
         prior = self.problem.prior
         try:
             value = self._in_nats(self._condition(u).value(self.criterion))[0]

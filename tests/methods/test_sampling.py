@@ -1,4 +1,5 @@
 import json
+import threading
 
 import arviz as az
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import stats
 import bayesgp as bg
 from bayesgp._parallel import run as running
 from bayesgp.methods.nuts.coordinates import Coordinates
+from bayesgp.native.routine import from_python
 from tests import quadrature
 from tests.helpers import LOG_CENTERS, base_data, finite_difference
 
@@ -131,15 +133,25 @@ def test_the_summary_shows_the_table_and_the_diagnostics():
         assert all(part in text for part in ("NUTS", "sigma", "max R-hat", "Solver: exact"))
 
 
-def test_expanded_coordinates_have_the_right_gradient():
+def test_expanded_coordinates_have_the_right_value_and_gradient():
     rng = np.random.default_rng(0)
-    coordinates = Coordinates(rng.normal(size=8), rng.normal(size=(8, 8)), ((1, 6),))
+    coordinates = Coordinates(rng.normal(size=8), np.eye(8), ((1, 6),))
     weights, z = rng.normal(size=7), rng.normal(size=8) / 3
+    routine = coordinates.around(from_python(lambda u: (weights @ u, weights), 7, []))
+    u, log_weight = coordinates.expand(coordinates.center + z)
+    assert_allclose(routine(z)[0], weights @ u - log_weight)
+    assert_allclose(routine(z)[1], finite_difference(routine.value, z), rtol=1e-6)
 
-    def log_density(z):
-        return coordinates.pull_back(z, weights @ coordinates.to_u(z), weights)
 
-    assert_allclose(log_density(z)[1], finite_difference(lambda z: log_density(z)[0], z), rtol=1e-6)
+def test_an_error_in_a_kernel_ends_the_sampling():
+    class Failing(bg.kernels.SE):
+        def _profile(self, squared, width):
+            if threading.current_thread() is not threading.main_thread():
+                raise ZeroDivisionError("in the sampler's thread")
+            return super()._profile(squared, width)
+
+    with pytest.raises(ZeroDivisionError, match="sampler's thread"):
+        bg.fit(bg.gp_model(*base_data(12), kernel=Failing()), seed=0, cores=1, surrogate=False)
 
 
 def test_with_many_inputs_and_no_information_nuts_returns_the_prior():

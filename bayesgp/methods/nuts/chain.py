@@ -7,9 +7,10 @@ import numpy as np
 
 from bayesgp._parallel.run import Report, Run
 from bayesgp._types import Array
-from bayesgp.methods.nuts.callbacks import CREDIT, DRAWN, EARNED, compiled_model, python_model
 from bayesgp.methods.nuts.coordinates import Coordinates
-from bayesgp.optimize.compiled.routine import Function
+from bayesgp.native.loops.codes import CREDIT, DRAWN, EARNED
+from bayesgp.native.routine import Routine, from_python
+from bayesgp.native.sampler import nutpie_model
 
 #: ArviZ's name for each statistic that is kept, and nutpie's.
 _STATS = {name: name for name in ("diverging", "energy", "step_size", "n_steps")} | {
@@ -37,8 +38,9 @@ class Target(Protocol):
     def warm(self) -> "Target":
         """Return a copy for one run of nearby evaluations."""
 
-    def compile(self) -> Function | None:
-        """Return a new copy in machine code, if there can be one."""
+    @property
+    def compiled(self) -> Routine | None:
+        """The same in machine code, if there is any."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +65,17 @@ class Chain:
         """Run a chain from each row of `initial`; return u and the statistics by chain and draw."""
         items = list(zip(rng.integers(2**62, size=len(initial)).tolist(), initial, strict=True))
         seconds = TYPICAL_STEPS * (self.draws + self.tune) * self.target.seconds
-        results = run.map(self.sample, items, seconds, threads=self.target.compile() is not None)
+        results = run.map(self.sample, items, seconds, threads=self.target.compiled is not None)
         return {name: np.stack([result[name] for result in results]) for name in results[0]}
 
     def sample(self, item: tuple[int, Array], report: Report) -> dict[str, np.ndarray]:
         """Run from a seed and an initial point; return u and the sampler's statistics by draw."""
         import nutpie
 
-        seed, initial = item[0], item[1].copy()
-        compiled = self.target.compile()
-        target: Any = compiled or self.target.warm()
+        (seed, initial), target, errors = item, self.target.warm(), list[BaseException]()
+        routine = self.coordinates.around(
+            target.compiled or from_python(target, len(self.coordinates.to_u(initial)), errors)
+        )
         while not np.isfinite(target(self.coordinates.to_u(initial))[0]) and initial.any():
             initial = np.trunc(initial * 50) / 100
         ledger = np.zeros(3, dtype=np.int64)
@@ -80,7 +83,7 @@ class Chain:
         ledger[CREDIT] = _ADVANCE * ledger[EARNED]
         # Not blocking, because nutpie would answer Ctrl-C with a silently shortened trace.
         sampler = nutpie.sample(
-            (compiled_model if compiled else python_model)(target, self.coordinates, initial, ledger),
+            nutpie_model(routine, self.coordinates.root, initial, ledger),
             draws=self.draws,
             tune=self.tune,
             chains=1,
@@ -95,11 +98,13 @@ class Chain:
         )
         trace = None
         try:
-            while ledger[CREDIT] >= 0 and (trace := _wait(sampler)) is None:
+            while ledger[CREDIT] >= 0 and not errors and (trace := _wait(sampler)) is None:
                 report(ledger[DRAWN] / (self.draws + self.tune))
         finally:
             if trace is None:
                 sampler.cancel()
+            if errors:
+                raise errors[0]
         if trace is None or ledger[CREDIT] < 0:
             return replace(self, max_depth=self.mean_depth).sample(item, report)
         (points,), (stats,) = trace.get_arrow_trace()

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from bayesgp._types import Array
+from bayesgp.native.routine import Routine
+from bayesgp.native.tracing import compose, variables
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.mode import Mode
 
@@ -27,55 +29,42 @@ class Coordinates:
 
     def to_u(self, z: Array) -> Array:
         """Return the free parameters, for z on the last axis."""
-        return expand(self.blocks, z @ self.root.T, self.center)[0]
+        return self.expand(self.center + z @ self.root.T)[0]
 
-    def pull_back(self, z: Array, value: float, gradient: Array) -> tuple[float, Array]:
-        """Return z's log density and its gradient, given the negatives of u's."""
-        value, gradient = contract(self.blocks, self.root @ z, self.center, np.r_[value, gradient])
-        return value, gradient @ self.root
+    def around(self, target: Routine) -> Routine:
+        """Turn the negative log density of u into that of root @ z."""
+        offset = variables(len(self.center))
+        u, log_weight = self.expand(self.center + offset)
+        return compose(offset, target, u, -log_weight)
 
+    def expand(self, v: Array) -> tuple[Array, Any]:
+        """Return u, and what v's log density has beyond u's.
 
-def expand(blocks: Blocks, offset: Array, center: Array) -> tuple[Array]:
-    """Return u. Each block of u that shares a spread has one more coordinate t, the log of that spread.
-
-    A multivariate t in many dimensions is a family of thin shells, which NUTS crosses by a slow random walk.
-    Here a block's deviations from its mean are exp(t)·ε. Weighting by |ε|ᵐ exp(−|ε|²/2), with m = size − 1,
-    leaves the distribution of u as it is, and makes ε nearly standard normal. The block's level is
-    measured by the mean of 1/ℓ², which the data pin down whatever the spread; that shear keeps volumes.
-    """
-    v = center + offset
-    size = v.shape[-1] - len(blocks)
-    u = v[..., :size]
-    for t, (start, stop) in enumerate(blocks, size):
-        mean = _mean(u[..., start:stop])
-        deviations = np.exp(v[..., t : t + 1]) * (u[..., start:stop] - mean)
-        u[..., start:stop] = mean + deviations - _soft_minimum(deviations)[0]
-    return (u,)
-
-
-def contract(blocks: Blocks, offset: Array, center: Array, result: Array) -> tuple[Any, Array]:
-    """Return the log density of `offset` and its gradient; `result` holds the negatives of u's."""
-    v, value, gradient = center + offset, -result[0], -result[1:]
-    for t, (start, stop) in enumerate(blocks, len(gradient)):
-        epsilon, g, m = v[start:stop] - _mean(v[start:stop]), gradient[start:stop], stop - start - 1
-        squared, spread, total = epsilon @ epsilon, np.exp(v[t]), g.sum()
-        g = g - total * _soft_minimum(spread * epsilon)[1]
-        value = value + m * v[t] + (m * np.log(squared) - squared) / 2
-        gradient[start:stop] = total / (m + 1) + spread * g + (m / squared - 1) * epsilon
-        gradient = np.concatenate([gradient, (m + spread * (g @ epsilon))[None]])
-    return value, gradient
+        A multivariate t in many dimensions is a family of thin shells, which NUTS crosses by a slow random
+        walk. So each block of u that shares a spread has one more coordinate t, and its deviations from
+        its mean are exp(t)·ε. Weighting by |ε|ᵐ exp(−|ε|²/2), with m = size − 1, leaves the distribution of
+        u as it is, and makes ε nearly standard normal. The block's level is measured by the mean of 1/ℓ²,
+        which the data pin down whatever the spread; that shear keeps volumes.
+        """
+        size, log_weight = v.shape[-1] - len(self.blocks), 0.0
+        u = v[..., :size]
+        for position, (start, stop) in enumerate(self.blocks, size):
+            t, m, mean = v[..., position : position + 1], stop - start - 1, _mean(u[..., start:stop])
+            epsilon = u[..., start:stop] - mean
+            squared, deviations = (m + 1) * _mean(epsilon * epsilon), np.exp(t) * epsilon
+            log_weight = log_weight + m * t + (m * np.log(squared) - squared) / 2
+            u[..., start:stop] = mean + deviations - _soft_minimum(deviations)
+        return u, log_weight
 
 
 def _mean(values: Array) -> Array:
     return values.sum(axis=-1, keepdims=True) / values.shape[-1]
 
 
-def _soft_minimum(logs: Array) -> tuple[Array, Array]:
-    """Return −½ log mean 1/ℓ² from log ℓ, and its gradient."""
+def _soft_minimum(logs: Array) -> Array:
+    """Return −½ log mean 1/ℓ² from log ℓ."""
     least = logs.min(axis=-1, keepdims=True)
-    weights = np.exp(2 * (least - logs))
-    mean = _mean(weights)
-    return least - 0.5 * np.log(mean), weights / (mean * logs.shape[-1])
+    return least - 0.5 * np.log(_mean(np.exp(2 * (least - logs))))
 
 
 def choose_coordinates(
@@ -91,7 +80,7 @@ def choose_coordinates(
         root = np.diag(np.r_[Geometry(problem).unit * 0.3, np.ones(len(blocks))])
         for start, stop in blocks:
             block, size = slice(start, stop), stop - start
-            center[block] = _soft_minimum(center[block])[0]
+            center[block] = _soft_minimum(center[block])
             root[block, block] = np.eye(size) + (0.3 * np.sqrt(size) - 1) / size
             noise[:, block] *= np.sqrt(3)
         spreads = rng.uniform(-1.5, 0, (chains, len(blocks)))

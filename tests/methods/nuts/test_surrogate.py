@@ -145,7 +145,7 @@ def test_the_interpolant_follows_the_evidence_and_has_its_own_gradient():
     u = mode.optima[0].u + np.random.default_rng(0).normal(size=(40, 5)) @ mode.root.T
     exact = [-mode.objective.value(point) - surrogate.prior.log_density(point)[0] for point in u]
     assert np.median(np.abs(surrogate.log_evidence(u) - exact)) < 0.2
-    for function in (surrogate, surrogate.compile()):
+    for function in (surrogate, surrogate.compiled):
         expected = finite_difference(lambda point: surrogate(point)[0], u[0])
         assert_allclose(function(u[0])[1], expected, rtol=1e-4, atol=1e-5)
 

@@ -7,8 +7,7 @@ from scipy import linalg
 
 from bayesgp._types import Array
 from bayesgp.methods.nuts.surrogate.warp import Axes, Warp, choose_warp
-from bayesgp.optimize.compiled.routine import Step, padded, routine
-from bayesgp.optimize.compiled.writer import LANES, WHOLE, WIDE, Total, Writer
+from bayesgp.native.routine import Routine, address_of
 
 # The root mean square distance of the points from their center, as the Matérn kernel measures it.
 _RADIUS = 1.3
@@ -38,19 +37,14 @@ class Interpolant(NamedTuple):
 
     def place(self, u: Array) -> Array:
         """Return x for rows of u."""
-        return (self.warp(u[:, self.active])[0] - self.center) @ self.metric.T
+        return (self.warp(u[:, self.active]) - self.center) @ self.metric.T
 
-    def step(self, u: Array, result: Array, factor: float) -> Step:
-        """Make the step that fills `result` with `factor` times the value at `u`, and its gradient."""
-        size, count = self.points.shape
-        points, weights, (first, second) = padded(size, count), padded(1 + size, count), padded(2, count)
-        points[:, :count], weights[:, :count] = self.points, self.weights
-        arrays = self._asdict() | self.warp._asdict()
-        arrays = {name: np.ascontiguousarray(a) for name, a in arrays.items() if name != "warp"}
-        arrays |= {name: np.zeros(size) for name in ("z", "share", "x", "d_x")}
-        arrays |= {"points": points, "weights": weights, "first": first, "second": second}
-        return routine(_write).on(
-            **arrays, u=u, result=result, factor=np.full(1, factor), p=size, m=len(first)
+    def routine(self, factor: float) -> Routine:
+        """Return `factor` times the interpolant, as a function of z."""
+        numbers = np.r_[self.level, self.ceiling, factor]
+        fields = self.center, self.metric, self.slope, self.hessian, self.points, self.weights, numbers
+        return Routine(
+            address_of("interpolant"), len(self.center), tuple(map(np.ascontiguousarray, fields)), 5e-6
         )
 
 
@@ -67,7 +61,7 @@ def interpolate(axes: Axes, u: Array, values: Array, gradients: Array, excess: A
     if near.sum() < 2 + u.shape[1]:
         raise np.linalg.LinAlgError("Too few points are plausible.")
     warp = choose_warp(axes, u[near], gradients[near])
-    (z, share), gradients = warp(u), warp.gradients(u, gradients)
+    z, share, gradients = warp(u), warp.share(u), warp.gradients(u, gradients)
     if not np.isfinite(z.sum() + gradients.sum()):
         raise np.linalg.LinAlgError("The gradients overflow.")
     center = z[near].mean(axis=0)
@@ -122,54 +116,3 @@ def _weights(x: Array, observed: Array, noise: Array) -> Array:
     gram = gram.reshape(observed.size, -1)
     factor = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
     return linalg.cho_solve(factor, observed.ravel(), check_finite=False).reshape(observed.shape)
-
-
-def _write(w: Writer) -> None:
-    u, result, factor, z, share, x, d_x = w.arrays("u result factor z share x d_x")
-    rates, links, floors, center, metric = w.arrays("rates links floors center metric")
-    level, slope, hessian, points, weights, ceiling = w.arrays("level slope hessian points weights ceiling")
-    (first, second), (active,), (p, m) = w.arrays("first second"), w.arrays("active", WHOLE), w.sizes("p m")
-
-    for k in w.range(0, p):
-        own, floor = (
-            rates[k] * u[active[k]],
-            floors[k] + w.sum(links[k * p + j] * u[active[j]] for j in w.range(0, p)),
-        )
-        lesser = w.math("exp", -2 * w.math("llvm.fabs", own - floor))
-        z[k] = w.where(own > floor, own, floor) + 0.5 * w.math("log", 1 + lesser) - center[k]
-        share[k] = w.where(own > floor, 1.0, lesser) / (1 + lesser)
-    for k in w.range(0, p):
-        x[k] = w.sum(metric[k * p + j] * z[j] for j in w.range(0, p))
-
-    total = Total(w, WIDE)
-    for i in w.range(0, m, LANES):
-        squared, along = Total(w, WIDE), Total(w, WIDE)
-        for k in w.range(0, p):
-            gap = x[k] - points[k * m + i :]
-            squared += gap * gap
-            along += gap * weights[(k + 1) * m + i :]
-        r = w.minimum(w.math("llvm.sqrt", squared.value), 100)
-        third = w.decay(r) * (1 / 3)
-        first[i:] = third * (1 + r)
-        second[i:] = first[i:] * weights[i:] + third * along.value
-        total += (3 * first[i:] + third * r * r) * weights[i:] + first[i:] * along.value
-    value = Total(w)
-    value += level[0] + w.across(total.value)
-    for k in w.range(0, p):
-        total = Total(w, WIDE)
-        for i in w.range(0, m, LANES):
-            total += first[i:] * weights[(k + 1) * m + i :] - second[i:] * (x[k] - points[k * m + i :])
-        bend = w.sum(hessian[k * p + j] * x[j] for j in w.range(0, p))
-        value += (slope[k] + 0.5 * bend) * x[k]
-        d_x[k] = slope[k] + bend + w.across(total.value)
-
-    room = ceiling[0] - value.value
-    lesser = w.math("exp", -w.math("llvm.fabs", room))
-    result[0] = factor[0] * (w.minimum(value.value, ceiling[0]) - w.math("log", 1 + lesser))
-    gain = factor[0] * w.where(room > 0, 1.0, lesser) / (1 + lesser)
-    # From here on, z holds its own gradient.
-    for k in w.range(0, p):
-        z[k] = gain * w.sum(metric[j * p + k] * d_x[j] for j in w.range(0, p))
-    for k in w.range(0, p):
-        linked = w.sum(z[j] * (1 - share[j]) * links[j * p + k] for j in w.range(0, p))
-        result[1 + active[k]] = z[k] * share[k] * rates[k] + linked

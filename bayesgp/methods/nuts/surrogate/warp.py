@@ -22,15 +22,17 @@ class Warp(NamedTuple):
     links: Array
     floors: Array
 
-    def __call__(self, u: Array) -> tuple[Array, Array]:
-        """Return z, and the share of it that is not the floor's, for rows of u."""
-        own = u * self.rates
-        z = np.logaddexp(2 * own, 2 * (u @ self.links.T + self.floors)) / 2
-        return z, np.maximum(np.exp(2 * (own - z)), 1e-200)
+    def __call__(self, u: Array) -> Array:
+        """Return z, for u on the last axis."""
+        return np.logaddexp(2 * u * self.rates, 2 * (u @ self.links.T + self.floors)) / 2
+
+    def share(self, u: Array) -> Array:
+        """Return the share of z that is not the floor's."""
+        return np.maximum(np.exp(2 * (u * self.rates - self(u))), 1e-200)
 
     def gradients(self, u: Array, gradients: Array) -> Array:
         """Turn gradients for u into gradients for z."""
-        share = self(u)[1][..., None]
+        share = self.share(u)[..., None]
         jacobians = (1 - share) * self.links + share * np.diag(self.rates)
         return np.linalg.solve(jacobians.mT, gradients[..., None])[..., 0]
 
@@ -69,7 +71,7 @@ def choose_warp(axes: Axes, u: Array, gradients: Array) -> Warp:
     size = u.shape[1]
     warp = Warp(axes.rates.copy(), np.zeros((size, size)), (u * axes.rates).min(axis=0) - _NO_FLOOR)
     for k in 2 * list(range(size)):
-        z, share = warp(u)
+        z, share = warp(u), warp.share(u)
         # The gradient for this parameter with the other coordinates held still.
         own = warp.gradients(u, gradients)[:, k] * share[:, k] * warp.rates[k]
         others = np.linalg.qr(np.c_[np.ones(len(u)), np.delete(z, k, axis=1)])[0]

@@ -1,0 +1,1 @@
+"""The Numba code, which `build` compiles. It is imported when first needed."""

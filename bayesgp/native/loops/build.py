@@ -1,0 +1,60 @@
+"""Compiling the loops once, and keeping them on disk."""
+
+import hashlib
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba import cfunc, types
+from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+from bayesgp.native.loops import sampler
+from bayesgp.native.loops.evidence import evidence
+from bayesgp.native.loops.interpolant import interpolant
+from bayesgp.native.loops.memory import OPTIONS
+from bayesgp.native.loops.tape import tape
+
+_WHOLES, _REALS = types.CPointer(types.int64), types.CPointer(types.float64)
+_SIGNATURES = {
+    **dict.fromkeys((tape, evidence, interpolant), types.void(_WHOLES, _WHOLES, _REALS, _REALS)),
+    sampler.log_density: types.int64(types.int64, _REALS, _REALS, _REALS, _WHOLES),
+    sampler.keep: types.int64(types.int64, types.int64, _REALS, _REALS, _WHOLES),
+}
+
+
+class _Announcer(event.Listener):
+    """Speaks at the compiler's first pass, which a function from the cache never reaches."""
+
+    spoken = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.spoken:
+            print("bayesgp is compiling its inner loops, once; that takes about 10 s.", file=sys.stderr)
+        self.spoken = True
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+@global_compiler_lock
+@cache
+def compiled() -> dict[str, Any]:
+    """Load or compile every entry point, and return them by name."""
+    # Numba would notice a change only in an entry point's own file, and would list the code for all
+    # processors in one index, which two of them could write at once. So both go into the files' names.
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    machine = cpu_target.target_context.codegen().magic_tuple()
+    version = hashlib.sha256(repr((sources, machine)).encode()).hexdigest()[:16]
+    found = {}
+    with event.install_listener("numba:run_pass", _Announcer()):
+        for function, signature in _SIGNATURES.items():
+            function.__qualname__ = f"{function.__name__}_{version}"
+            try:
+                found[function.__name__] = cfunc(signature, cache=True, **OPTIONS)(function)
+            # Neither the package's folder nor the user's cache can be written.
+            except (RuntimeError, OSError):
+                found[function.__name__] = cfunc(signature, **OPTIONS)(function)
+    return found

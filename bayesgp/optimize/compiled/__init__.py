@@ -1,1 +1,0 @@
-"""Machine code for evaluations so small that Python's overhead would be most of their time."""
