@@ -4,7 +4,7 @@ Rows' errors are correlated and partly cancel, so the average's spread comes fro
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,6 +12,8 @@ from scipy.special import ndtri
 from bayesgp._types import Array, Index
 from bayesgp.explain.grids import Grid
 from bayesgp.explain.members import BLOCK, Member
+from bayesgp.kernels.base import Kernel
+from bayesgp.solvers.base import Conditioned
 from bayesgp.solvers.threads import spans
 
 # The cells whose covariances with all training rows are held at once.
@@ -38,14 +40,16 @@ def average(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.G
     if not member.linear:
         return _drawn(member, grid, rows, draws, rng)
     process, moments = member.process, []
-    columns, ends, signs = grid.encode(process)
+    (columns, ends, signs), base = grid.encode(process), grid.background(process)[rows.positions]
     for part in spans(grid.size, _BATCH):
-        points = list(_points(process.data.X[rows.positions], columns, ends[part]))
+        points = list(_points(base, columns, ends[part]))
         weights = [np.outer(sign, rows.weights).ravel() for sign in signs[part]]
-        sums: Any = _Sums(member.kernel, [process.inputs(X) for X in points], weights)
         level = [w @ member.level(X) for X, w in zip(points, weights, strict=True)]
-        covariance = member.function.covariance(sums.tags, sums)
-        moments.append([level + member.function.mean(sums.tags, sums), covariance.diagonal()])
+        sums = list(zip(map(process.inputs, points), weights, strict=True))
+        mean, variance = _weighted_sums(member.function, member.kernel, sums)
+        if member.band_kernel is not member.kernel:
+            variance = _weighted_sums(member.band_gp, member.band_kernel, sums)[1]
+        moments.append([level + mean, variance])
     mean, variance = np.hstack(moments)
     return Average(mean, mean[None], np.maximum(variance, 0.0))
 
@@ -58,42 +62,30 @@ def _points(base: Array, columns: Index, ends: Array) -> Iterator[Array]:
         yield X
 
 
-class _Sums:
-    """Weighted sums of f, posing as a kernel's term at the rows `tags`, so any solver conditions them."""
+def _weighted_sums(gp: Conditioned, term: Kernel, sums: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """Return the posterior mean and variance of ``weights @ f(X)``, for each pair of X and weights."""
+    kernel, last, prior = gp.kernel_of(term), None, []
 
-    def __init__(self, kernel: Any, points: list[Array], weights: list[Array]) -> None:
-        self._kernel, self._sums = kernel, list(zip(points, weights, strict=True))
-        self.tags = np.empty((len(points), 0))
-        self._cross: tuple[Array | None, Array] = None, np.empty(0)
-
-    def block(self, A: Array, B: Array) -> tuple[Array, None]:
-        """Return the sums' covariances with rows. Among the sums, only the variances are filled in."""
-        if A is self.tags and B is self.tags:
-            return np.diag(list(self._variances())), None
-        other = B if A is self.tags else A
-        if self._cross[0] is not other:
-            self._cross = other, np.array([self._against(X, w, other) for X, w in self._sums])
-        return (self._cross[1] if A is self.tags else self._cross[1].T), None
-
-    def _against(self, X: Array, weights: Array, other: Array) -> Array:
+    def against(X: Array, weights: Array, other: Array) -> Array:
         blocks = spans(len(X), max(BLOCK // len(other), 32))
-        return np.sum([weights[b] @ self._kernel.block(X[b], other)[0] for b in blocks], axis=0)
+        return np.sum([weights[b] @ kernel.block(X[b], other)[0] for b in blocks], axis=0)
 
-    def _variances(self) -> Iterator[float]:
-        """Yield the prior variances. Under a stationary kernel they repeat, which a few rows show."""
-        last, variance = None, 0.0
-        for X, weights in self._sums:
-            few = np.linspace(0, len(X) - 1, min(len(X), 16)).astype(int)
-            probe = self._kernel.block(X[few], X[few])[0] * np.outer(weights[few], weights[few])
-            if last is None or np.abs(probe - last).max() > 1e-13 * np.abs(probe).max():
-                last, variance = probe, float(self._against(X, weights, X) @ weights)
-            yield variance
+    for X, weights in sums:
+        # Under a stationary kernel the prior variances repeat, which a few rows show.
+        few = np.linspace(0, len(X) - 1, min(len(X), 16)).astype(int)
+        probe = kernel.block(X[few], X[few])[0] * np.outer(weights[few], weights[few])
+        if last is None or np.abs(probe - last).max() > 1e-13 * np.abs(probe).max():
+            last, variance = probe, against(X, weights, X) @ weights
+        prior.append(variance)
+    mean, covariance = gp.project(
+        lambda rows: np.transpose([against(*each, rows) for each in sums]), np.diag(prior)
+    )
+    return mean, covariance.diagonal()
 
 
 def _drawn(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.Generator) -> Average:
     columns, ends, signs = grid.encode(member.process)
-    base = member.process.data.X[rows.positions]
-    base[:, columns] = 0.0
+    base = grid.background(member.process)[rows.positions]
     # Rows that differ only in their exposure share a value of f.
     distinct, inverse = np.unique(base, axis=0, return_inverse=True)
     copies = (inverse + len(distinct) * np.arange(ends.shape[1])[:, None]).ravel()
@@ -111,5 +103,5 @@ def _drawn(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.Ge
         direction = (weights * (high - low) / (sd + 1e-300)) @ root
         direction /= np.linalg.norm(direction) or 1.0
         centers.append(expected(mean + (z + np.outer(even - z @ direction, direction)) @ root.T) @ weights)
-        means.append(member.predicted_from(X, positions, mean, root) @ weights)
+        means.append(member.predicted(X, positions) @ weights)
     return Average(np.array(means), np.transpose(centers), np.zeros(grid.size))

@@ -12,11 +12,10 @@ from bayesgp._types import Array, Index
 from bayesgp.explain.averages import Average, Rows, average
 from bayesgp.explain.grids import Grid
 from bayesgp.explain.inputs import Inputs
-from bayesgp.explain.members import conditioned, is_linear, thinned
+from bayesgp.explain.members import band, conditioned, thinned
+from bayesgp.explain.population import Population, is_plug_in
 from bayesgp.fits.ensemble import Ensemble
-from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.fits.predictor import Predictor, ensemble_of
-from bayesgp.likelihoods.gaussian import Gaussian
 
 #: The least number of draws of the hyperparameters, and how many functions are drawn in all.
 _DRAWS, _FUNCTIONS = 10, 600
@@ -61,6 +60,8 @@ def effects(
         ``mean``, ``lower`` and ``upper`` in y's units, along dimensions named as the inputs are. For classes
         they are the later one's probability; for counts, each row keeps its exposure or trials. The band
         holds the uncertainty of the function and the hyperparameters, not the noise of a new row.
+        With `kernels.Group`, curve and band are the population's: the average over all levels that there
+        could be, unless `input` or `by` names the group.
     """
     check_fraction("prob", prob)
     ensemble = ensemble_of(fit)
@@ -70,7 +71,7 @@ def effects(
 def curves(ensemble: Ensemble, grids: Sequence[Grid], prob: float) -> list[xr.Dataset]:
     """Find several effects, conditioning each GP once."""
     rows = [_rows(ensemble, grid, several=len(grids) > 2) for grid in grids]
-    linear = all(map(is_linear, ensemble.members))
+    linear = all(process.likelihood.linear for process in ensemble.members)
     training = len(grids[0].inputs.data.y)
     work = 5e7 * max(process.seconds for process in ensemble.members)
     for grid, (positions, _) in zip(grids, rows, strict=True):
@@ -79,7 +80,12 @@ def curves(ensemble: Ensemble, grids: Sequence[Grid], prob: float) -> list[xr.Da
     rng, weights, found = np.random.default_rng(0), [], []
     for member in conditioned(thinned(ensemble, 2 * work, _DRAWS)):
         draws = max(round(_FUNCTIONS * member.weight), 100)
-        found.append([average(member, *each, draws, rng) for each in zip(grids, rows, strict=True)])
+        plug_in = is_plug_in(ensemble.members[member.process])
+        pooled = [grid.pooled(member.process) for grid in grids]
+        gps = {groups: Population(member, groups, plug_in) if groups else member for groups in set(pooled)}
+        found.append(
+            [average(gps[p], *each, draws, rng) for p, *each in zip(pooled, grids, rows, strict=True)]
+        )
         weights.append(member.weight)
     by_grid = zip(grids, zip(*found, strict=True), strict=True)
     return [_summarize(grid, averages, np.array(weights), prob) for grid, averages in by_grid]
@@ -97,14 +103,13 @@ def residuals(ensemble: Ensemble, rows: Index) -> Array:
 
 def _rows(ensemble: Ensemble, grid: Grid, several: bool) -> Rows:
     """Choose the rows to average over. Those that agree outside the grid's inputs count as one."""
-    inputs, count = grid.inputs, len(grid.inputs.data.y)
-    curved = [process for process in ensemble.members if not is_linear(process)]
+    count = len(grid.inputs.data.y)
+    curved = [process for process in ensemble.members if not process.likelihood.linear]
     drawn = sum(len(ensemble.members[process]) for process in curved)
     most = _ROWS[0 if not drawn else 1 if drawn == 1 else 2] // (2 if drawn and several else 1)
-    others = [np.zeros(count), *(inputs.numbers(name) for name in inputs.names if name not in grid.axes)]
     sizes = [process.data.known for process in curved if process.data.known is not None]
     sizes += [np.arange(count, dtype=float) for process in curved if process.is_per_row("noise")]
-    table = np.column_stack(others + sizes)
+    table = np.column_stack([*map(grid.background, ensemble.members), *sizes])
 
     def distinct(positions: Index) -> Rows:
         _, first, repeats = np.unique(table[positions], axis=0, return_index=True, return_counts=True)
@@ -116,7 +121,7 @@ def _rows(ensemble: Ensemble, grid: Grid, several: bool) -> Rows:
     # Evenly through the rows in the order of their predictions, which keeps the average's level.
     pool = np.random.default_rng(0).permutation(count)[:_POOL]
     member = next(conditioned(Ensemble([max(ensemble.components, key=lambda each: each.weight)])))
-    (columns, ends, _), X = grid.encode(member.process), member.process.data.X[pool]
+    (columns, ends, _), X = grid.encode(member.process), grid.background(member.process)[pool]
     X[:, columns] = ends[len(ends) // 2, 0]
     order = pool[np.argsort(member.expectation(X, pool)(member.center(X)[None])[0])]
     return distinct(order[((np.arange(most) + 0.5) * len(order) / most).astype(int)])
@@ -126,13 +131,8 @@ def _summarize(grid: Grid, averages: Sequence[Average], weights: Array, prob: fl
     centers = np.vstack([each.centers for each in averages])
     counts = np.array([len(each.centers) for each in averages])
     variance = np.repeat([each.variance for each in averages], counts, axis=0)
-    part = Part(np.repeat(weights / counts, counts)[:, None], centers, variance, Gaussian(0.0))
-    mixture = Predictive([part.map(lambda array: np.broadcast_to(array, centers.shape))])
-    variables = {
-        "mean": weights @ [each.mean for each in averages],
-        "lower": mixture.quantile((1 - prob) / 2),
-        "upper": mixture.quantile((1 + prob) / 2),
-    }
+    lower, upper = band(np.repeat(weights / counts, counts), centers, variance, prob)
+    variables = {"mean": weights @ [each.mean for each in averages], "lower": lower, "upper": upper}
     # A Dataset cannot have a dimension and a variable of one name.
     coords = {
         name + "_" * (name in variables): pd.Index(values, name=None) for name, values in grid.axes.items()

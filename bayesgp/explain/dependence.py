@@ -9,6 +9,10 @@ from bayesgp.explain.inputs import Inputs
 
 #: The adjusted R² from which an input counts as determined; for two inputs, a correlation of 0.9.
 _DETERMINED = 0.81
+#: One of several predictors is a partner if it explains this much of the input alone (a correlation of 0.5),
+#: or if the others leave twice as much without it. Any other only helps a little to predict.
+_RELATED = 0.25
+#: Limits on the work, beyond which an R² hardly changes.
 _MOST_ROWS, _MOST_PARTNERS, _MOST_LEVELS = 2000, 10, 30
 
 
@@ -29,25 +33,32 @@ def _describe(values: Array, category: bool) -> tuple[list[Array], Array]:
 
 
 def _predictors(target: Array, own: int, bases: Array, owner: np.ndarray) -> list[int]:
-    """Add the most useful input until they determine the target; return none if they never do."""
+    """Add the most useful input until they determine the target, and return those that it depends on."""
     rows, total, residual = len(target), (target**2).sum(), target
+
+    def regress(inputs: list[int]) -> tuple[Array, float]:
+        """Return the residuals, and 1 − the adjusted R²."""
+        design = bases[:, np.isin(owner, inputs)]
+        errors = target - design @ np.linalg.lstsq(design, target)[0]
+        return errors, (errors**2).sum() / total * (rows - 1) / (rows - 1 - design.shape[1])
+
     chosen: list[int] = []
     while total > 1e-12 and len(chosen) < min(_MOST_PARTNERS, owner.max()):
         gains = np.bincount(owner, ((bases.T @ residual) ** 2).sum(axis=1), max(own, owner.max()) + 1)
         gains[[own, *chosen]] = -1.0
         chosen.append(int(gains.argmax()))
-        design = bases[:, np.isin(owner, chosen)]
         # With too many columns for the rows, some choice of them fits by chance.
-        if gains.max() < 0 or design.shape[1] > rows / (2.5 if len(chosen) == 1 else 5):
+        if gains.max() < 0 or np.isin(owner, chosen).sum() > rows / (2.5 if len(chosen) == 1 else 5):
             break
-        residual = target - design @ np.linalg.lstsq(design, target)[0]
-        if (residual**2).sum() / (rows - 1 - design.shape[1]) <= (1 - _DETERMINED) * total / (rows - 1):
-            return chosen
+        residual, left = regress(chosen)
+        if left <= 1 - _DETERMINED:
+            others = {j: [i for i in chosen if i != j] for j in chosen}
+            return [j for j in chosen if regress([j])[1] < 1 - _RELATED or regress(others[j])[1] > 2 * left]
     return []
 
 
 def partners(inputs: Inputs) -> dict[str, list[str]]:
-    """Map each input to those that determine it, or that it helps to determine."""
+    """Map each input to those that determine it, or that it has a real part in determining."""
     names, rows = inputs.names, np.random.default_rng(0).permutation(len(inputs.data.y))[:_MOST_ROWS]
     targets, bases = zip(
         *(_describe(inputs.numbers(name)[rows], bool(inputs.column(name).levels)) for name in names),

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bayesgp._checks import check_count
+from bayesgp._slots import Role
 from bayesgp._types import Array, Index
 from bayesgp.explain.inputs import Inputs
+from bayesgp.explain.population import NEW_LEVEL
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.model.numeric.process import Process
 
@@ -69,13 +71,26 @@ class Grid:
         """The number of cells."""
         return int(np.prod(self.shape))
 
+    def columns(self, process: Process) -> Index:
+        """Return where the grid's inputs lie in a member's matrix."""
+        return np.concatenate([self.inputs.columns(process, name) for name in self.axes])
+
+    def pooled(self, process: Process) -> tuple[int, ...]:
+        """Return the matrix columns of the groups whose levels the grid does not set."""
+        return tuple(np.setdiff1d(np.flatnonzero(process.data.encoder.coded), self.columns(process)).tolist())
+
+    def background(self, process: Process) -> Array:
+        """Return the training rows with the grid's inputs blank, in a new level of each `pooled` group."""
+        X = process.data.X.copy()
+        X[:, self.columns(process)], X[:, list(self.pooled(process))] = 0.0, NEW_LEVEL
+        return X
+
     def encode(self, process: Process) -> tuple[Index, Array, Array]:
         """Return the matrix columns to set, and by cell and end, their values and the ends' coefficients.
 
         A cell has one end, or two if it is a difference.
         """
         name, positions = next(iter(self.axes)), np.indices(self.shape).reshape(len(self.shape), -1)
-        columns = np.concatenate([self.inputs.columns(process, each) for each in self.axes])
         pairs = zip(self.axes.items(), positions, strict=True)
         first, *rest = (self.inputs.encode(process, *axis)[at] for axis, at in pairs)
         ends, signs = [first], np.ones((self.size, 1))
@@ -92,7 +107,7 @@ class Grid:
             step = np.where(inside & (len(np.unique(numbers)) == 2), np.inf, self.step)
             ends = [np.where(inside, end.clip(low, high), end) for end in (first + step, first - step)]
             signs = signs / (ends[0] - ends[1])
-        return columns, np.stack([np.hstack([end, *rest]) for end in ends], axis=1), signs
+        return self.columns(process), np.stack([np.hstack([end, *rest]) for end in ends], axis=1), signs
 
 
 def _values(inputs: Inputs, name: str, given: Any, points: int | None, few: int) -> pd.Series:
@@ -133,8 +148,8 @@ def _shortest_scale(ensemble: Ensemble, inputs: Inputs, name: str) -> float:
     for process, components in ensemble.members.items():
         values = process.values(np.median([component.theta for component in components], axis=0))
         for slot, value in zip(process.slots, values, strict=True):
-            if slot.role in ("lengthscale", "period"):
+            if slot.role.units == "x":
                 columns = slot.columns or range(process.X.shape[1])
                 own = np.broadcast_to(value, len(columns))[np.isin(columns, inputs.columns(process, name))]
-                scales.extend(np.abs(own) / (6 if slot.role == "period" else 1))
+                scales.extend(np.abs(own) / (6 if slot.role is Role.PERIOD else 1))
     return min(scales)

@@ -10,8 +10,10 @@ import numpy as np
 from bayesgp._parallel.run import blas_threads
 from bayesgp._types import Array, Index
 from bayesgp.fits.ensemble import Component, Ensemble, covariance_root
+from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.latent.base import Posterior
 from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.base import Conditioned
 from bayesgp.solvers.exact import Exact
@@ -21,13 +23,15 @@ from bayesgp.solvers.threads import spans
 WORK = 2e8
 #: As many entries as stay in cache.
 BLOCK = 2**16
+#: More draws, or fits with less weight in all, change no printed digit of a band.
 _MOST_DRAWS, _NEGLIGIBLE = 200, 1e-3
+#: As many rows as are factorized in a fraction of a second.
 _FACTORIZED_ROWS = 2000
 
 
 def is_linear(process: Process) -> bool:
     """Whether the expected y is f itself."""
-    return type(process.likelihood).response is Likelihood.response
+    return process.likelihood.linear
 
 
 def thinned(ensemble: Ensemble, work: float, least: int) -> Ensemble:
@@ -53,6 +57,13 @@ def conditioned(ensemble: Ensemble) -> Iterator["Member"]:
                 yield Member(component, near)
 
 
+def band(weights: Array, mean: Array, variance: Array, prob: float) -> list[Array]:
+    """Return the ends of the central interval of a mixture of normals, given by component and cell."""
+    part = Part(weights[:, None], mean, variance, Gaussian(0.0))
+    mixture = Predictive([part.map(lambda array: np.broadcast_to(array, mean.shape))])
+    return [mixture.quantile((1 + side * prob) / 2) for side in (-1, 1)]
+
+
 class Member:
     """One conditioned GP. Below, `X` holds encoded inputs, and `rows` the training rows that they stand for.
 
@@ -61,10 +72,12 @@ class Member:
 
     def __init__(self, component: Component, posterior: Posterior) -> None:
         self.component, self.process, self.weight = component, component.process, component.weight
-        self.function, self._posterior = posterior.function, posterior
+        self.function, self.posterior = posterior.function, posterior
         self.term = self.process.function_kernel(component.theta)
         self.kernel = self.term or self.process.unpack(component.theta).kernel
-        self.linear = is_linear(self.process)
+        self.linear = self.process.likelihood.linear
+        #: The GP, and the term of its kernel, whose uncertainty a band shows.
+        self.band_gp, self.band_kernel = self.function, self.kernel
 
     def level(self, X: Array) -> Array:
         """Return the prior mean of f."""
@@ -80,8 +93,23 @@ class Member:
         return np.concatenate([self.function.mean(moved[b], term) for b in blocks])
 
     def covariance(self, moved: Array, term: Any) -> Array:
-        """Return its covariance, which errs wide if it comes from `_factorized`."""
-        return (self.function if "loo" in self.process.gives else self._factorized).covariance(moved, term)
+        """Return its covariance."""
+        if "loo" in self.process.gives:
+            return self.function.covariance(moved, term)
+        covariance = self._factorized.covariance(moved, term)
+        if len(self.process.X) <= _FACTORIZED_ROWS:
+            return covariance
+        # Only the correlations come from the subset.
+        ratio = np.sqrt(self.function.predict(moved, term)[1] / np.maximum(covariance.diagonal(), 1e-300))
+        return covariance * np.outer(ratio, ratio)
+
+    def band_covariance(self, moved: Array) -> Array:
+        """Return the posterior covariance of f."""
+        return self.covariance(moved, self.term)
+
+    def own_variance(self, moved: Array) -> Array:
+        """Return the variance of f that is averaged over, as the noise is, and so stays out of a band."""
+        return np.zeros(len(moved))
 
     def _likelihood(self, X: Array, rows: Index | None) -> Likelihood:
         """Place the likelihood; without `rows`, all have the median row's exposure."""
@@ -108,7 +136,7 @@ class Member:
 
     def _marginals(self, X: Array) -> tuple[Array, Array]:
         if "loo" in self.process.gives or len(self.process.X) > _FACTORIZED_ROWS:
-            return self.component.moments(self._posterior, X)
+            return self.component.moments(self.posterior, X)
         return self.center(X), self._factorized.predict(self.process.inputs(X), self.term)[1]
 
     @cached_property
@@ -119,43 +147,33 @@ class Member:
         return Exact().condition(kernel, X[rows], residual[rows], variance[rows])
 
     def joint(self, X: Array) -> tuple[Array, Array]:
-        """Return the posterior mean of f, and a root of its covariance."""
+        """Return the posterior mean of f, and a root of its `band_covariance`."""
         moved = self.process.inputs(X)
-        direct = "loo" in self.process.gives
-        covariance = self.covariance(moved, self.term)
         # Just enough to cover rounding, which is relative to the prior: Cholesky is many times faster.
-        covariance[np.diag_indices(len(X))] += 1e-12 * self.kernel.diagonal(moved)[0]
-        root = covariance_root(covariance)
-        if not direct and len(self.process.X) > _FACTORIZED_ROWS:
-            # Only the correlations come from the subset.
-            root *= np.sqrt(self._marginals(X)[1] / np.maximum((root * root).sum(axis=1), 1e-300))[:, None]
-        return self.center(X), root
+        jitter = np.diag(1e-12 * self.band_kernel.diagonal(moved)[0])
+        return self.center(X), covariance_root(self.band_covariance(moved) + jitter)
 
     def expectation(self, X: Array, rows: Index | None = None) -> Callable[[Array], Array]:
         """Return E[y | f] as a function of draws of f, which have the rows last."""
-        likelihood: Any = None if self.linear else self._likelihood(X, rows)
-        if likelihood is None or likelihood.discrete:
-            return (likelihood or self.process.likelihood).response
-
-        fields: list[Any] = []
+        if self.linear:
+            return lambda f: f
+        likelihood, variance = self._likelihood(X, rows), self.own_variance(self.process.inputs(X))
+        if likelihood.discrete and not variance.any():
+            return likelihood.response
+        if likelihood.nodes == 1:
+            return lambda f: likelihood.moments(f, variance)[0]
+        fields = [variance]
         likelihood.map(fields.append)
-        alike = not any(map(np.ptp, fields))
+        if any(map(np.ptp, fields)):
+            return lambda f: _interpolated(likelihood, variance, f, 32)
+        one = likelihood.map(lambda values: float(np.ravel(values)[0]))
+        return lambda f: _interpolated(one, variance[0], f.reshape(-1, 1), 512).reshape(f.shape)
 
-        def tabulated(f: Array) -> Array:
-            # Each value is an integral over the noise, and there are far too many to do them all.
-            if alike:
-                shared = np.linspace(f.min(), f.max(), 513)
-                one = likelihood.map(lambda values: float(np.ravel(values)[0]))
-                return np.interp(f, shared, one.moments(shared, 0 * shared)[0])
-            low, width = f.min(axis=0), np.ptp(f, axis=0) + 1e-9
-            knots = low + width * np.linspace(0, 1, 33)[:, None]
-            table = likelihood.moments(knots, 0 * knots)[0]
-            place = 32 * (f - low) / width
-            left, columns = place.astype(int).clip(0, 31), np.arange(f.shape[1])
-            return table[left, columns] + (place - left) * np.diff(table, axis=0)[left, columns]
 
-        return tabulated if likelihood.nodes > 1 else lambda f: likelihood.moments(f, np.zeros(1))[0]
-
-    def predicted_from(self, X: Array, rows: Index | None, mean: Array, root: Array) -> Array:
-        """Return what `predicted` does, from the result of `joint`."""
-        return mean if self.linear else self._likelihood(X, rows).moments(mean, (root * root).sum(axis=1))[0]
+def _interpolated(likelihood: Likelihood, variance: Any, f: Array, steps: int) -> Array:
+    """Return the mean of y from a table for each column of f, since each value would take an integral."""
+    low, width = f.min(axis=0), np.ptp(f, axis=0) + 1e-9
+    knots = low + width * np.linspace(0, 1, steps + 1)[:, None]
+    table, place = likelihood.moments(knots, variance + 0 * knots)[0], steps * (f - low) / width
+    left, columns = place.astype(int).clip(0, steps - 1), np.arange(f.shape[1])
+    return table[left, columns] + (place - left) * np.diff(table, axis=0)[left, columns]

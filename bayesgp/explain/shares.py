@@ -11,7 +11,7 @@ from bayesgp._checks import check_fraction
 from bayesgp._types import Array
 from bayesgp.explain.dependence import partners
 from bayesgp.explain.inputs import Inputs
-from bayesgp.explain.members import WORK, Member, conditioned, is_linear, thinned
+from bayesgp.explain.members import WORK, Member, conditioned, thinned
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.predictor import Predictor, ensemble_of
 from bayesgp.model.numeric.process import Process
@@ -48,7 +48,7 @@ def importance(fit: Predictor, *, prob: float = 0.9) -> pd.DataFrame:
     ensemble = ensemble_of(fit)
     inputs, rng = Inputs(ensemble), np.random.default_rng(0)
     width, rows = len(inputs.names), len(inputs.data.y)
-    per_point = (width + 2) * (rows + 50) * (1 if all(map(is_linear, ensemble.members)) else 3)
+    per_point = (width + 2) * (rows + 50) * (1 if all(p.likelihood.linear for p in ensemble.members) else 3)
     power = np.log2(WORK / 2 / per_point / min(len(ensemble.components), _DRAWS))
     pairs = _Pairs(inputs, int(np.clip(power, 9, 13)), rng)
     ensemble = thinned(ensemble, pairs.count * per_point + 6 * _PAIRS * width * (rows + 2 * _PAIRS), _DRAWS)

@@ -8,11 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesgp._types import Array
-from bayesgp.explain.members import conditioned
+from bayesgp.explain.members import band, conditioned
 from bayesgp.fits.ensemble import Ensemble
-from bayesgp.fits.predictive import Part, Predictive
-from bayesgp.fits.predictor import summarize
-from bayesgp.likelihoods.gaussian import Gaussian
 
 
 def shapes(ensemble: Ensemble, X: pd.DataFrame, rows: int, prob: float) -> tuple[float, dict[str, Array]]:
@@ -22,18 +19,17 @@ def shapes(ensemble: Ensemble, X: pd.DataFrame, rows: int, prob: float) -> tuple
     for i, member in enumerate(conditioned(ensemble)):
         encoded = new.encode(member.process)[0]
         moved = member.process.inputs(encoded)
-        moments["mean"][0, i] = member.level(encoded)
         for name, kernel in member.process.terms(member.component.theta).items():
             covariance = member.covariance(moved, kernel)
             shared = covariance[:rows].mean(axis=0)
             variance = covariance.diagonal() - 2 * shared + shared[:rows].mean()
             moments[name][:, i] = member.mean(moved, kernel), np.maximum(variance, 0.0)
+        moments["mean"][0, i] += member.level(encoded)
         weights.append(member.weight)
     bands = {}
     for name, (mean, variance) in moments.items():
         average = mean[:, :rows].mean(axis=1)
         level += float(average @ weights)
-        part = Part.of(np.c_[weights], mean - average[:, None], variance, [Gaussian(0.0)] * len(weights))
-        center, _, lower, upper = summarize(Predictive([part]), prob)
-        bands[name] = np.array([center, lower, upper])
+        centered = mean - average[:, None]
+        bands[name] = np.array([weights @ centered, *band(np.array(weights), centered, variance, prob)])
     return level, bands

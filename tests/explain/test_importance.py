@@ -81,3 +81,13 @@ def test_a_sole_input_has_it_all_and_a_model_is_refused():
     np.testing.assert_allclose(bg.importance(quick_fit(model)).iloc[0, :4].to_numpy(float), 1.0)
     with pytest.raises(TypeError, match="Expected a Fit"):
         bg.importance(model)
+
+
+def test_an_input_that_only_helps_to_predict_another_is_not_named():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(600, 2)), columns=["mass", "year"])
+    X["length"] = X.mass + 0.3 * X.year + 0.43 * rng.normal(size=600)
+    with pm.Model() as model:
+        bg.Marginal("y", X, X.mass, kernel=k.SE(5.0, 2.0), noise=0.1)
+    found = bg.importance(quick_fit(model))["correlated_with"]
+    assert found.to_dict() == {"mass": "length", "length": "mass", "year": ""}
