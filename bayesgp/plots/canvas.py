@@ -1,20 +1,16 @@
 """What the plots share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesgp._text import plot_label
 from bayesgp.data.training import Training
-
-CRITERION_LABELS = {
-    "nle": "negative log evidence",
-    "nlp_loo": "negative log predictive density, LOO",
-    "mse_loo": "mean squared error, LOO",
-}
 
 
 def axes(ax: Axes | None, height: float = 3.8) -> Axes:
@@ -22,11 +18,19 @@ def axes(ax: Axes | None, height: float = 3.8) -> Axes:
     return ax if ax is not None else plt.subplots(figsize=(6.8, height), layout="constrained")[1]
 
 
+def rows_of(ax: Axes | None, names: Iterable[Any], spacing: float) -> tuple[Axes, np.ndarray]:
+    """Return axes with a named row for each item, the first on top, and the rows' heights."""
+    labels = list(map(plot_label, names))
+    ax, places = axes(ax, 1.5 + spacing * len(labels)), np.arange(len(labels))
+    ax.set_yticks(places, labels)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    return ax, places
+
+
 def legend_above(ax: Axes, entries: dict[str, Any] | None = None) -> None:
     """Put the legend where it covers no data, in as many columns as the axes have room for."""
-    entries = entries or {
-        label: handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
+    handles, labels = ax.get_legend_handles_labels()
+    entries = entries or dict(zip(labels, handles, strict=True))
     style = {"frameon": False, "fontsize": "small", "columnspacing": 1.2, "borderaxespad": 0.2}
     for columns in range(len(entries), 0, -1):
         legend = ax.legend(

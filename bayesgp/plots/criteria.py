@@ -14,15 +14,18 @@ from bayesgp._types import Array
 from bayesgp.fits.ensemble import Component, Ensemble
 from bayesgp.fits.fit import Fit, require_fit
 from bayesgp.fits.naming import hyperparameter_name, theta_names
-from bayesgp.fits.predictor import Predictor
-from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.methods.table import METHODS
 from bayesgp.methods.validation import held_out_objective
 from bayesgp.optimize.geometry import Geometry
-from bayesgp.plots.canvas import CRITERION_LABELS, axes, legend_above
+from bayesgp.plots.canvas import axes, legend_above
 from bayesgp.solvers.base import CRITERIA, NEEDS
 
-_MOST_STEPS = 80
+_LABELS = {
+    "nle": "negative log evidence",
+    "nlp_loo": "negative log predictive density, LOO",
+    "mse_loo": "mean squared error, LOO",
+    "mse_train": "mean squared error",
+}
 
 
 class _Sweep:
@@ -35,9 +38,8 @@ class _Sweep:
         stems = np.array([entry.partition("[")[0] for entry in names], dtype=str)
         positive = Geometry(fit.estimate.problem).positive | (fit.theta > 0).all(axis=(0, 1))
         name = hyperparameter_name(fit, name)
-        check_choice(
-            "hyperparameter", name, dict.fromkeys([*stems[positive].tolist(), *names[positive].tolist()])
-        )
+        known = [*stems[positive].tolist(), *names[positive].tolist()]
+        check_choice("hyperparameter", name, dict.fromkeys(known))
         self.entries = (names == name) | (stems == name)
         self.factors = np.geomspace(1 / factor, factor, points)
         values = fit.median_theta[self.entries]
@@ -47,15 +49,6 @@ class _Sweep:
 
     def at(self, theta: Array, factor: float) -> Array:
         return np.where(self.entries, theta * factor, theta)
-
-
-class _Step(Predictor):
-    def __init__(self, component: Component) -> None:
-        self._component = component
-
-    @property
-    def ensemble(self) -> Ensemble:
-        return Ensemble([self._component])
 
 
 def _evaluate(fit: Fit, thetas: list[Array], criteria: tuple[str, ...]) -> Array:
@@ -103,7 +96,7 @@ def profile(fit: Fit, name: str, *, factor: float = 10.0, ax: Axes | None = None
     values = _evaluate(fit, [sweep.at(theta, f) for f in sweep.factors], criteria)
     ax = axes(ax)
     for criterion, column in zip(criteria, values.T, strict=True):
-        ax.plot(sweep.center * sweep.factors, column, label=CRITERION_LABELS[criterion])
+        ax.plot(sweep.center * sweep.factors, column, label=_LABELS[criterion])
     ax.axvline(sweep.center, color="0.5", linestyle="--", linewidth=1, label="fitted")
     top = min(np.nanmax(values), 30 + 2 * np.nanmax(values[30])) + 0.1
     ax.set(xscale="log", xlabel=sweep.label, ylabel="nats above the minimum", ylim=(-0.03 * top, top))
@@ -138,10 +131,8 @@ def surface(
     values = _evaluate(fit, thetas, (criterion,)).reshape(31, 31)
     ax = axes(ax)
     grid = across.center * across.factors, up.center * up.factors
-    levels = [0, 0.5, 1, 2, 4, 8, 16, 32, 64]
-    filled = ax.contourf(
-        *grid, values, levels, colors=colormaps["Blues_r"](np.linspace(0.1, 1, 9)), extend="max"
-    )
+    colors = colormaps["Blues_r"](np.linspace(0.1, 1, 9))
+    filled = ax.contourf(*grid, values, [0, 0.5, 1, 2, 4, 8, 16, 32, 64], colors=colors, extend="max")
     ax.figure.colorbar(filled, ax=ax, format="%g", label=f"{criterion}, nats above the minimum")
     ax.plot(across.center, up.center, "X", color="C1", markeredgecolor="white", markersize=9, label="fitted")
     ax.set(xscale="log", yscale="log", xlabel=across.label, ylabel=up.label)
@@ -153,8 +144,7 @@ def _training_criterion(fit: Fit) -> tuple[str, Callable[[Component], float]]:
     """Return the name of what the optimizer descended, and its value at a step."""
     name = METHODS[fit.method].criterion
     if name != "validation":
-        label = "mean squared error" if name == "mse_train" else CRITERION_LABELS[name]
-        return f"training: {label}", lambda step: step.condition().value(name)
+        return f"training: {_LABELS[name]}", lambda step: step.condition().value(name)
     options = {key: value for key, value in fit.options.items() if key in ("fraction", "criterion")}
     objective = held_out_objective(fit.estimate.problem, Run(fit.seed), **options)
 
@@ -190,15 +180,14 @@ def optimization(fit: Fit, X: Any, y: Any, *, metric: str = "mse", ax: Axes | No
         raise ValueError(f"{fit.method!r} runs no optimizer, so there are no steps to plot.")
     process, prior, steps = fit.process, fit.estimate.problem.prior, fit.estimate.optima[0].steps
     label, criterion = _training_criterion(fit)
-    shown = np.unique(np.linspace(0, len(steps) - 1, _MOST_STEPS).round().astype(int))
+    shown = np.unique(np.linspace(0, len(steps) - 1, 80).round().astype(int))
     values, errors = [], []
     for u in steps[shown]:
         component = Component(1.0, process, prior.theta(u), u, keep=True)
-        errors.append(
-            _Step(component).score(X, y, noise=metric == "nlpd" or type(process.likelihood) is not Gaussian)[
-                metric
-            ]
-        )
+        # Where the mean of y needs no noise, none is asked for: a model with one per row has none to give.
+        noisy = metric == "nlpd" or not process.likelihood.linear
+        error, log_density = Ensemble([component]).held_out(X, y, noisy)[:2]
+        errors.append(np.mean(error**2 if metric == "mse" else -log_density))
         values.append(criterion(component))
     ax = axes(ax)
     twin = ax.twinx()

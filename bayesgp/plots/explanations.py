@@ -19,8 +19,9 @@ from bayesgp.explain.curves import curves, residuals
 from bayesgp.explain.grids import Grid
 from bayesgp.explain.inputs import Inputs
 from bayesgp.fits.predictor import Predictor, ensemble_of
-from bayesgp.plots.canvas import axes, legend_above, target_label
+from bayesgp.plots.canvas import legend_above, rows_of, target_label
 
+#: As many as a reader can tell apart in one picture.
 _MOST_BARS, _MOST_PANELS, _MOST_CURVES, _MOST_POINTS = 20, 6, 10, 1500
 #: A panel is drawn by default for an input with at least this share.
 _NOTABLE = 0.005
@@ -45,25 +46,18 @@ def importance(fit: Predictor | pd.DataFrame, *, prob: float = 0.9, ax: Axes | N
     given = isinstance(fit, pd.DataFrame) and "correlated_with" in fit
     table: Any = fit if given else shares.importance(fit, prob=prob)
     shown = table[:_MOST_BARS]
-    ax, places = axes(ax, 1.5 + 0.28 * len(shown)), np.arange(len(shown))
+    tied = shown["correlated_with"].astype(bool)
+    ax, places = rows_of(ax, [f"{name} *" if mark else name for name, mark in tied.items()], 0.28)
     ax.barh(places, shown["main"], 0.7, color="C0", label="alone")
     ax.barh(places, shown["total"], 0.7, color="C0", alpha=0.35, label="with interactions")
-    ax.hlines(
-        places,
-        shown["lower"],
-        shown["upper"],
-        color="0.1",
-        label=f"{table.attrs.get('prob', prob):.0%} interval",
-    )
-    tied = shown["correlated_with"].astype(bool)
-    ax.set_yticks(places, [plot_label(name) + " *" * mark for name, mark in tied.items()])
-    notes = [
-        "share of the function's variance" + f", top {len(shown)} of {len(table)}" * (len(table) > len(shown))
-    ]
-    notes += ["* correlated inputs: their shares cannot be told apart"] * int(tied.any())
+    interval = f"{table.attrs.get('prob', prob):.0%} interval"
+    ax.hlines(places, shown["lower"], shown["upper"], color="0.1", label=interval)
+    label = "share of the function's variance"
+    label += f", top {len(shown)} of {len(table)}" if len(table) > len(shown) else ""
+    label += "\n* correlated inputs: their shares cannot be told apart" if tied.any() else ""
     # Long names push the axes right, where a centered note would leave the figure.
-    ax.set_xlabel("\n".join(notes), loc="right" if tied.any() else "center")
-    ax.set(ylim=(len(shown) - 0.5, -0.5), xlim=(0, None))
+    ax.set_xlabel(label, loc="right" if tied.any() else "center")
+    ax.set_xlim(left=0)
     ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     legend_above(ax)
     return ax
@@ -112,39 +106,38 @@ def effects(
         raise ValueError(
             f"Give at least one input other than by, and one ax for each, not {len(names)} inputs."
         )
-    if isinstance(grid, dict):
-        grid = {table.find(label): values for label, values in grid.items()}
-    owns = [
-        {k: v for k, v in grid.items() if k in (n, by)} if isinstance(grid, dict) else grid for n in names
-    ]
-    grids = [Grid.of(ensemble, table, name, by, own, slope) for name, own in zip(names, owns, strict=True)]
+    grids = []
+    for name in names:
+        own = (
+            {k: v for k, v in grid.items() if table.find(k) in (name, by)} if isinstance(grid, dict) else grid
+        )
+        grids.append(Grid.of(ensemble, table, name, by, own, slope))
     if by and grids[0].shape[1] > _MOST_CURVES:
         raise ValueError(
             f"by={by!r} has {grids[0].shape[1]} values. Choose {_MOST_CURVES} with grid={{{by!r}: [...]}}."
         )
-    found, rows = curves(ensemble, grids, prob), np.random.default_rng(0).permutation(len(table.data.y))
-    rows = rows[:_MOST_POINTS]
+    found = curves(ensemble, grids, prob)
+    rows = np.random.default_rng(0).permutation(len(table.data.y))[:_MOST_POINTS]
     errors = None if slope or by else residuals(ensemble, rows)
     discrete, own_figure = any(p.likelihood.discrete for p in ensemble.members), panels is None
     panels = _panels(len(names), share=not slope) if panels is None else panels
     supported = []
-    for index, (panel, each, curve) in enumerate(zip(panels, grids, found, strict=True)):
+    for panel, name, each, curve in zip(panels, names, grids, found, strict=True):
         supported.append(_draw_effect(panel, each, curve))
         if errors is not None:
             points = _draw_residuals(panel, each, curve["mean"].values, rows, errors, discrete)
             supported[-1] = np.append(supported[-1], points)
-        unit = "against the first" if table.column(names[index]).levels else "per unit"
-        unit = "per day" if table.column(names[index]).kind in ("date", "duration") else unit
+        column = table.column(name)
+        unit = "against the first" if column.levels else "per unit" if column.kind == "number" else "per day"
         if slope or not own_figure or panel.get_subplotspec().is_first_col():
             panel.set_ylabel(target_label(table.data) + f", change {unit}" * slope)
     if grid is None:
         for panel in panels:
             shared = panel.get_shared_y_axes().get_siblings(panel)
             _frame(shared, np.concatenate([y for p, y in zip(panels, supported, strict=True) if p in shared]))
-    entries: dict[str, Any] = {}
-    for panel in panels:
-        for handle, label in zip(*panel.get_legend_handles_labels(), strict=True):
-            entries.setdefault(label, handle)
+    entries = {
+        label: handle for p in panels for handle, label in zip(*p.get_legend_handles_labels(), strict=True)
+    }
     if any(line.get_gid() == "thin" for panel in panels for line in panel.lines):
         entries["few rows"] = Line2D([], [], color="0.3", linestyle=":")
     if own_figure:

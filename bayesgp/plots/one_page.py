@@ -9,18 +9,18 @@ from matplotlib.axes import Axes
 from bayesgp._text import plot_label
 from bayesgp._types import Array
 from bayesgp.assessment.leave_out import loo_predict
-from bayesgp.averaging.stack import require_fitted
+from bayesgp.averaging.stack import Fitted
 from bayesgp.data.training import Training
-from bayesgp.fits.predictor import Predictor
 from bayesgp.plots.canvas import legend_above, target_label
 from bayesgp.plots.explanations import importance
-from bayesgp.plots.reliability import draw_calibration
+from bayesgp.plots.reliability import binned, draw_calibration
 
+#: More would only be a blot.
 _MOST_POINTS = 3000
 
 
 def overview(
-    fit: Predictor,
+    fit: Fitted,
     groups: Any = None,
     *,
     prob: float = 0.9,
@@ -48,7 +48,7 @@ def overview(
     if ax is not None and np.size(ax) != 4:
         raise ValueError(f"overview draws four panels, so ax must hold four axes, not {np.size(ax)}.")
     fair = loo_predict(fit, groups, prob=prob, folds=folds, progressbar=progressbar, cores=cores)
-    data, mean = require_fitted(fit).process.data, fair["mean"].values
+    data, mean = fit.process.data, fair["mean"].values
     panels = np.ravel(plt.subplots(2, 2, figsize=(9.6, 7.6), layout="constrained")[1] if ax is None else ax)
     if data.classes:
         _draw_classes(panels[0], panels[1], data, mean)
@@ -56,10 +56,9 @@ def overview(
         outside = (data.y < fair["lower"].values) | (data.y > fair["upper"].values)
         _draw_numbers(panels[0], panels[1], data, mean, outside, prob)
     panels[1].axhline(0, color="0.4", linewidth=0.8)
+    without = "row" if groups is None else "group"
     for panel in panels[:2]:
-        panel.set_xlabel(
-            f"{target_label(data)}, predicted without its {'row' if groups is None else 'group'}"
-        )
+        panel.set_xlabel(f"{target_label(data)}, predicted without its {without}")
     draw_calibration(panels[2], data, mean, fair["pit"].values, prob)
     importance(fit, prob=prob, ax=panels[3])
     return panels
@@ -84,11 +83,8 @@ def _draw_classes(left: Axes, right: Axes, data: Training, mean: Array) -> None:
     left.hist([mean[data.y == 0], mean[data.y == 1]], 20, range=(0, 1), label=labels)
     left.set_ylabel("rows")
     legend_above(left)
-    bins = np.array_split(np.argsort(mean, kind="stable"), int(min(np.sqrt(len(mean)), 40)))
-    predicted, observed = (np.array([values[rows].mean() for rows in bins]) for values in (mean, data.y))
-    errors = [np.sqrt(np.sum(mean[rows] * (1 - mean[rows]))) / len(rows) for rows in bins]
-    right.errorbar(
-        predicted, observed - predicted, 2 * np.array(errors), fmt="o", label="bins of rows, ± 2 se"
-    )
+    predicted, observed, rows = binned(mean, data.y)
+    error = np.sqrt(predicted * (1 - predicted) / rows)
+    right.errorbar(predicted, observed - predicted, 2 * error, fmt="o", label="bins of rows, ± 2 se")
     right.set_ylabel("mean residual")
     legend_above(right)

@@ -11,8 +11,9 @@ from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
 from bayesgp.data.labels import as_text
 from bayesgp.fits.predictor import Predictor, ensemble_of
-from bayesgp.plots.canvas import axes, legend_above
+from bayesgp.plots.canvas import axes, legend_above, target_label
 
+#: More names would overlap into a blot.
 _MOST_TICKS = 100
 
 
@@ -54,12 +55,9 @@ def prediction(
     for name in at:
         check_choice("input", name, data.encoder.names + known)
     x = table[along]
-    discrete = isinstance(x.dtype, pd.CategoricalDtype)
+    discrete = x.dtype == "category"
     grid = x.cat.categories if discrete else x.min() + (x.max() - x.min()) * np.linspace(0, 1, 200)
-    typical = {
-        name: c.mode()[0] if isinstance(c.dtype, pd.CategoricalDtype) else c.median()
-        for name, c in table.items()
-    }
+    typical = {name: c.mode()[0] if c.dtype == "category" else c.median() for name, c in table.items()}
     new = pd.DataFrame(typical | at | {along: grid})
 
     function = fit.predict(new, noise=False, prob=prob)
@@ -69,32 +67,25 @@ def prediction(
         bands.insert(0, (fit.predict(new, prob=prob), 0.15, f"new observation, {prob:.0%}"))
     ax, places = axes(ax), np.arange(len(grid)) if discrete else new[along]
     for band, alpha, label in bands:
-        if discrete:
-            ax.vlines(
-                places, band["lower"], band["upper"], color="C0", alpha=alpha, linewidth=14, label=label
-            )
-        else:
-            ax.fill_between(
-                places, band["lower"], band["upper"], color="C0", alpha=alpha, linewidth=0, label=label
-            )
+        draw = ax.vlines if discrete else ax.fill_between
+        draw(places, band["lower"], band["upper"], color="C0", alpha=alpha, lw=14 * discrete, label=label)
     ax.plot(places, function["mean"], "D" if discrete else "-", color="C0", label="mean")
     sliced = table.shape[1] > 1
     every = -(-len(x) // 2000)
     # Counts are drawn as they would be at the one exposure, or number of trials, of the bands.
     y = data.y * at[known[0]] / data.known if known else data.y
-    points = (x.cat.codes if discrete else x)[::every], y[::every]
+    seen = x.cat.codes if discrete else x
     label = "rows, at their own other inputs" if sliced else "rows"
-    ax.plot(*points, ".", color="0.6" if sliced else "0.15", markersize=4, label=label)
+    ax.plot(seen[::every], y[::every], ".", color="0.6" if sliced else "0.15", markersize=4, label=label)
     held = {c.name: new[c.name][0] for c in data.encoder.inputs if c.kind == "group" and c.name != along}
     if held:
         own = np.all([table[name] == as_text(new[name][:1])[0] for name in held], axis=0)
         label = plot_label(", ".join(f"{name} = {level}" for name, level in held.items()))
-        ax.plot((x.cat.codes if discrete else x)[own], y[own], "o", color="C1", markersize=4, label=label)
+        ax.plot(seen[own], y[own], "o", color="C1", markersize=4, label=label)
     if discrete:
         step = -(-len(grid) // _MOST_TICKS)
         ax.set_xticks(places[::step], [plot_label(level) for level in grid[::step]])
-    target = f"P({data.target} = {data.classes[1]})" if data.classes else data.target
-    target += f", at {known[0]} = {at[known[0]]:g}" if known else ""
-    ax.set(xlabel=plot_label(along), ylabel=plot_label(target))
+    exposure = f", at {known[0]} = {at[known[0]]:g}" if known else ""
+    ax.set(xlabel=plot_label(along), ylabel=target_label(data) + plot_label(exposure))
     legend_above(ax)
     return ax

@@ -6,21 +6,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
 
-from bayesgp._checks import check_fraction
-from bayesgp._parallel.run import Run
 from bayesgp._text import plot_label
 from bayesgp._types import Array, Index
-from bayesgp.assessment.schemes import LeaveOut
-from bayesgp.averaging.stack import require_fitted
+from bayesgp.assessment.leave_out import loo_predict
+from bayesgp.averaging.stack import Fitted
 from bayesgp.data.training import Training
-from bayesgp.fits.predictor import Predictor
 from bayesgp.plots.canvas import axes
-
-_MOST_BINS = 10
 
 
 def calibration(
-    fit: Predictor,
+    fit: Fitted,
     *,
     prob: float = 0.9,
     progressbar: bool = True,
@@ -47,21 +42,16 @@ def calibration(
     -------
     matplotlib Axes
     """
-    check_fraction("prob", prob)
-    subject = require_fitted(fit)
-    run, data = Run.checked(subject.seed, cores, "loo" if progressbar else None), subject.process.data
-    predictive = LeaveOut(subject, None, None, False).score(subject, run).predictive
-    assert predictive is not None
-    pit = predictive.pit(data.y, run.rng("pit"))
-    return draw_calibration(axes(ax), data, predictive.moments()[0], pit, prob)
+    fair = loo_predict(fit, prob=prob, progressbar=progressbar, cores=cores)
+    return draw_calibration(axes(ax), fit.process.data, fair["mean"].values, fair["pit"].values, prob)
 
 
-def draw_calibration(ax: Axes, data: Training, mean: Array, pit: Array, prob: float = 0.9) -> Axes:
+def draw_calibration(ax: Axes, data: Training, mean: Array, pit: Array, prob: float) -> Axes:
     """Draw `calibration` from each row's fair mean and PIT."""
     ax.plot([0, 1], [0, 1], color="0.4", linewidth=0.8)
     chance: dict[str, Any] = {"color": "0.85", "label": f"if calibrated, {prob:.0%}", "zorder": 0}
     if data.classes:
-        predicted, observed, rows = _binned(mean, data.y)
+        predicted, observed, rows = binned(mean, data.y)
         ax.vlines(predicted, *(stats.binom.interval(prob, rows, predicted) / rows), linewidth=7, **chance)
         ax.plot(predicted, observed, "o-", color="C0", markersize=4, label=f"{len(rows)} bins of rows")
         ax.plot(mean, np.full(len(mean), -0.035), "|", color="0.3", alpha=0.4, markersize=5)
@@ -77,9 +67,9 @@ def draw_calibration(ax: Axes, data: Training, mean: Array, pit: Array, prob: fl
     return ax
 
 
-def _binned(predicted: Array, y: Array) -> tuple[Array, Array, Index]:
+def binned(predicted: Array, y: Array) -> tuple[Array, Array, Index]:
     """Return each bin's mean probability, share and size. Edges are values, so that ties share a bin."""
-    count = int(np.clip(np.sqrt(len(y)) / 2, 2, _MOST_BINS))
+    count = int(np.clip(np.sqrt(len(y)) / 2, 2, 10))
     edges = np.quantile(predicted, np.arange(1, count) / count)
     _, bins, rows = np.unique(np.digitize(predicted, edges), return_inverse=True, return_counts=True)
     return np.bincount(bins, predicted) / rows, np.bincount(bins, y) / rows, rows

@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 
 from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
-from bayesgp.plots.canvas import axes, legend_above
+from bayesgp.plots.canvas import axes, legend_above, rows_of
 
+#: Ten colors, solid and dashed.
 _MOST_LINES = 20
-_PLUGIN = "plug-in (has seen the rows)"
+_FAIR, _PLUGIN = "fair, ± se of its gap to the best", "plug-in (has seen the rows)"
 
 
 def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -30,15 +31,14 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(table, pd.DataFrame) or "elpd_plugin" not in table:
         raise TypeError("comparison takes the table that bg.compare returns.")
-    ax, places = axes(ax, 1.7 + 0.45 * len(table)), np.arange(len(table))
+    ax, places = rows_of(ax, table.index, 0.5)
     ax.axvline(table["elpd"].max(), color="0.8", linestyle="--", linewidth=1)
-    ax.errorbar(table["elpd"], places, xerr=table["dse"], fmt="o", label="fair, ± se of its gap to the best")
+    ax.errorbar(table["elpd"], places, xerr=table["dse"], fmt="o", label=_FAIR)
     if table["elpd_plugin"].notna().any():
         ax.hlines(places, table["elpd"], table["elpd_plugin"], color="C1", linestyle=":", linewidth=1)
         ax.plot(table["elpd_plugin"], places, "o", color="C1", markerfacecolor="white", label=_PLUGIN)
-    ax.set_yticks(places, [plot_label(name) for name in table.index])
-    ax.set(xlabel="elpd (higher is better)", ylim=(len(table) - 0.5, -0.5))
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small")
+    ax.set_xlabel("elpd (higher is better)")
+    legend_above(ax)
     return ax
 
 
@@ -62,7 +62,7 @@ def path(result: xr.Dataset, name: str = "elpd", *, ax: Axes | None = None) -> A
     ax, result = axes(ax), result.sortby("strength")
     strength, values = result["strength"].values, result[name].transpose("strength", ...)
     if name == "elpd":
-        ax.errorbar(strength, values, yerr=result["dse"], fmt="o-", label="fair, ± se of its gap to the best")
+        ax.errorbar(strength, values, yerr=result["dse"], fmt="o-", label=_FAIR)
         ax.plot(strength, result["elpd_plugin"], "o:", markerfacecolor="white", label=_PLUGIN)
         legend_above(ax)
     else:
@@ -83,14 +83,12 @@ def _name_lines(ax: Axes, lines: list[Any], values: xr.DataArray) -> None:
         style = {"color": f"C{rank % 10}", "linestyle": "--" if rank >= 10 else "-"}
         lines[index].set(**style if named else {"color": "0.8", "zorder": 1})
         entries[plot_label(values[values.dims[1]].values[index]) if named else "the others"] = lines[index]
+    style: dict[str, Any] = {"frameon": False, "fontsize": "small", "labelspacing": 0.3, "reverse": True}
     ax.legend(
         entries.values(),
         entries,
-        reverse=True,
-        frameon=False,
-        fontsize="small",
-        labelspacing=0.3,
         loc="center left",
         bbox_to_anchor=(1, 0.5),
         ncols=1 + (len(entries) > 16),
+        **style,
     )

@@ -83,21 +83,15 @@ def error_by_rows(table: pd.DataFrame, strategy: str, baseline: str, *, ax: Axes
     ax = axes(ax)
     for index, (name, part) in enumerate(table[table["strategy"] == strategy].groupby("dataset")):
         part = part.sort_values("train_rows")
-        ax.plot(
-            part["train_rows"],
-            part["mse_ratio"],
-            marker="os"[index // 10 % 2],
-            markersize=4,
-            label=plot_label(name),
-        )
+        marker = "os"[index // 10 % 2]
+        ax.plot(part["train_rows"], part["mse_ratio"], marker=marker, markersize=4, label=plot_label(name))
     ax.axhline(1, color="0.2", linewidth=0.9)
     ax.set(xscale="log", xlabel="training rows", title=f"{strategy} over {baseline}, test MSE")
     # Differences of a few percent must show beside a hundredfold one.
     scale = (lambda r: np.arcsinh(5 * np.log(np.maximum(r, 1e-300))), lambda s: np.exp(np.sinh(s) / 5))
     ax.set_yscale("function", functions=scale)
-    ax.yaxis.set_major_locator(
-        FixedLocator([0.01, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3, 10, 100])
-    )
+    ticks = [0.01, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3, 10, 100]
+    ax.yaxis.set_major_locator(FixedLocator(ticks))
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter("{x:g}")
