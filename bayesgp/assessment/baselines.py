@@ -1,7 +1,8 @@
 """What a GP should beat: a constant, and a linear model with a ridge whose strength the evidence sets.
 
 A GP with a linear kernel would give the same, at a cost cubic in the rows. Here the coefficients are
-integrated out instead: exactly for normal noise, and by Laplace's method for whole numbers.
+integrated out instead: exactly for normal noise, and by Laplace's method for whole numbers. A baseline may
+use any transform of y that a fit has, or the GP would take the credit for it.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.optimize import minimize
 
+from bayesgp._slots import Role
 from bayesgp._types import Array, Index
 from bayesgp.assessment.held_out import Scores
 from bayesgp.averaging.stack import Fitted
@@ -19,9 +21,8 @@ from bayesgp.data.training import is_constant
 from bayesgp.fits.ensemble import NewRows
 from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.likelihoods.base import Likelihood
-from bayesgp.likelihoods.binomial import Bernoulli, Binomial
+from bayesgp.likelihoods.binomial import Bernoulli
 from bayesgp.likelihoods.counts import NegativeBinomial
-from bayesgp.likelihoods.discrete import Discrete
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.base import log_normal
@@ -47,7 +48,7 @@ class Rows(NamedTuple):
 class Line:
     """f = center + Z @ w, with a normal distribution of w."""
 
-    likelihood: Likelihood
+    likelihood: Any
     center: float
     mean: Array
     precision: Array
@@ -55,10 +56,10 @@ class Line:
     def _expand(self, rows: Rows, w: Array) -> tuple[Array, Array, Array]:
         """Return log p(y | f) by row, its slope in f and minus its curvature."""
         likelihood, f = self.likelihood.given(rows.known), self.center + rows.Z @ w
-        if isinstance(likelihood, Discrete):
+        if likelihood.discrete:
             return likelihood.expansion(rows.y, f)
-        variance = np.full(len(f), likelihood.sites(rows.y).variance)
-        return log_normal(rows.y - f, variance), (rows.y - f) / variance, 1 / variance
+        value, variance, offset = likelihood.sites(rows.y)
+        return log_normal(value - f, variance) + offset, (value - f) / variance, np.ones(len(f)) / variance
 
     def given(self, rows: Rows, start: Array | None = None) -> tuple[Self, float]:
         """Condition on some rows; also return their joint log density."""
@@ -109,13 +110,14 @@ class Baseline:
     """A linear model of the training rows of some GPs, on all their distinct columns or on none."""
 
     def __init__(self, processes: Sequence[Process], inputs: bool) -> None:
-        self._processes = processes
-        self._source = source = next((p for p in processes if p.likelihood.column), processes[0])
+        # The first supplies any exposure or trials.
+        self._processes = processes = sorted(processes, key=lambda process: not process.likelihood.column)
+        self._source = processes[0]
         X = np.hstack([p.data.encoder.indicators(p.data.X) for p in processes])
         distinct = {column.tobytes(): j for j, column in enumerate(X.T) if not is_constant(column)}
         self._columns = list(distinct.values()) if inputs else []
         self._center, self._scale = X[:, self._columns].mean(axis=0), X[:, self._columns].std(axis=0)
-        self.rows = Rows(self._design(X), source.data.y, source.data.known)
+        self.rows = Rows(self._design(X), self._source.data.y, self._source.data.known)
 
     def _design(self, X: Array) -> Array:
         return np.column_stack([np.ones(len(X)), (X[:, self._columns] - self._center) / self._scale])
@@ -126,27 +128,27 @@ class Baseline:
         matrix = np.hstack([p.data.encoder.indicators(new.encode(p)[0]) for p in self._processes])
         return Rows(self._design(matrix), y, new.known(self._source))
 
-    def _likelihood(self, unit: float, shape: float) -> Likelihood:
-        theirs = self._source.likelihood
-        if not theirs.discrete:
-            return Gaussian(unit * shape)
-        if theirs.classifies or isinstance(theirs, Binomial):
-            return Bernoulli("logit") if theirs.classifies else theirs
-        # A Poisson regression of counts that vary more than it allows would be too easy to beat.
-        return NegativeBinomial(10 / shape**2, theirs.column)
-
     def _prior(self, positions: Index) -> Line:
-        """Choose the ridge, and the noise or dispersion, by the evidence of some rows."""
+        """Choose the transform, the ridge, and the noise or dispersion, by the evidence of some rows."""
         rows = self.rows.at(np.random.default_rng(0).permutation(positions)[:_TUNING_ROWS])
-        center, unit = self._likelihood(1.0, 1.0).given(rows.known).scales(rows.y)
-        if is_constant(rows.y) and not self._source.likelihood.discrete:
-            unit = float(self.rows.y.std()) or 1.0
-        count, start = len(self._columns), None
+        tuned = [self._tuned(each.trained_on(rows.y), rows) for each in _likelihoods(self._processes)]
+        return min(tuned, key=lambda pair: pair[1])[0]
+
+    def _tuned(self, likelihood: Likelihood, rows: Rows) -> tuple[Line, float]:
+        """Return the best prior under one likelihood, and its loss."""
+        center, unit = likelihood.given(rows.known).scales(rows.y)
+        if is_constant(rows.y) and not likelihood.discrete:
+            unit = likelihood.scales(self.rows.y)[1] or 1.0
+        count, slots, start = len(self._columns), likelihood.slots(), None
 
         def prior(logs: Array) -> Line:
-            signal, shape = np.exp(logs)
+            signal, shape = np.exp(logs[:2])
+            values = {Role.NOISE: unit * shape, Role.DISPERSION: 10 / shape**2, Role.CENTER: center}
+            # Box-Cox's power lies between 0 and 2, and starts from the logarithm.
+            values[Role.POWER] = np.clip(logs[-1] ** 2, 1e-3, 2)
+            bound = likelihood.bind([values.get(slot.role, slot.default) for slot in slots])
             variances = unit**2 * np.array([1 + signal**2] + [signal**2 / max(count, 1)] * count)
-            return Line(self._likelihood(unit, shape), center, 0 * variances, np.diag(1 / variances))
+            return Line(bound, center, 0 * variances, np.diag(1 / variances))
 
         def loss(logs: Array) -> float:
             nonlocal start
@@ -155,8 +157,10 @@ class Baseline:
             # A weak prior, for where the evidence is flat.
             return float(logs @ logs) / 8 - evidence
 
-        options = {"initial_simplex": [[0, 0], [-1, 0], [0, -1]], "xatol": 0.05, "fatol": 0.01}
-        return prior(minimize(loss, [0, 0], method="Nelder-Mead", bounds=[(-9, 6)] * 2, options=options).x)
+        size = 2 + any(slot.role is Role.POWER for slot in slots)
+        options = {"initial_simplex": -np.eye(size + 1, size, -1), "xatol": 0.05, "fatol": 0.01}
+        best = minimize(loss, np.zeros(size), method="Nelder-Mead", bounds=[(-9, 6)] * size, options=options)
+        return prior(best.x), best.fun
 
     def fit(self, positions: Index) -> Line:
         """Fit to some training rows."""
@@ -176,9 +180,9 @@ class Baseline:
         whole = prior.given(self.rows)[0]
         if len(held) == len(units) and not prior.likelihood.discrete:
             rows = self.rows.at(held)
-            mean, variance = whole.latent(rows)
-            slack = 1 - variance / prior.likelihood.sites(rows.y).variance
-            return whole.scores(rows, rows.y - (rows.y - mean) / slack, variance / slack)
+            (mean, variance), sites = whole.latent(rows), prior.likelihood.sites(rows.y)
+            slack = 1 - variance / sites.variance
+            return whole.scores(rows, sites.value - (sites.value - mean) / slack, variance / slack)
         found = []
         for unit in units:
             rows = self.rows.at(unit)
@@ -191,7 +195,19 @@ class Baseline:
         return Scores(np.concatenate(densities), Predictive.joined(pieces))
 
 
-def baselines_for(subjects: Sequence[Fitted]) -> dict[str, Baseline]:
+def _likelihoods(processes: Sequence[Process]) -> list[Likelihood]:
+    """List the likelihoods that a baseline chooses from, given those of the fits."""
+    first = processes[0].likelihood
+    if not first.discrete:
+        transformed = (p.likelihood.with_noise(1.0) for p in processes if not p.likelihood.linear)
+        return [Gaussian(), *{each.describe(): each for each in transformed}.values()]
+    if first.bounded:
+        return [Bernoulli("logit") if first.classifies else first]
+    # A Poisson regression of counts that vary more than it allows would be too easy to beat.
+    return [NegativeBinomial(10.0, first.column)]
+
+
+def baselines_for(fits: Sequence[Fitted]) -> dict[str, Baseline]:
     """Return the rivals of some fits of one y."""
-    processes = [process for subject in subjects for process in subject.ensemble.members]
+    processes = [process for fitted in fits for process in fitted.ensemble.members]
     return {name: Baseline(processes, inputs=name == "linear") for name in NAMES}

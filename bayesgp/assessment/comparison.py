@@ -15,8 +15,8 @@ from bayesgp.assessment.schemes import LeaveOut, Scheme, Validation
 from bayesgp.assessment.series.forecast import forecast_scheme
 from bayesgp.assessment.weights import stacking_weights
 from bayesgp.averaging.stack import Fitted, require_fitted
+from bayesgp.data.training import Training
 from bayesgp.fits.fit import Fit
-from bayesgp.fits.predictor import Predictor
 
 
 class DoubtfulLead(UserWarning):
@@ -24,7 +24,7 @@ class DoubtfulLead(UserWarning):
 
 
 def compare(
-    fits: Mapping[str, Predictor],
+    fits: Mapping[str, Fitted],
     groups: Any = None,
     *,
     folds: int | None = None,
@@ -50,8 +50,8 @@ def compare(
         rows, and each group is scored jointly.
     baselines : bool, default False
         Whether to add the rows "mean", which uses no input, and "linear", a ridge regression on every input
-        that any fit has. It is logistic for classes and trials, and negative binomial for counts. With
-        `forecast`, also "last value".
+        that any fit has. It is logistic for classes and trials, and negative binomial for counts. Both
+        take a fit's transform of y if that suits them better. With `forecast`, also "last value".
 
     Returns
     -------
@@ -75,13 +75,11 @@ def compare(
     UserWarning
         If a gap is over two ``dse`` but under 2 × √(dse² + the best fit's optimism²). Call that a tie.
     """
-    subjects = check_fits(fits)
+    fits = check_fits(fits)
     if not isinstance(baselines, bool | np.bool_):
         raise TypeError(f"baselines must be True or False, not {baselines!r}.")
-    run, first = (
-        Run.checked(0, cores, "compare" if progressbar else None, Notice("compare")),
-        next(iter(subjects.values())),
-    )
+    run = Run.checked(0, cores, "compare" if progressbar else None, Notice("compare"))
+    first = next(iter(fits.values()))
     scheme: Scheme
     others = {"groups": groups is not None, "refit": refit, "validation": validation is not None}
     if rolling := forecast_scheme(first, forecast, along, folds, **others):
@@ -97,11 +95,11 @@ def compare(
             f"baselines=True adds the rows {listing(scheme.rivals)}. Rename your {listing(taken)}."
         )
     results = {}
-    for name, subject in subjects.items():
-        results[name] = scheme.score(subject, run.labelled(str(name)), f"For {name!r}, ")
+    for name, fitted in fits.items():
+        results[name] = scheme.score(fitted, run.labelled(str(name)), f"For {name!r}, ")
     if baselines:
-        results |= scheme.baselines(list(subjects.values()))
-    table = _tabulate(subjects, results, scheme).sort_values("elpd", ascending=False, kind="stable")
+        results |= scheme.baselines(list(fits.values()))
+    table = _tabulate(fits, results, scheme).sort_values("elpd", ascending=False, kind="stable")
     if message := doubt(table):
         warnings.warn(message, DoubtfulLead, stacklevel=2)
     return scheme.annotate(table, results)
@@ -128,13 +126,13 @@ def doubt(table: pd.DataFrame) -> str | None:
     )
 
 
-def _tabulate(subjects: dict[str, Fitted], results: dict[str, Assessment], scheme: Scheme) -> pd.DataFrame:
+def _tabulate(fits: dict[str, Fitted], results: dict[str, Assessment], scheme: Scheme) -> pd.DataFrame:
     pointwise = np.array([result.elpd for result in results.values()])
     elpd, plugin = pointwise.sum(axis=1), np.array([result.plugin.sum() for result in results.values()])
     gaps, weights = pointwise - pointwise[elpd.argmax()], np.full(len(results), np.nan)
-    weights[: len(subjects)] = stacking_weights(pointwise[: len(subjects)])
+    weights[: len(fits)] = stacking_weights(pointwise[: len(fits)])
     mse = np.array([np.mean((scheme.y - result.expected) ** 2) for result in results.values()])
-    criteria = [s.criteria if isinstance(s := subjects.get(name), Fit) else {} for name in results]
+    criteria = [s.criteria if isinstance(s := fits.get(name), Fit) else {} for name in results]
     columns = {
         "elpd": elpd,
         "se": [scheme.standard_error(row) for row in pointwise],
@@ -151,18 +149,17 @@ def _tabulate(subjects: dict[str, Fitted], results: dict[str, Assessment], schem
     return pd.DataFrame(columns, index=list(results))
 
 
-def check_fits(fits: Mapping[str, Predictor]) -> dict[str, Fitted]:
-    """Return what is behind named fits or stacks of one data set, and refuse anything else."""
+def check_fits(fits: Mapping[str, Fitted]) -> dict[str, Fitted]:
+    """Return named fits or stacks of one data set, and refuse anything else."""
     if not isinstance(fits, Mapping) or not fits:
         raise TypeError("Give the fits as a dict by name, such as {'ml': ml_fit, 'nuts': nuts_fit}.")
-    records = {name: require_fitted(fit) for name, fit in fits.items()}
-    (first, reference), *others = ((name, record.process) for name, record in records.items())
+    checked = {name: require_fitted(fit) for name, fit in fits.items()}
+    (first, reference), *others = ((name, fit.process) for name, fit in checked.items())
     for name, process in others:
         if not np.array_equal(process.data.y, reference.data.y):
             raise ValueError(
                 f"{first!r} and {name!r} were fitted to different data, so their elpds cannot be compared. "
-                "Fit both to the same y, in the same units and row order; for a logarithm, use "
-                "transform='log'."
+                + _difference(reference.data, process.data)
             )
         if process.likelihood.discrete != reference.likelihood.discrete:
             discrete, dense = (name, first) if process.likelihood.discrete else (first, name)
@@ -171,7 +168,21 @@ def check_fits(fits: Mapping[str, Predictor]) -> dict[str, Fitted]:
                 "cannot be compared or mixed. Keep to one kind of likelihood, or compare the mse of "
                 "Fit.score."
             )
-    return records
+    return checked
+
+
+def _difference(one: Training, other: Training) -> str:
+    """Say how two targets differ, and what would make them agree."""
+    if len(one.y) != len(other.y):
+        return (
+            f"They have {len(one.y):,} and {len(other.y):,} rows. Fit both to the same rows; dropna=True "
+            "drops different ones for different inputs."
+        )
+    if np.array_equal(np.sort(one.y), np.sort(other.y)):
+        return "Their rows are in different orders. Fit both to the rows in one order."
+    if np.array_equal(np.argsort(one.y, kind="stable"), np.argsort(other.y, kind="stable")):
+        return "Their y is in different units. Fit both to the same y; for a logarithm, use transform='log'."
+    return f"Their y differs in rows {listing(one.labels[one.y != other.y])}. Fit both to the same rows."
 
 
 def _describe(result: Assessment) -> str:

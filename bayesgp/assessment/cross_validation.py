@@ -13,7 +13,7 @@ from bayesgp._parallel.run import Run
 from bayesgp._text import counted
 from bayesgp._types import Array, Index
 from bayesgp.assessment.held_out import Scores, score_draws, score_without
-from bayesgp.assessment.units import DEFAULT_FOLDS, find_units, owners, split
+from bayesgp.assessment.units import DEFAULT_FOLDS, owners, split
 from bayesgp.assessment.weights import stacking_weights
 from bayesgp.averaging.stack import Fitted, Stack
 from bayesgp.fits.fit import Fit
@@ -22,6 +22,7 @@ from bayesgp.fits.predictive import Predictive
 from bayesgp.methods.importance import good_k, smooth
 from bayesgp.methods.procedure import Procedure, Refit
 
+#: Up to this many rows, a refit is quick and a single row can still sway the hyperparameters.
 ONE_FOLD_PER_ROW = 150
 
 
@@ -56,32 +57,31 @@ class Assessment(NamedTuple):
         return self.pareto_k > good_k(self.draws)
 
 
-def assess(subject: Fitted, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
+def assess(fitted: Fitted, units: list[Index], folds: int | None, refit: bool, run: Run) -> Assessment:
     """Do the work of `loo`, or recall it."""
-    for process in subject.ensemble.members:
+    for process in fitted.ensemble.members:
         if "loo" not in process.gives:
             raise ValueError(
                 f"The solver ({process.solver.describe()}) has no leave-one-out terms. Score on held-out "
                 "rows with bg.compare(fits, validation=(X, y)), or fit with solver='sparse'."
             )
-    rows = len(subject.process.data.y)
-    if isinstance(subject, Stack):
-        if subject.procedure is None:
-            return _mix(subject, units, folds, refit, run)
-        procedure, folds = subject.procedure, min(folds or DEFAULT_FOLDS, len(units))
-    elif subject.is_point:
-        procedure = refitter(subject)
+    rows = len(fitted.process.data.y)
+    if isinstance(fitted, Stack):
+        if fitted.procedure is None:
+            return _mix(fitted, units, folds, refit, run)
+        procedure, folds = fitted.procedure, min(folds or DEFAULT_FOLDS, len(units))
+    elif fitted.is_point:
+        procedure = refitter(fitted)
         folds = min(folds or (rows if rows <= ONE_FOLD_PER_ROW else DEFAULT_FOLDS), len(units))
     else:
-        return _reweigh(subject, units, refit, run)
-    if (key := (_grouping(units), folds)) not in subject.cache:
+        return _reweigh(fitted, units, refit, run)
+    if (key := (_grouping(units), folds)) not in fitted.cache:
         parts = split(units, folds)
         found = _repeat(procedure, units, parts, run)
         elpd, predictive = gather(found, units, parts)
-        subject.cache[key] = Assessment.of(
-            elpd, _plugin(subject, units), f"cross-fit, {folds} folds", predictive
-        )
-    return subject.cache[key]
+        plugin = _plugin(fitted, units)
+        fitted.cache[key] = Assessment.of(elpd, plugin, f"cross-fit, {folds} folds", predictive)
+    return fitted.cache[key]
 
 
 def _grouping(units: list[Index]) -> tuple[tuple[int, ...], ...] | None:
@@ -105,19 +105,18 @@ def gather(found: Sequence[Scores], units: list[Index], parts: Sequence[Index]) 
     """Put the scores of folds back in the order of the units, and their predictions in that of the rows."""
     order, (densities, pieces) = np.concatenate(parts), zip(*found, strict=True)
     rows = np.concatenate([units[i] for i in order])
-    return Scores(
-        np.concatenate(densities)[np.argsort(order)], Predictive.joined(pieces).at(np.argsort(rows))
-    )
+    predictive = Predictive.joined(pieces).at(np.argsort(rows))
+    return Scores(np.concatenate(densities)[np.argsort(order)], predictive)
 
 
-def _plugin(subject: Fitted, units: list[Index]) -> Array:
-    if isinstance(subject, Stack):
-        each = [_plugin(subject.fits[name], units) for name in subject.used.index]
-        return logsumexp(each, axis=0, b=subject.used.to_numpy()[:, None])
+def _plugin(fitted: Fitted, units: list[Index]) -> Array:
+    if isinstance(fitted, Stack):
+        each = [_plugin(fitted.fits[name], units) for name in fitted.used.index]
+        return logsumexp(each, axis=0, b=fitted.used.to_numpy()[:, None])
     if _grouping(units) is None:
-        by_draw = np.concatenate(subject.draw_terms.log_density)
+        by_draw = np.concatenate(fitted.draw_terms.log_density)
     else:
-        by_draw = score_draws(subject.process, np.concatenate(subject.theta), units)[0]
+        by_draw = score_draws(fitted.process, np.concatenate(fitted.theta), units)[0]
     return logsumexp(by_draw, axis=0, b=1 / len(by_draw))
 
 
@@ -143,31 +142,12 @@ def _mix(stack: Stack, units: list[Index], folds: int | None, refit: bool, run: 
 
 
 def _reweigh(fit: Fit, units: list[Index], refit: bool, run: Run) -> Assessment:
-    if (key := (_grouping(units), refit)) not in fit.cache:
-        fit.cache[key] = (
-            _refit_unreliable(fit, units, _reweigh(fit, units, False, run), run)
-            if refit
-            else _importance_sample(fit, units)
-        )
-    return fit.cache[key]
-
-
-def loo_weights(fit: Fit, log_likelihood: Array) -> tuple[Array, Array]:
-    """Return PSIS log weights, by unit and draw, and Pareto k."""
-    chains, draws, units = log_likelihood.shape
-    efficiency = 1.0
-    if chains > 1:
-        ess = array_stats.ess(np.moveaxis(fit.estimate.u, -1, 0), method="mean")
-        efficiency = float(np.nan_to_num(ess.mean(), nan=chains)) / (chains * draws)
-    return smooth(-log_likelihood.reshape(-1, units).T, efficiency)
-
-
-def left_out(fit: Fit, run: Run) -> Predictive:
-    """Predict each row with hyperparameters that have not seen it: by cross-fitting, or by all draws."""
-    crossed = assess(fit, find_units(fit.process.data.labels, None)[0], None, False, run).predictive
-    if fit.is_point and crossed is not None:
-        return crossed
-    return fit.left_out(np.exp(loo_weights(fit, fit.draw_terms.log_density)[0]).T)
+    plain, mended = (_grouping(units), "PSIS"), (_grouping(units), "PSIS and refits")
+    if plain not in fit.cache:
+        fit.cache[plain] = _importance_sample(fit, units)
+    if refit and mended not in fit.cache:
+        fit.cache[mended] = _refit_unreliable(fit, units, fit.cache[plain], run)
+    return fit.cache[mended if refit else plain]
 
 
 def _importance_sample(fit: Fit, units: list[Index]) -> Assessment:
@@ -177,7 +157,11 @@ def _importance_sample(fit: Fit, units: list[Index]) -> Assessment:
     else:
         by_draw, part = score_draws(fit.process, np.concatenate(fit.theta), units)
         part = part.at(np.argsort(np.concatenate(units)))
-    log_weights, pareto_k = loo_weights(fit, by_draw.reshape(*fit.theta.shape[:2], -1))
+    efficiency = 1.0
+    if (chains := len(fit.theta)) > 1:
+        ess = array_stats.ess(np.moveaxis(fit.estimate.u, -1, 0), method="mean")
+        efficiency = float(np.nan_to_num(ess.mean(), nan=chains)) / len(by_draw)
+    log_weights, pareto_k = smooth(-by_draw.T, efficiency)
     predictive = Predictive([part._replace(weights=np.exp(log_weights)[owners(units)].T).thinned()])
     elpd, plugin = logsumexp(by_draw.T + log_weights, axis=1), logsumexp(by_draw, axis=0, b=1 / len(by_draw))
     return Assessment.of(elpd, plugin, "PSIS", predictive)._replace(pareto_k=pareto_k, draws=len(by_draw))

@@ -65,8 +65,9 @@ def _leave_out(
 ) -> tuple[Array | None, Array, Array]:
     """Return the units' joint log densities, unless they are rows, and f at each row without its unit."""
     rows, joint = np.concatenate(units), None
-    mean, variance, _ = (part[rows] for part in posterior.cavities())
     grouped, private = len(rows) > len(units), effects is not None and effects.size
+    posterior = posterior.definite if grouped or private else posterior
+    mean, variance, _ = (part[rows] for part in posterior.cavities())
     if not grouped and not private:
         return None, mean, variance
     function = posterior.function

@@ -13,14 +13,14 @@ from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp.assessment.schemes import LeaveOut
 from bayesgp.assessment.series.forecast import forecast_scheme
-from bayesgp.averaging.stack import require_fitted
+from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.fits.inference_data import by_row
-from bayesgp.fits.predictor import SUMMARIES, Predictor, row_coordinate, summarize
+from bayesgp.fits.predictor import SUMMARIES, row_coordinate, summarize
 from bayesgp.methods.importance import good_k
 
 
 def loo(
-    fit: Predictor,
+    fit: Fitted,
     groups: Any = None,
     *,
     folds: int | None = None,
@@ -65,16 +65,16 @@ def loo(
         forecasts, ``se`` allows for their overlap, ``p`` is NaN, and ``horizons`` is a table by horizon of
         ``rmse``, the ``coverage`` of 90% intervals and ``elpd`` per row.
     """
-    subject = require_fitted(fit)
-    run = Run.checked(subject.seed, cores, "loo" if progressbar else None, Notice("loo"))
-    if rolling := forecast_scheme(subject, forecast, along, folds, groups=groups is not None, refit=refit):
-        return rolling.report(subject, run)
-    scheme = LeaveOut(subject, groups, folds, refit)
-    result = scheme.score(subject, run)
+    require_fitted(fit)
+    run = Run.checked(fit.seed, cores, "loo" if progressbar else None, Notice("loo"))
+    if rolling := forecast_scheme(fit, forecast, along, folds, groups=groups is not None, refit=refit):
+        return rolling.report(fit, run)
+    scheme = LeaveOut(fit, groups, folds, refit)
+    result = scheme.score(fit, run)
 
     def labelled(values: Array, name: str) -> xr.DataArray:
         if groups is None:
-            return by_row(name, values.copy(), subject.process.data)[name]
+            return by_row(name, values.copy(), fit.process.data)[name]
         labels = np.asarray(scheme.labels)
         return xr.DataArray(values.copy(), dims="group", coords={"group": labels}, name=name)
 
@@ -97,7 +97,7 @@ def loo(
 
 
 def loo_predict(
-    fit: Predictor,
+    fit: Fitted,
     groups: Any = None,
     *,
     prob: float = 0.9,
@@ -125,10 +125,10 @@ def loo_predict(
         y − mean, with classes as 0 and 1; and ``pit``, the probability of y or less, which is uniform if the
         predictions are calibrated. For whole numbers it is drawn, by the fit's seed, within y's own step.
     """
-    subject = require_fitted(fit)
+    require_fitted(fit)
     check_fraction("prob", prob)
-    run = Run.checked(subject.seed, cores, "loo_predict" if progressbar else None, Notice("loo_predict"))
-    result, data = LeaveOut(subject, groups, folds, refit).score(subject, run), subject.process.data
+    run = Run.checked(fit.seed, cores, "loo_predict" if progressbar else None, Notice("loo_predict"))
+    result, data = LeaveOut(fit, groups, folds, refit).score(fit, run), fit.process.data
     assert result.predictive is not None
     values = dict(zip(SUMMARIES, summarize(result.predictive, prob), strict=True))
     values |= {"residual": data.y - values["mean"], "pit": result.predictive.pit(data.y, run.rng("pit"))}

@@ -9,7 +9,6 @@ import xarray as xr
 
 from bayesgp._parallel.run import Run
 from bayesgp.assessment.comparison import compare
-from bayesgp.fits.fit import require_fit
 from bayesgp.fits.fitting import fit
 from bayesgp.methods.table import check_method
 from bayesgp.model.builder import build
@@ -60,27 +59,17 @@ def regularization_path(
             f"{method!r} ignores the prior, so its path is flat. Use 'map', 'laplace' or 'nuts'."
         )
     grid = np.asarray(_STRENGTHS if strengths is None else strengths, dtype=float)
-    if (
-        grid.ndim != 1
-        or not len(grid)
-        or len(set(grid)) < len(grid)
-        or not np.all((grid > 0) & np.isfinite(grid))
-    ):
+    if grid.ndim != 1 or not 0 < len(grid) == len(set(grid)) or not np.all((grid > 0) & np.isfinite(grid)):
         raise ValueError(f"strengths must be distinct positive numbers, not {strengths!r}.")
     make = model if callable(model) else _at_strength(model)
     shared: dict[str, Any] = {"progressbar": progressbar, "cores": cores}
     seed = Run.checked(seed, cores, None).seed
-    fits = {
-        str(strength): fit(make(strength), method, seed=seed, **shared, **options)
-        for strength in grid.tolist()
-    }
+    fits = {str(each): fit(make(each), method, seed=seed, **shared, **options) for each in grid.tolist()}
     table = compare(fits, folds=folds, **shared).loc[list(fits)]
     columns = ("elpd", "se", "dse", "elpd_plugin", "nle", "nlp_loo", "mse_loo")
-    medians = [require_fit(result).posterior.median(("chain", "draw")) for result in fits.values()]
-    path = xr.concat(medians, "strength").assign(
-        {name: ("strength", table[name].to_numpy()) for name in columns}
-    )
-    return path.assign_coords(strength=grid)
+    medians = [result.posterior.median(("chain", "draw")) for result in fits.values()]
+    scores = {name: ("strength", table[name].to_numpy()) for name in columns}
+    return xr.concat(medians, "strength").assign(scores).assign_coords(strength=grid)
 
 
 def _at_strength(model: Any) -> Any:

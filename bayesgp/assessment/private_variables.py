@@ -12,6 +12,7 @@ from bayesgp._types import Array, Index
 from bayesgp.model.numeric.hyperprior import Hyperprior
 from bayesgp.model.numeric.process import Process, measure
 
+#: For central differences in u, whose entries are of order 1.
 _STEP = 1e-4
 
 

@@ -28,11 +28,11 @@ class Scheme(ABC):
     rivals: tuple[str, ...] = NAMES
 
     @abstractmethod
-    def score(self, subject: Fitted, run: Run, prefix: str = "") -> Assessment:
+    def score(self, fitted: Fitted, run: Run, prefix: str = "") -> Assessment:
         """Score a fit or a stack. Warnings start with `prefix`."""
 
     @abstractmethod
-    def baselines(self, subjects: Sequence[Fitted]) -> dict[str, Assessment]:
+    def baselines(self, fits: Sequence[Fitted]) -> dict[str, Assessment]:
         """Score the simple rivals of these fits."""
 
     def standard_error(self, pointwise: Array) -> float:
@@ -47,19 +47,19 @@ class Scheme(ABC):
 class LeaveOut(Scheme):
     """Each training row, or group, given all the others."""
 
-    def __init__(self, subject: Fitted, groups: Any, folds: int | None, refit: bool) -> None:
+    def __init__(self, fitted: Fitted, groups: Any, folds: int | None, refit: bool) -> None:
         if folds is not None:
             check_count("folds", folds, least=2)
-        self.y, self._folds, self._refit = subject.process.data.y, folds, refit
-        self._units, self.labels = find_units(subject.process.data.labels, groups)
+        self.y, self._folds, self._refit = fitted.process.data.y, folds, refit
+        self._units, self.labels = find_units(fitted.process.data.labels, groups)
         if groups is not None and len(self.y) - max(map(len, self._units)) < 2:
             raise ValueError(
                 "Leaving out the largest group leaves fewer than 2 rows to fit. Use more groups."
             )
 
-    def score(self, subject: Fitted, run: Run, prefix: str = "") -> Assessment:
+    def score(self, fitted: Fitted, run: Run, prefix: str = "") -> Assessment:
         """Score, and warn about the units for which importance sampling failed."""
-        result = assess(subject, self._units, self._folds, self._refit, run)
+        result = assess(fitted, self._units, self._folds, self._refit, run)
         if (bad := result.unreliable).any():
             warnings.warn(
                 f"{prefix}Pareto k is too high for {bad.sum()} of {len(bad)} ({listing(self.labels[bad])}), "
@@ -69,11 +69,11 @@ class LeaveOut(Scheme):
             )
         return result
 
-    def baselines(self, subjects: Sequence[Fitted]) -> dict[str, Assessment]:
+    def baselines(self, fits: Sequence[Fitted]) -> dict[str, Assessment]:
         """Cross-fit them, as a point fit is."""
         units, results = self._units, {}
         parts = split(units, self._folds or DEFAULT_FOLDS)
-        for name, baseline in baselines_for(subjects).items():
+        for name, baseline in baselines_for(fits).items():
             found = [baseline.score_without([units[i] for i in part]) for part in parts]
             elpd, predictive = gather(found, units, parts)
             results[name] = Assessment.of(elpd, np.nan * elpd, f"cross-fit, {len(parts)} folds", predictive)
@@ -83,25 +83,25 @@ class LeaveOut(Scheme):
 class Validation(Scheme):
     """New rows, or groups of them, given the training rows."""
 
-    def __init__(self, subject: Fitted, groups: Any, validation: tuple[Any, ...]) -> None:
+    def __init__(self, fitted: Fitted, groups: Any, validation: tuple[Any, ...]) -> None:
         if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
             raise TypeError("validation must be the pair (X, y) of held-out rows.")
-        self._given, labels = validation, subject.ensemble.rows(validation[0]).labels
-        self.y = subject.process.data.read_target(validation[1], validation[0], labels)
+        self._given, labels = validation, fitted.ensemble.rows(validation[0]).labels
+        self.y = fitted.process.data.read_target(validation[1], validation[0], labels)
         self._groups = None if groups is None else find_units(labels, groups)[0]
 
-    def score(self, subject: Fitted, run: Run, prefix: str = "") -> Assessment:
+    def score(self, fitted: Fitted, run: Run, prefix: str = "") -> Assessment:
         """Predict the rows."""
-        error, elpd = subject.ensemble.held_out(*self._given)[:2]
+        error, elpd = fitted.ensemble.held_out(*self._given)[:2]
         if self._groups is not None:
             X, _, *noise = self._given
-            elpd = joint_log_density(subject.ensemble, X, self.y, self._groups, *noise)
+            elpd = joint_log_density(fitted.ensemble, X, self.y, self._groups, *noise)
         return Assessment(elpd, np.nan * elpd, "validation", self.y - error)
 
-    def baselines(self, subjects: Sequence[Fitted]) -> dict[str, Assessment]:
+    def baselines(self, fits: Sequence[Fitted]) -> dict[str, Assessment]:
         """Fit them to all training rows."""
         results = {}
-        for name, baseline in baselines_for(subjects).items():
+        for name, baseline in baselines_for(fits).items():
             new = baseline.read(self._given[0], self.y)
             elpd, predictive = baseline.fit(np.arange(len(baseline.rows.y))).score(new, self._groups)
             results[name] = Assessment(elpd, np.nan * elpd, "validation", predictive.moments()[0])

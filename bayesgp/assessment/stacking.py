@@ -9,11 +9,10 @@ import pandas as pd
 
 from bayesgp._text import listing
 from bayesgp.assessment.comparison import DoubtfulLead, check_fits, compare
-from bayesgp.averaging.stack import Stack, require_fitted
-from bayesgp.fits.predictor import Predictor
+from bayesgp.averaging.stack import Fitted, Stack
 
 
-def stack(fits: Mapping[str, Predictor], weights: Any = None) -> Stack:
+def stack(fits: Mapping[str, Fitted], weights: Any = None) -> Stack:
     """Mix the predictive distributions of several fits of the same data.
 
     Parameters
@@ -40,5 +39,4 @@ def stack(fits: Mapping[str, Predictor], weights: Any = None) -> Stack:
         raise ValueError(f"The weights are for {listing(weights.index)}, but the fits are {listing(fits)}.")
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.sum() > 0):
         raise ValueError("The weights must be finite, not negative, and not all zero.")
-    members = {name: require_fitted(fit) for name, fit in fits.items()}
-    return Stack(members, weights / weights.sum(), compared=compared)
+    return Stack(dict(fits), weights / weights.sum(), compared=compared)

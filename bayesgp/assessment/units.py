@@ -17,18 +17,14 @@ def find_units(rows: pd.Index, groups: Any) -> tuple[list[Index], pd.Index]:
     if groups is None:
         return list(np.arange(len(rows))[:, None]), rows
     # Rows without labels of their own can only be paired by position.
-    table = (
-        None if rows.equals(pd.RangeIndex(len(rows))) and not _is_shuffled(groups, rows) else rows.to_series()
-    )
+    unlabelled = rows.equals(pd.RangeIndex(len(rows)))
+    shuffled = isinstance(groups, pd.Series) and groups.index.sort_values().equals(rows)
+    table = None if unlabelled and not shuffled else rows.to_series()
     codes, labels = pd.factorize(as_column(groups, "groups", table, rows))
     if (codes < 0).any():
         raise ValueError(f"groups is missing in rows {listing(rows[codes < 0])}. Give every row a group.")
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.cumsum(np.bincount(codes))[:-1]), pd.Index(labels)
-
-
-def _is_shuffled(groups: Any, rows: pd.Index) -> bool:
-    return isinstance(groups, pd.Series) and groups.index.sort_values().equals(rows)
 
 
 def split(units: list[Index], folds: int) -> list[Index]:

@@ -17,14 +17,7 @@ def stacking_weights(pointwise: Array) -> Array:
         return np.ones(1)
     # A constant per row leaves the weights as they are, and keeps ArviZ's exponentials in range.
     shifted = np.maximum(pointwise - pointwise.max(axis=0), -100.0)
-    common: dict[str, Any] = {
-        "se": 0,
-        "p": 0,
-        "n_samples": 1,
-        "scale": "log",
-        "warning": False,
-        "good_k": 0.7,
-    }
+    common: dict[str, Any] = dict(se=0, p=0, n_samples=1, scale="log", warning=False, good_k=0.7)  # noqa: C408
     inputs = {
         str(i): ELPDDataLOO(
             elpd=row.sum(), n_data_points=len(row), elpd_i=xr.DataArray(row, dims="row"), **common

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesgp._findings import Finding
+from bayesgp._findings import Advice, Finding, Option
+from bayesgp._slots import Role
 from bayesgp._types import Array
 from bayesgp.data.training import spacing
 from bayesgp.fits.fit import Fit
@@ -24,7 +25,7 @@ def _short_periods(fit: Fit) -> Iterator[Finding]:
     """Report a period that falls between one row and the next, or that seems to count rows of dates."""
     process, encoder = fit.process, fit.process.data.encoder
     for position, slot in enumerate(process.slots):
-        if slot.role != "period":
+        if slot.role is not Role.PERIOD:
             continue
         learned, columns = position in process.spans, slot.columns or range(len(encoder.owner))
         value = fit.median_theta[process.spans[position]] if learned else slot.value
@@ -79,7 +80,7 @@ def _discrete_target(fit: Fit) -> Iterator[Finding]:
             f"{data.target} is binary (only {values[0]:g} and {values[1]:g}), but the likelihood is "
             f"{fit.process.likelihood.describe()}: predictions are not probabilities, and "
             "intervals and densities are wrong.",
-            "Fit gp_model(..., likelihood='bernoulli').",
+            Advice("Use {}.", Option(likelihood="bernoulli")),
             (data.target,),
         )
     elif values[0] >= 0 and (values == values.round()).all() and np.median(data.y) <= _SMALL_COUNT:
@@ -88,6 +89,6 @@ def _discrete_target(fit: Fit) -> Iterator[Finding]:
             f"{data.target} looks like small counts (whole numbers with median {np.median(data.y):g}), but "
             f"the likelihood is {fit.process.likelihood.describe()}: intervals can go below 0, and ignore "
             "that noise grows with counts.",
-            "Fit gp_model(..., likelihood='poisson'), or 'negative-binomial'.",
+            Advice("Use {}, or 'negative-binomial'.", Option(likelihood="poisson")),
             (data.target,),
         )

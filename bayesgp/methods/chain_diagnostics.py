@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesgp._findings import Finding
+from bayesgp._findings import Advice, Finding
 from bayesgp._text import counted, listing
 from bayesgp._types import Array
 from bayesgp.methods.base import Estimate
 from bayesgp.optimize.geometry import Geometry
 
-MAX_R_HAT = 1.01
-MIN_ESS = 400
+# The limits of Vehtari et al. (2021), which ArviZ and Stan use too.
+MAX_R_HAT, MIN_ESS = 1.01, 400
+# A rarer divergence stands for too little mass to move a 90% interval.
 MAX_DIVERGING = 0.005
 
 
@@ -66,7 +67,11 @@ def chain_findings(estimate: Estimate, table: pd.DataFrame) -> Iterator[Finding]
             "divergences",
             f"NUTS had {counted(int(diverging.sum()), 'divergence')} in {diverging.size:,} draws, so it may "
             "have missed part of the posterior.",
-            "Raise target_accept, to 0.99 if need be, or use priors that keep the hyperparameters off zero.",
+            Advice(
+                "Raise target_accept, to 0.99 if need be, or use {}.",
+                "priors that keep the hyperparameters off zero",
+                shell="Use {}.",
+            ),
         )
     # A stuck chain has no variance, and so no R-hat.
     stuck = (np.ptp(estimate.u, axis=1) == 0).any()
@@ -75,7 +80,10 @@ def chain_findings(estimate: Estimate, table: pd.DataFrame) -> Iterator[Finding]
             "r-hat",
             f"The chains disagree: R-hat is up to {table['r_hat'].max():.3f}, above {MAX_R_HAT}, for "
             f"{listing(names or table.index)}.",
-            "Raise draws and tune. If that does not help, look at .optima for separate modes.",
+            Advice(
+                "Raise draws and tune. If that does not help, look at .optima for separate modes.",
+                shell="Raise --draws.",
+            ),
             names,
         )
     ess = table[["ess_bulk", "ess_tail"]].min(axis=1)
@@ -83,7 +91,7 @@ def chain_findings(estimate: Estimate, table: pd.DataFrame) -> Iterator[Finding]
         yield Finding(
             "ess",
             f"The effective sample size is as low as {ess.min():.0f}, under {MIN_ESS}, for {listing(names)}.",
-            "Raise draws.",
+            Advice("Raise draws.", shell="Raise --draws."),
             names,
         )
 

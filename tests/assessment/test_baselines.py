@@ -96,3 +96,36 @@ def test_baselines_take_no_part_in_stacking():
 def test_a_class_of_one_row_does_not_flatter_the_mean():
     fit = quick_fit(bg.gp_model(X[:30], np.arange(30) == 4, likelihood="bernoulli"), starts=1)
     assert -0.07 < bg.compare({"gp": fit}, folds=2, baselines=True, cores=1)["r2"]["mean"] < 0.01
+
+
+@pytest.mark.parametrize("transform", ["log", "box-cox"])
+def test_the_baseline_takes_the_transform_of_the_fits(transform):
+    f = 3 * X[:, 0] + X[:, 1]
+    positive = np.exp(f + np.random.default_rng(3).normal(0, 0.3, 260))
+    fit = quick_fit(bg.gp_model(X[TRAIN], positive[TRAIN], transform=transform), starts=1)
+    law = stats.lognorm(0.3, scale=np.exp(f)).logpdf(positive)
+    table = bg.compare({"gp": fit}, validation=(X[TEST], positive[TEST]), baselines=True)
+    assert table["elpd"]["linear"] == pytest.approx(law[TEST].sum(), rel=0.05)
+    for groups in (np.arange(60), np.arange(60) // 3) if transform == "log" else ():
+        logs = cross_val_predict(
+            LinearRegression(), X[TRAIN], np.log(positive[TRAIN]), groups=groups, cv=LeaveOneGroupOut()
+        )
+        noise = np.std(np.log(positive[TRAIN]) - logs)
+        theirs = stats.lognorm(noise, scale=np.exp(logs)).logpdf(positive[TRAIN]).sum()
+        table = bg.compare({"gp": fit}, groups, folds=5, baselines=True, cores=1)
+        assert table["elpd"]["linear"] == pytest.approx(theirs, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("rows", "change", "message"),
+    [
+        (slice(50), np.positive, "60 and 50 rows"),
+        (slice(59, None, -1), np.positive, "different orders"),
+        (slice(1, 61), np.positive, "differs in rows 0, 1"),
+        (TRAIN, np.exp, "logarithm"),
+    ],
+)
+def test_fits_of_different_data_are_told_how_they_differ(rows, change, message):
+    other = quick_fit(bg.gp_model(X[rows], change(y[rows])), starts=1)
+    with pytest.raises(ValueError, match=message):
+        bg.compare({"one": fitted(), "other": other})

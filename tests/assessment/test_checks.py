@@ -35,6 +35,20 @@ def test_loo_replicates_need_no_weights():
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("method", ["map", "nuts"])
+def test_arviz_gets_fair_answers_from_loo_replicates(method):
+    fit = fitted(method)
+    tree, fair = bg.replicate(fit, "loo", draws=4000, seed=0, cores=1), bg.loo_predict(fit, cores=1)
+    assert_allclose(az.loo_pit(tree)["y"], fair["pit"], atol=0.03)
+    assert az.loo(tree).elpd == pytest.approx(bg.loo(fit, cores=1).elpd, abs=1e-3)
+    rmse = float(np.sqrt(np.mean(fair["residual"] ** 2)))
+    assert float(az.loo_metrics(tree, round_to="none").mean) == pytest.approx(rmse, rel=0.02)
+    for plot in (az.plot_loo_pit, az.plot_loo_interval):
+        assert plot(tree).viz["figure"].item().axes[0].has_data()
+    plt.close("all")
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("method", ["map", "nuts"])
 @pytest.mark.parametrize("kind", ["prior", "new-function", "same-function", "loo"])
 def test_arviz_plots_every_kind(method, kind):
     tree = bg.replicate(fitted(method), kind, draws=60, seed=0)

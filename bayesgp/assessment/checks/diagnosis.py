@@ -6,6 +6,7 @@ import textwrap
 from bayesgp._checks import check_count
 from bayesgp._findings import Finding
 from bayesgp._parallel.run import Run, blas_threads
+from bayesgp.assessment.checks.basis import basis_findings
 from bayesgp.assessment.checks.hyperparameter_checks import hyperparameter_findings
 from bayesgp.assessment.checks.row_checks import row_findings
 from bayesgp.assessment.checks.smoothness import smoothness_findings
@@ -64,18 +65,18 @@ def diagnose(
         or hyperparameters) that it concerns, and a ``code``: "overfitted", "unidentified", "collapsed-noise",
         "on-bound", "not-converged", "rival-optima", "isotropic-mode", "jitter", "outliers", "remote-value",
         "duplicate-rows", "copied-rows", "miscalibrated", "varying-noise", "over-dispersion",
-        "hidden-structure", "discrete-target", "too-smooth", "autocorrelated", "cycle", "short-period",
-        "period-in-rows", "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
+        "excess-zeros", "spike", "small-basis", "discrete-target", "too-smooth", "autocorrelated", "cycle",
+        "short-period", "period-in-rows", "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
     """
-    subject = require_fitted(fit)
+    fitted = require_fitted(fit)
     if folds is not None:
         check_count("folds", folds, least=2)
-    record = heaviest(subject)
+    record = heaviest(fitted)
     run = Run.checked(record.seed, cores, "diagnose" if progressbar else None)
     with blas_threads(record.process.seconds, run.cores):
         checks = convergence_findings, suitability_findings, hyperparameter_findings, smoothness_findings
-        found = member_findings(subject, *checks)
-        rows, timed = list(row_findings(subject, run, folds)), list(time_findings(record))
+        found = member_findings(fitted, *checks, basis_findings)
+        rows, timed = list(row_findings(fitted, run, folds)), list(time_findings(record))
     diagnosis, column = Diagnosis([*found, *rows, *timed]), evident_time(record.process.data)
     # A series can pass every check and forecast badly. Evenly spaced numbers need not be a time.
     if not timed and column is not None and column.kind != "number":

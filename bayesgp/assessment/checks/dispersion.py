@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesgp._findings import Finding
+from bayesgp._findings import Advice, Finding
 from bayesgp._parallel.run import Run
-from bayesgp.assessment.checks.remedies import for_tails
+from bayesgp._slots import Role
+from bayesgp.assessment.checks import RIVAL_ROWS
+from bayesgp.assessment.checks.remedies import for_tails, has_slot
 from bayesgp.fits.fit import Fit
-from bayesgp.likelihoods import Binomial, Poisson
 from bayesgp.methods.table import estimate
 
+#: A variance that is truly zero gains this much with the chance `FALSE_ALARMS` (Self & Liang, 1987).
 _DECISIVE_NATS = 4.0
-_MOST_ROWS = 400
 
 
 def dispersion_findings(fit: Fit) -> Iterator[Finding]:
@@ -21,19 +22,17 @@ def dispersion_findings(fit: Fit) -> Iterator[Finding]:
 
     Residuals cannot show over-dispersion, because a short lengthscale passes it off as a rough function.
     """
-    problem, likelihood = fit.posed, fit.process.likelihood
-    if not isinstance(likelihood, Poisson | Binomial):
+    likelihood = fit.process.likelihood
+    if not likelihood.discrete or likelihood.classifies or has_slot(fit.process, Role.DISPERSION):
         return
-    rows = np.random.default_rng(0).permutation(len(problem.process.X))[:_MOST_ROWS]
-    problem = problem.select(np.sort(rows))
+    problem = fit.posed.select(np.sort(np.random.default_rng(0).permutation(len(fit.process.X))[:RIVAL_ROWS]))
 
     def refit(nugget: float) -> tuple[float, float]:
         """Return the loss at the posterior's mode, and the typical variance of f given the other rows."""
         process = replace(problem.process, nugget=nugget)
         found = estimate(replace(problem, process=process), "map", {"starts": 2}, Run(fit.seed))
-        return found.optima[0].value, float(
-            np.median(process.condition(problem.prior.theta(found.u[0, 0])).cavities().variance)
-        )
+        cavities = process.condition(problem.prior.theta(found.u[0, 0])).cavities()
+        return found.optima[0].value, float(np.median(cavities.variance))
 
     loss, unexplained = refit(0.0)
     site = float(np.median(problem.process.arguments(fit.theta[0, 0])[3]))
@@ -44,5 +43,5 @@ def dispersion_findings(fit: Fit) -> Iterator[Finding]:
             f"The counts are over-dispersed: they vary more than the {likelihood.describe()} likelihood "
             f"allows, by {gain:,.0f} nats of evidence. The function then follows noise, or the intervals are "
             "too narrow.",
-            f"To repair it, {for_tails(fit.process)}.",
+            Advice("To repair it, {}.", for_tails(fit.process)),
         )

@@ -5,39 +5,37 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import stats
 
-from bayesgp._findings import Finding
+from bayesgp._findings import Advice, Finding
 from bayesgp._parallel.run import Run
 from bayesgp._text import listing
 from bayesgp._types import Array
-from bayesgp.assessment.checks.remedies import for_tails
+from bayesgp.assessment.checks import FALSE_ALARMS
 from bayesgp.assessment.held_out import predict_rows
 from bayesgp.assessment.private_variables import PrivateVariableError, private_effects
+from bayesgp.data.training import is_remote
 from bayesgp.fits.fit import Fit
-from bayesgp.likelihoods.base import Conjugate
 from bayesgp.methods.table import estimate
 
+#: Each round uncovers outliers of the next smaller size.
 _ROUNDS = 3
-# Refits are spared where one evaluation takes longer than this, or where so many rows are suspect.
+#: A refit takes some hundred evaluations and a dense block of the suspects. Past these it would take minutes.
 _AFFORDABLE_SECONDS, _MOST_SUSPECTS = 0.1, 500
-# A value is remote if it lies this many times the others' range away from them.
-_REMOTE = 20
 
 
-def outlier_findings(fit: Fit, z: Array, level: float) -> Iterator[Finding]:
-    """Report outliers, given the standardized leave-one-out residuals and a rate of false alarms.
+def outlier_findings(fit: Fit, z: Array, remedy: str) -> Iterator[Finding]:
+    """Report outliers, given the standardized leave-one-out residuals and what would allow for them.
 
     Outliers inflate the fitted noise, so suspects are picked on a robust scale. Each is then judged by a fit
     that has seen none of them, which also clears a good row beside a bad one.
     """
-    data, tail = fit.process.data, level / 2 / len(z)
-    likelihood = fit.process.likelihood
-    limit, suspect = stats.norm.isf(tail), _remote(likelihood.given(data.known).signal(data.y))
-    if not isinstance(likelihood, Conjugate):
-        # Neither heavy tails nor counts have a normal noise for outliers to inflate.
-        pass
-    elif fit.process.seconds > _AFFORDABLE_SECONDS:
+    data, tail = fit.process.data, FALSE_ALARMS / 2 / len(z)
+    likelihood, limit = fit.process.likelihood, stats.norm.isf(tail)
+    # Heavy tails and counts have no normal noise for outliers to inflate.
+    if likelihood.conjugate and fit.process.seconds > _AFFORDABLE_SECONDS:
         z = _robust(z)
-    else:
+    elif likelihood.conjugate:
+        # Codes for missing values can predict each other, and so have no residual.
+        suspect = is_remote(likelihood.signal(data.y))
         for turn in range(_ROUNDS):
             # Remote values go first: they distort every other residual.
             if turn or not suspect.any():
@@ -58,7 +56,7 @@ def outlier_findings(fit: Fit, z: Array, level: float) -> Iterator[Finding]:
             "outliers",
             f"The other rows cannot predict {'row' if len(rows) == 1 else 'rows'} {listing(rows)}: the "
             f"residual is up to {np.abs(z).max():,.1f} standard deviations.",
-            f"Check those values. If they are right, {for_tails(fit.process)}.",
+            Advice("Check those values. If they are right, {}.", remedy),
             tuple(rows),
         )
 
@@ -67,17 +65,6 @@ def _robust(z: Array) -> Array:
     """Standardize by the median and its absolute deviation."""
     spread = stats.median_abs_deviation(z, scale="normal")
     return (z - np.median(z)) / spread if spread > 0 else z
-
-
-def _remote(y: Array) -> np.ndarray:
-    """Mark values such as a code for missing data, which can predict each other and so have no residual."""
-    distance = np.abs(y - np.median(y))
-    ordered, half = np.sort(distance), len(y) // 2
-    inner, outer = ordered[half:-1], ordered[half + 1 :]
-    gaps = inner[(inner > 0) & (outer > 2 * _REMOTE * inner)]
-    remote = distance > gaps.min(initial=np.inf)
-    # More than a few are a regime of the function, such as one side of a step.
-    return remote & (remote.sum() <= np.clip(len(y) / 10, 3, _MOST_SUSPECTS))
 
 
 def _without(fit: Fit, suspect: np.ndarray) -> Array:

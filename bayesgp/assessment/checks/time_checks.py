@@ -10,17 +10,19 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
-from bayesgp._findings import Finding
+from bayesgp._findings import Advice, Finding, Option
 from bayesgp._types import Array, Index
+from bayesgp.assessment.checks import FALSE_ALARMS
 from bayesgp.data.encoding import Column
 from bayesgp.fits.fit import Fit
 from bayesgp.series.clock import ORDERED, evident_time, series_of, span_text, times_of
-from bayesgp.series.cycles import Spectrum
+from bayesgp.series.seasons import leftover_season
 from bayesgp.solvers.exact import Exact
 
-# The chance that each test cries wolf on clean data.
-_LEVEL = 0.002
-_LATEST_ROWS, _LEAST_TIMES, _LEAST_CYCLES = 2000, 20, 4
+# The errors take a dense factorization, and the latest rows matter most to a forecast.
+_LATEST_ROWS = 2000
+# Fewer times leave the tests no power.
+_LEAST_TIMES = 20
 # With many rows any model fails a test; less than these is not worth a finding.
 _CORRELATION, _CYCLE_SHARE = 0.15, 0.02
 # Errors below this share of y's steps are those of interpolating a formula, and are smooth under any model.
@@ -29,9 +31,11 @@ _EXACT = 0.02
 
 def interpolation_caveat(column: Column) -> str:
     """Say what leave-one-out cannot tell about a series."""
-    return (
-        f"Leave-one-out measures interpolation between neighbors in {column.name!r}: to judge forecasts, "
-        "pass forecast= to loo or compare."
+    return Advice(
+        "Leave-one-out measures interpolation between neighbors in {!r}: to judge forecasts, pass forecast= "
+        "to loo or compare.",
+        column.name,
+        shell="Leave-one-out measures interpolation between neighbors in {!r}, not forecasts.",
     )
 
 
@@ -59,8 +63,13 @@ def _within_series(fit: Fit, column: Column, errors: pd.Series) -> Iterator[Find
             f"Within each level of {given!r}, the errors of predicting each row from the earlier ones along "
             f"{column.name!r} are autocorrelated ({correlated[1]:.2f} at lag {correlated[0]}), so the kernel "
             "misses some structure and forecast intervals are probably wrong.",
-            f"Give each level a curve of its own: add kernels.Group(columns={given!r}) * "
-            f"kernels.Matern(nu=0.5). {interpolation_caveat(column)}",
+            Advice(
+                "Give each level a curve of its own: add kernels.Group(columns={0!r}) * "
+                "kernels.Matern(nu=0.5). {1}",
+                given,
+                interpolation_caveat(column),
+                shell="Fit each level of {0!r} on its own. {1}",
+            ),
             (column.name, *labels),
         )
 
@@ -74,19 +83,26 @@ def _common(column: Column, times: Array, z: Array) -> Iterator[Finding]:
             f"The errors of predicting each row from the earlier ones along {column.name!r} are "
             f"autocorrelated ({correlated[1]:.2f} at lag {correlated[0]}), so the kernel misses some "
             "structure and forecast intervals are probably wrong.",
-            f"Add a rough term, such as kernels.Matern(nu=0.5), or one for a cycle. {caveat}",
+            Advice(
+                "Add a rough term, such as kernels.Matern(nu=0.5), or one for a cycle. {1}",
+                Option(kernel="matern12"),
+                caveat,
+                shell="Try {}. {}",
+            ),
             (column.name,),
         )
-    spectrum = Spectrum((times - times[0]) / np.ptp(times), z)
-    frequency = spectrum.strongest(_LEVEL, _LEAST_CYCLES)
-    if frequency and (share := 1 - spectrum.without(frequency, 3).y.var() / z.var()) > _CYCLE_SHARE:
-        period = np.ptp(times) / frequency
-        given = f"{period:.4g}" if column.kind == "number" else f"pd.Timedelta(days={period:.4g})"
+    season, share = leftover_season(column, times, z, FALSE_ALARMS) or (None, 0.0)
+    if season and share > _CYCLE_SHARE:
         yield Finding(
             "cycle",
-            f"A cycle with a period of {span_text(period, column)} in {column.name!r} is left in the "
+            f"A cycle with a period of {span_text(season.period, column)} in {column.name!r} is left in the "
             f"errors of predicting each row from the earlier ones, and is {share:.0%} of their variance.",
-            f"Add kernels.Periodic(period={given}) to the kernel. {caveat}",
+            Advice(
+                "Add {0} to the kernel. {1}",
+                season.source,
+                caveat,
+                shell="Add the time within the cycle as a column. {1}",
+            ),
             (column.name,),
         )
 
@@ -102,7 +118,7 @@ def _innovations(fit: Fit, column: Column) -> pd.Series | None:
     theta = np.concatenate(fit.theta)[0 if fit.is_point else fit.draw_terms.nle.argmin()]
     if "loo" not in process.gives:
         process, rows = fit.posed.select(rows).with_solver(Exact()).process, np.arange(len(rows))
-    function, backwards = process.condition(theta).function, rows[::-1]
+    function, backwards = process.condition(theta).definite.function, rows[::-1]
     residual = pd.Series(process.arguments(theta)[2][rows])
     # Offsets between series are no steps.
     steps = np.fmin(residual.diff().std(ddof=0), residual.groupby(series).diff().std(ddof=0))
@@ -135,5 +151,5 @@ def _autocorrelation(z: Array, series: Index) -> tuple[int, float] | None:
     chance = min(stats.chi2.sf(squares[:lags].sum(), lags) for lags in (2, len(squares)))
     correlations = np.array([p.sum() for p in products]) / max(z @ z, 1e-300)
     worst = int(np.abs(correlations).argmax())
-    found = chance < _LEVEL / 2 and abs(correlations[worst]) > _CORRELATION
+    found = chance < FALSE_ALARMS / 2 and abs(correlations[worst]) > _CORRELATION
     return (worst + 1, float(correlations[worst])) if found else None

@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import linalg, signal, stats
 
@@ -117,3 +118,14 @@ def test_series_of_a_panel_that_wander_apart_are_noticed(times):
 
     assert "Group(columns='unit') * kernels.Matern(nu=0.5)" in advice(offsets)[0]
     assert not advice(offsets + walks)
+
+
+def test_a_cycle_of_the_calendar_month_is_named_as_one():
+    days = pd.date_range("2023-01-01", periods=240)
+    y = np.sin(2 * np.pi * (days.day - 1) / days.days_in_month) + np.random.default_rng(0).normal(0, 0.3, 240)
+    with pm.Model() as model:
+        bg.Marginal(
+            "y", pd.DataFrame({"day": days}), np.asarray(y), kernel=bg.kernels.SE(300.0, 1.0), noise=0.8
+        )
+    found = {finding.code: finding for finding in time_findings(quick_fit(model))}
+    assert "DateOffset(months=1)" in found["cycle"].remedy
