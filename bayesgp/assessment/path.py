@@ -10,6 +10,7 @@ import xarray as xr
 from bayesgp._parallel.run import Run
 from bayesgp.assessment.comparison import compare
 from bayesgp.fits.fitting import fit
+from bayesgp.fits.inference_data import SAMPLE, readable
 from bayesgp.methods.table import check_method
 from bayesgp.model.builder import build
 from bayesgp.model.reading import read_model, recipe_of
@@ -67,7 +68,10 @@ def regularization_path(
     fits = {str(each): fit(make(each), method, seed=seed, **shared, **options) for each in grid.tolist()}
     table = compare(fits, folds=folds, **shared).loc[list(fits)]
     columns = ("elpd", "se", "dse", "elpd_plugin", "nle", "nlp_loo", "mse_loo")
-    medians = [result.posterior.median(("chain", "draw")) for result in fits.values()]
+    medians = [
+        readable(each.idata["posterior"].to_dataset(), each.model, each.estimate.problem).median(SAMPLE)
+        for each in fits.values()
+    ]
     scores = {name: ("strength", table[name].to_numpy()) for name in columns}
     return xr.concat(medians, "strength").assign(scores).assign_coords(strength=grid)
 

@@ -9,7 +9,7 @@ from bayesgp._types import Array
 from bayesgp.assessment.schemes import LeaveOut
 from bayesgp.fits.ensemble import MAX_JOINT_ROWS, covariance_root
 from bayesgp.fits.fit import Fit, require_fit
-from bayesgp.fits.inference_data import by_row, named_draws
+from bayesgp.fits.inference_data import by_row, labelled, named_draws, readable
 from bayesgp.model.numeric.process import Process
 from bayesgp.model.tracing.prior_draws import draw_prior
 
@@ -59,12 +59,11 @@ def replicate(
     observed = by_row(name, data.y.copy(), data)
     inputs = xr.DataArray(data.X, {"row": observed["row"], "column": data.encoder.terms}, ("row", "column"))
     groups = {"observed_data": observed, "constant_data": inputs.copy().to_dataset(name="X")}
-    rng, problem = run.rng("replicates"), fit.estimate.problem
+    rng, prior = run.rng("replicates"), fit.estimate.problem.prior
     with blas_threads(fit.process.seconds, run.cores):
         if kind == "prior":
-            u = draw_prior(fit.model, problem.prior, draws, run.rng("prior draws"))
-            groups["prior"] = named_draws(fit.model, problem, u[None])
-            y = [fit.process.simulate(problem.prior.theta(at), rng.normal(size=len(data.y))) for at in u]
+            u, groups["prior"] = from_prior(fit, draws, run.rng("prior draws"))
+            y = [fit.process.simulate(prior.theta(at), rng.normal(size=len(data.y))) for at in u]
         elif kind == "loo":
             fair = LeaveOut(fit, None, None, False).score(fit, run)
             assert fair.predictive is not None
@@ -82,12 +81,26 @@ def replicate(
     return xr.DataTree.from_dict(groups)
 
 
+def from_prior(fit: Fit, draws: int, rng: np.random.Generator) -> tuple[Array, xr.Dataset]:
+    """Draw u from its prior, and the variables that a user reads, the integrated ones too."""
+    model, problem = fit.model, fit.estimate.problem
+    u = draw_prior(model, problem.prior, draws, rng)
+    named = named_draws(model, problem, u[None])
+    if problem.integrated and (features := fit.process.features(fit.median_theta)):
+        weights = rng.normal(size=(draws, features.design(fit.process.X[:1])[0].shape[1]))
+        reports = [list(map(problem.integrated.report, weights, u))]
+        named = named.merge(
+            readable(labelled(model, problem, reports, problem.integrated.reported), model, problem)
+        )
+    return u, named
+
+
 def _simulate(process: Process, kind: str, theta: Array, count: int, rng: np.random.Generator) -> Array:
     """Draw several data sets at one value of the hyperparameters."""
-    z = rng.normal(size=(count, len(process.X)))
+    z, posterior = rng.normal(size=(count, len(process.X))), process.condition(theta)
     if kind == "new-function":
-        return process.simulate(theta, z)
-    function, setting = process.condition(theta).function, process.setting(theta)
+        return process.simulate(theta, z, posterior)
+    function, setting = posterior.function, process.setting(theta)
     covariance = function.covariance(process.X) + process.nugget * np.eye(len(process.X))
     f = setting.mean + function.mean(process.X) + z @ covariance_root(covariance).T
     return setting.placed.draw(f, rng)

@@ -44,7 +44,9 @@ class Population(Member):
 
 
 def is_plug_in(components: list[Component]) -> bool:
-    """Whether a fit's mean is one estimate from y, and neither given nor drawn."""
+    """Whether a fit's mean is one estimate from y: neither given, nor drawn, nor integrated out."""
     process = components[0].process
+    if process.features(components[0].theta):
+        return False
     spans = [span for i, span in process.spans.items() if process.slots[i].role is Role.MEAN]
     return any(not np.ptp([each.theta[span] for each in components], axis=0).any() for span in spans)

@@ -7,16 +7,18 @@ from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 
 from bayesgp._checks import check_choice
+from bayesgp._slots import Role
 from bayesgp._text import plot_label
 from bayesgp._types import Array
 from bayesgp.assessment.comparison import check_fits
+from bayesgp.assessment.replication import from_prior
+from bayesgp.fits.ensemble import Component, covariance_root
 from bayesgp.fits.fit import Fit, require_fit
-from bayesgp.fits.inference_data import named_draws
+from bayesgp.fits.latent_draws import latent_draws
 from bayesgp.fits.naming import hyperparameter_name
 from bayesgp.fits.tables import flatten
-from bayesgp.model.tracing.prior_draws import draw_prior
 from bayesgp.optimize.geometry import Geometry
-from bayesgp.plots.canvas import axes, legend_above
+from bayesgp.plots.canvas import axes, legend_above, rows_of
 
 _MOST_INPUTS = 25
 # Relevances within this factor of each other are no ranking.
@@ -29,7 +31,7 @@ def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None
     Parameters
     ----------
     fits : Fit or mapping from name to Fit
-        Draws become densities, and point fits lines. The prior is that of the first fit.
+        Draws and integrated slopes become densities, and point estimates lines. The prior is the first fit's.
     name : str
         A row of `Fit.summary`, such as "noise" or "lengthscale[age]".
     ax : matplotlib Axes, optional
@@ -39,15 +41,13 @@ def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None
     matplotlib Axes
     """
     fits = {fits.method: fits} if isinstance(fits, Fit) else fits
-    records = {name: require_fit(fits[name]) for name in check_fits(fits)}
-    first = next(iter(records.values()))
-    problem = first.estimate.problem
-    u = draw_prior(first.model, problem.prior, 2000, np.random.default_rng(0))
-    priors = flatten(named_draws(first.model, problem, u[None]))
-    name = hyperparameter_name(first, name)
+    first, *_ = map(require_fit, check_fits(fits).values())
+    priors, name = (
+        flatten(from_prior(first, 2000, np.random.default_rng(0))[1]),
+        hyperparameter_name(first, name),
+    )
     check_choice("hyperparameter", name, priors)
-    found = {label: flatten(fit.posterior).get(name) for label, fit in records.items()}
-    draws = {label: values.ravel() for label, values in found.items() if values is not None}
+    draws = {label: found[name].ravel() for label, fit in fits.items() if name in (found := _draws(fit))}
     prior = priors[name].ravel()
     logged = all((values > 0).all() for values in (prior, *draws.values()))
 
@@ -69,6 +69,14 @@ def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None
     return ax
 
 
+def _draws(fit: Fit) -> dict[str, Array]:
+    """Return each scalar's draws. Even a point fit has many of the variables that it integrated out."""
+    found = flatten(fit.idata["posterior"].to_dataset())
+    if fit.is_point and fit.integrated:
+        found |= flatten(latent_draws(fit.model, fit.estimate, fit.theta, fit.seed, 2048))
+    return found
+
+
 def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """Plot how fast the function changes along each input, for the 25 most relevant inputs.
 
@@ -80,7 +88,7 @@ def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     fit : Fit
-        Draws are shown by their median and central 90% interval.
+        Draws, and integrated slopes, are shown by their median and central 90% interval.
     ax : matplotlib Axes, optional
 
     Returns
@@ -88,7 +96,15 @@ def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
     matplotlib Axes
     """
     require_fit(fit)
-    rates, names = np.hypot(_kernel_rates(fit), _mean_rates(fit)), fit.process.data.encoder.names
+    geometry, components, rng = (
+        Geometry(fit.estimate.problem),
+        fit.ensemble.components,
+        np.random.default_rng(0),
+    )
+    draws, names = max(500 // len(components), 1), fit.process.data.encoder.names
+    rates = np.hstack(
+        [np.hypot(_kernel_rates(geometry, c.theta), _mean_rates(c, draws, rng)) for c in components]
+    )
     if not rates.any():
         raise ValueError("This model learns no lengthscales or slopes, so it has no relevance to show.")
     low, middle, high = np.quantile(rates, [0.05, 0.5, 0.95], axis=1)
@@ -97,11 +113,10 @@ def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
     top, bottom = order[0], order[-1]
     tied = len(used) > 1 and (middle[top] < _TIED * middle[bottom] or low[top] < middle[bottom])
     order = (used if tied else order)[:_MOST_INPUTS]
-    ax, places = axes(ax, 1.5 + 0.25 * len(order)), np.arange(len(order))
+    ax, places = rows_of(ax, [names[j] for j in order], 0.25)
     ax.hlines(places, low[order], high[order])
     ax.plot(middle[order], places, "o")
-    ax.set_yticks(places, [plot_label(names[j]) for j in order])
-    ax.set(xscale="log", xlabel="relevance: change per standard deviation", ylim=(len(order) - 0.5, -0.5))
+    ax.set(xscale="log", xlabel="relevance: change per standard deviation")
     # At least a decade, so that small differences look small.
     (left, right), center = ax.get_xlim(), np.sqrt(middle[top] * middle[bottom])
     ax.set_xlim(min(left, center / 3.2), max(right, center * 3.2))
@@ -112,31 +127,32 @@ def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _kernel_rates(fit: Fit) -> Array:
-    """Return standard deviation over lengthscale, by input and draw."""
-    geometry, encoder = Geometry(fit.estimate.problem), fit.process.data.encoder
-    theta = np.array([component.theta for component in fit.ensemble.components])
-    rates = np.zeros((len(encoder.inputs), len(theta)))
+def _kernel_rates(geometry: Geometry, theta: Array) -> Array:
+    """Return each input's standard deviation over its shortest lengthscale, as a column."""
+    rates = np.zeros(len(geometry.problem.process.data.encoder.inputs))
     for slot, span in geometry.slots:
-        if slot.role == "lengthscale":
-            owners = encoder.owner if slot.columns is None else encoder.owner[list(slot.columns)]
-            np.maximum.at(rates, owners, (geometry.scales_of(slot) / np.abs(theta[:, span])).T)
-    return rates
+        if slot.role is Role.LENGTHSCALE:
+            np.maximum.at(rates, geometry.owners_of(slot), geometry.scales_of(slot) / np.abs(theta[span]))
+    return rates[:, None]
 
 
-def _mean_rates(fit: Fit) -> Array:
+def _mean_rates(component: Component, draws: int, rng: np.random.Generator) -> Array:
     """Return the spread of the mean's linear part over the kernel's amplitude, by input and draw."""
-    process, encoder = fit.process, fit.process.data.encoder
-    draws = [process.unpack(component.theta) for component in fit.ensemble.components]
+    process, theta, encoder = component.process, component.theta, component.process.data.encoder
+    means, terms = np.zeros((len(process.X), 1)) + np.c_[process.setting(theta).mean], process.terms(theta)
+    if features := process.features(theta):
+        center, covariance = process.weights(theta, component.condition())
+        weights = center[:, None] + covariance_root(covariance) @ rng.normal(size=(len(center), draws))
+        means = means + features.design(process.X)[0] @ weights
+    if np.ptp(means, axis=0).max() <= 1e-12 * np.abs(means).max():
+        return np.zeros((len(encoder.inputs), 1))
     X = np.where(encoder.coded, 0.0, process.X - process.X.mean(axis=0))
-    slopes = np.array([draw.slope if draw.slope.size else np.zeros(X.shape[1]) for draw in draws]).T
-    if np.ndim(draws[0].mean):
-        means, unit = np.array([draw.mean for draw in draws]).T, np.where(X.any(axis=0), X.std(axis=0), 1.0)
-        slopes += np.linalg.lstsq(X / unit, means - means.mean(axis=0))[0] / unit[:, None]
-    if not slopes.any():
-        return np.zeros((len(encoder.inputs), len(draws)))
-    amplitude = np.sqrt([draw.kernel.diagonal(process.X)[0].mean() for draw in draws])
-    parts = (encoder.owner == j for j in range(len(encoder.inputs)))
+    X /= np.where(X.any(axis=0), X.std(axis=0), 1.0)
+    slopes, parts = (
+        np.linalg.lstsq(X, means - means.mean(axis=0))[0],
+        np.equal.outer(np.unique(encoder.owner), encoder.owner),
+    )
     spreads = np.array([(X[:, part] @ slopes[part]).std(axis=0) for part in parts])
+    variance = sum(term.diagonal(process.X)[0].mean() for name, term in terms.items() if name != "mean")
     # The regression leaves rounding on inputs that the mean does not use.
-    return np.where(spreads > 1e-9 * spreads.max(axis=0), spreads, 0.0) / amplitude
+    return np.where(spreads > 1e-9 * spreads.max(axis=0), spreads, 0.0) / np.sqrt(variance)

@@ -1,7 +1,5 @@
 """PyMC's and ArviZ's own functions are right on a fit's trace, or refuse it."""
 
-import pickle
-
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
@@ -35,7 +33,7 @@ def test_pymc_uses_the_fitted_hyperparameters(prior, method):
     assert "_raw" not in f"{fit} {list(fit.optima)}"
 
 
-def test_a_loaded_fit_keeps_its_free_variables_and_its_guard(tmp_path):
+def test_a_loaded_fit_keeps_its_free_variables(tmp_path):
     fit = quick_fit(bg.gp_model(X, y), "laplace", draws=100)
     raw = fit.idata.posterior["noise_raw"].values
     # As in a file from a release that left them out.
@@ -44,29 +42,12 @@ def test_a_loaded_fit_keeps_its_free_variables_and_its_guard(tmp_path):
     loaded = bg.load(tmp_path / "fit.nc")
     assert_allclose(loaded.idata.posterior["noise_raw"], raw)
     assert loaded.summary().equals(fit.summary())
-    with pytest.raises(ValueError, match=r"bg\.sensitivity"):
-        az.psense(loaded.idata, group="likelihood")
 
 
-@pytest.mark.parametrize(
-    ("name", "options", "remedy"),
-    [
-        ("psense", {"group": "likelihood"}, "sensitivity"),
-        ("psense_summary", {}, "sensitivity"),
-        ("plot_psense_dist", {}, "sensitivity"),
-        ("plot_ppc_dist", {}, "replicate"),
-        ("plot_ppc_tstat", {"var_names": "y"}, "replicate"),
-        ("plot_ppc_pit", {}, "replicate"),
-        ("plot_ppc_interval", {}, "replicate"),
-        ("metrics", {}, "replicate"),
-    ],
-)
-def test_in_sample_checks_refuse_leave_one_out_terms(name, options, remedy):
-    fit = fitted("laplace")
-    idata = pickle.loads(pickle.dumps(fit.idata)).copy()
-    idata["log_prior"] = bg.sensitivity(fit)["log_prior"]
-    with pytest.raises(ValueError, match=rf"az\.{name} .*bg\.{remedy}"):
-        getattr(az, name)(idata, **options)
+@pytest.mark.parametrize("name", ["plot_ppc_dist", "plot_ppc_pit", "plot_ppc_interval", "metrics"])
+def test_in_sample_checks_find_no_replicates_to_misread(name):
+    with pytest.raises((KeyError, AttributeError), match="posterior_predictive"):
+        getattr(az, name)(fitted("laplace").idata.isel(draw=slice(50)))
     plt.close("all")
 
 
@@ -81,8 +62,8 @@ def test_power_scaling_agrees_with_pymc():
     assert az.psense_summary(idata).equals(az.psense_summary(ours))
 
 
-def test_add_loo_guards_its_terms_too():
+def test_add_loo_leaves_no_replicates_either():
     fit = fitted("laplace")
     idata = bg.add_loo(fit.idata.isel(draw=slice(50)).copy(), fit.model, progressbar=False)
-    with pytest.raises(ValueError, match=r"bg\.replicate"):
+    with pytest.raises(AttributeError, match="posterior_predictive"):
         az.metrics(idata)

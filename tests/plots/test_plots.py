@@ -99,6 +99,16 @@ def test_relevance_sees_a_linear_mean(ax, make):
     assert not ax.get_title()
 
 
+def test_a_point_fit_shows_the_uncertainty_of_its_slopes(ax):
+    X, y = base_data()
+    fit = quick_fit(bg.gp_model(X, y + 3 * X[:, 1], mean="linear"))
+    grid, density = bg.plots.prior_posterior(fit, "slope[x1]", ax=ax).lines[0].get_data()
+    drawn = np.interp([0.05, 0.95], np.cumsum(density) / density.sum(), grid)
+    assert_allclose(drawn, fit.summary().loc["slope[x1]", ["5%", "95%"]], atol=0.05)
+    intervals = bg.plots.relevance(fit, ax=ax.twinx()).collections[0].get_segments()
+    assert all(low < high for (low, _), (high, _) in intervals)
+
+
 def test_relevance_does_not_rank_a_nearly_isotropic_fit(ax):
     bg.plots.relevance(quick_fit(bg.gp_model(*base_data(), prior=bg.priors.Shrinkage(30))), ax=ax)
     assert [label.get_text() for label in ax.get_yticklabels()] == ["x0", "x1", "x2"]
