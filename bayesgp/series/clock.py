@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from bayesgp._checks import check_choice
-from bayesgp._text import listing
+from bayesgp._text import counted, listing
 from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Column
 from bayesgp.data.training import Training
@@ -88,4 +88,6 @@ def span_text(span: float, column: Column) -> str:
     """Write a span of a column's values."""
     if column.kind == "number":
         return f"{span:.4g}"
+    if span in (MONTH, 3 * MONTH, YEAR):
+        return counted(round(span / MONTH), "month")
     return f"{24 * span:.3g} hours" if span < 0.99 else f"{span:.4g} day{'' if f'{span:.4g}' == '1' else 's'}"

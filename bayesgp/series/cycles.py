@@ -3,9 +3,6 @@
 Here y has no trend, times run from 0 to 1, and a frequency counts the cycles in that span.
 """
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
 from bayesgp._types import Array
@@ -37,19 +34,3 @@ def _chance(x: Array, y: Array, frequency: float) -> float:
     # The ratio of one exponential power to the median of others has a closed form (Rohling, 1983).
     ranks = len(around) - np.arange(len(around) // 2 + 1)
     return float(np.prod(ranks / (ranks + power / max(around[len(ranks) - 1], 1e-100))))
-
-
-@dataclass(frozen=True, eq=False)
-class Spectrum:
-    """Values without a trend, at times from 0 to 1."""
-
-    x: Array
-    y: Array
-
-    def without(self, frequency: float, harmonics: int) -> Self:
-        """Remove a cycle by least squares."""
-        return type(self)(self.x, residual(waves(frequency * self.x, harmonics), self.y))
-
-    def strongest(self, level: float, least: float) -> float | None:
-        """Return the strongest cycle that is real at this level."""
-        return strongest_line(self.x, self.y, level)

@@ -85,7 +85,7 @@ def seasons_of(process: Process) -> list[Season]:
 def leftover_season(column: Column, times: Array, errors: Array, level: float) -> tuple[Season, float] | None:
     """Return a season in a fit's errors, and its share of their variance. Each test has this `level`."""
     series = _Series.of(column, times, errors, level)
-    if not series or not (season := series.next_season()):
+    if not series or not (season := series.next_season()) or series.span < LEAST_CYCLES * season.period:
         return None
     return season, float(1 - residual(series.waves(season), series.y).var())
 
@@ -129,7 +129,8 @@ class _Series:
         line = (line := self.line()) and self.fundamental(line)
         rest = self.plus(line) if line else self
         for season in (month, quarter) if self.named else ():
-            if rest.has(season) and ((tuned := rest.refined(season)) == season or not line):
+            # One step in y would pass for two cycles of a season that restarts.
+            if rest.has(season, 2.5) and (tuned := rest.refined(season)).period in (season.period, 30):
                 return tuned
         return line
 

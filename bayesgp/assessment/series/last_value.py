@@ -7,7 +7,7 @@ from scipy.special import logit
 from bayesgp._types import Array
 from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.likelihoods.base import Likelihood
-from bayesgp.likelihoods.binomial import Bernoulli, Binomial
+from bayesgp.likelihoods.binomial import Bernoulli
 from bayesgp.likelihoods.counts import Poisson
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.numeric.process import Process
@@ -25,9 +25,9 @@ class LastValue:
         data, theirs, self._schedule = process.data, process.likelihood, schedule
         self._series = series_of(data)
         self._known, self._classifies = data.known, theirs.classifies
-        self._likelihood = theirs
-        if not isinstance(theirs, Binomial):
-            self._likelihood = Poisson(theirs.column) if theirs.discrete else Gaussian(0.0)
+        self._likelihood: Likelihood = Gaussian(0.0)
+        if theirs.discrete:
+            self._likelihood = theirs if theirs.bounded else Poisson(theirs.column)
         sites = (Gaussian(0.0) if theirs.classifies else self._likelihood).given(data.known).sites(data.y)
         self._level, self._noise = sites.value, np.broadcast_to(sites.variance, len(data.y))
         self._size = np.ones(len(data.y)) if data.known is None else data.known
