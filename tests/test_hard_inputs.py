@@ -12,7 +12,7 @@ from dateutil import tz
 
 import bayesgp as bg
 from bayesgp.data.encoding import learn_column
-from bayesgp.data.training import read_training
+from bayesgp.data.reading import training_set
 from tests.helpers import base_data, quick_fit
 
 X, Y = base_data()
@@ -153,7 +153,7 @@ def test_polars_keeps_its_names_categories_dates_and_nulls():
 
 
 def encoded(X, y=Y, classify=False):
-    return read_training(X, y, classify=classify, remedy="")[0]
+    return training_set(X, y, likelihood=bg.likelihoods.Bernoulli() if classify else None)
 
 
 @pytest.mark.parametrize(

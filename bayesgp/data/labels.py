@@ -18,6 +18,16 @@ def as_text(cells: pd.Series) -> pd.Series:
     return cells.astype(object).map(lambda v: str(int(v) if isinstance(v, float) and v.is_integer() else v))
 
 
+def matching(cells: pd.Series, pattern: str) -> pd.Series:
+    """Mark the cells that a pattern matches whole, in any letter case."""
+    return cells.map(re.compile(pattern, re.IGNORECASE).fullmatch, na_action="ignore").notna()
+
+
+def first_cell(cells: pd.Series) -> str:
+    """Begin a message about the first of some cells."""
+    return f"Column {cells.name!r} has {cells.iloc[0]!r} in row {cells.index[0]}"
+
+
 def folded(text: str) -> str:
     """Return what all spellings of a label share: not its case, spacing, form of letters or final period."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")

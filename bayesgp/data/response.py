@@ -17,8 +17,10 @@ def holds_words(y: pd.Series) -> bool:
 
 
 def holds_classes(y: pd.Series) -> bool:
-    """Whether y is words, true and false, or 0 and 1. For other numbers, a probability is no mean."""
-    return holds_words(y) or set(to_numbers(y[~incomplete(y)].drop_duplicates())) == {0, 1}
+    """Whether y is words, two labels, or 0 and 1. For two other numbers, a probability would be no mean."""
+    values = y[~incomplete(y)].drop_duplicates()
+    labels = isinstance(y.dtype, pd.CategoricalDtype) or any(isinstance(each, str) for each in values)
+    return holds_words(y) or (len(values) == 2 and (labels or set(values) == {0, 1}))
 
 
 def learn_classes(y: pd.Series, label: str = "y") -> tuple[Any, ...]:
@@ -51,10 +53,9 @@ def encode_response(y: pd.Series, classes: tuple[Any, ...], remedy: str, label: 
     require_complete(y, label, remedy)
     if not classes:
         if holds_words(y):
-            raise ValueError(
-                f"{label} must hold numbers, but holds the classes {listing(learn_classes(y, label))}. "
-                "To classify, pass likelihood='bernoulli'."
-            )
+            text = "{} must hold numbers, but holds the classes {}. To classify, pass likelihood='bernoulli'."
+            shell = f"{text} To predict another column, name it with --target."
+            raise ValueError(Advice(text, label, listing(learn_classes(y, label)), shell=shell))
         return require_complete(as_numbers(y, label), label, remedy).to_numpy(copy=True)
     codes = np.array([{classes[0]: 0.0, classes[1]: 1.0}.get(_plain(each), np.nan) for each in y])
     if np.isnan(codes).any():

@@ -76,7 +76,7 @@ def to_numbers(cells: pd.Series) -> pd.Series:
 def as_numbers(cells: pd.Series, label: str) -> pd.Series:
     """Convert cells to floats, with NaN for the missing, and refuse any other that is no number."""
     if cells.dtype.kind in "cmM":
-        raise ValueError(f"{label} must hold real numbers, not {cells.dtype}.")
+        raise ValueError(f"{label} must hold real numbers, not {cells.dtype}. Convert it, or take another.")
     numbers = to_numbers(cells)
     if cells.dtype.kind not in "biuf" and len(stray := cells[numbers.isna() & cells.notna()]):
         raise ValueError(

@@ -11,11 +11,12 @@ from bayesgp._text import counted
 from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Encoder
 from bayesgp.data.response import encode_response, learn_classes
-from bayesgp.data.tables import as_column, as_frame, incomplete
+from bayesgp.data.tables import as_column, as_frame, incomplete, per_row
 
 #: Gradients hold fourth powers of the data, which must stay within the range of doubles.
 MAX_MAGNITUDE = 1e50
-# A value is remote if it is this many times as far from the median as all the ordinary ones.
+# A value is remote if it is this many times as far from the median as all the ordinary ones: a gap that even
+# a lognormal sample hardly ever has, and a code such as -999 nearly always.
 _REMOTE = 15.0
 
 
@@ -44,6 +45,8 @@ class Training:
     known: Array | None = None
     #: The labels that y's 0 and 1 stand for, if it holds classes.
     classes: tuple[Any, ...] = ()
+    #: Which rows of the user's table were kept, by their labels, if the incomplete were dropped.
+    complete: pd.Series | None = None
 
     def select(self, rows: Index) -> Self:
         """Keep some rows."""
@@ -53,6 +56,12 @@ class Training:
     def read_target(self, y: Any, X: Any, rows: pd.Index) -> Array:
         """Check and encode y for the new rows `X`."""
         return encode_response(as_column(y, "y", X, rows), self.classes, "Drop those rows.")
+
+    def per_row(self, values: Any, name: str, X: Any) -> Array:
+        """Check numbers that the user gave for each row of their table `X`, and return those of our rows."""
+        if self.complete is not None:
+            values, X = as_column(values, name, X, self.complete.index)[self.complete.to_numpy()], None
+        return per_row(values, name, X, self.labels)
 
     def constant_inputs(self) -> list[str]:
         """Name the inputs that have one value only."""

@@ -5,21 +5,18 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import boxcox1p
+from scipy.stats import yeojohnson
 
 from bayesgp._types import Array
 from bayesgp.data.training import is_remote
 
 # A grid, so that rounding in the data cannot move the power. 1 changes nothing.
 _POWERS = np.arange(-15, 36) / 10
+# Evenly spaced quantiles, which are plenty to choose among those powers.
 _MOST_VALUES = 1000
 
 
-def _yeo_johnson(z: Array, power: Array | float) -> Array:
-    return np.sign(z) * boxcox1p(np.abs(z), np.where(z < 0, 2 - power, power))
-
-
-def _log_slope(z: Array, power: Array | float) -> Array:
+def _log_slope(z: Array, power: float) -> Array:
     return (power - 1) * np.sign(z) * np.log1p(np.abs(z))
 
 
@@ -48,10 +45,9 @@ class ColumnWarp:
         if np.count_nonzero(np.diff(values) > 1e-9 * spread) < 2:
             return None
         z = (values - center) / spread
-        sample = z[np.linspace(0, len(z) - 1, min(len(z), _MOST_VALUES)).round().astype(int), None]
-        fit = _log_slope(sample, _POWERS).mean(axis=0) - np.log(_yeo_johnson(sample, _POWERS).std(axis=0))
-        power = _POWERS[fit.argmax()]
-        bent = _yeo_johnson(z, power)
+        sample = z[np.linspace(0, len(z) - 1, min(len(z), _MOST_VALUES)).round().astype(int)]
+        power = max(_POWERS, key=lambda p: _log_slope(sample, p).mean() - np.log(yeojohnson(sample, p).std()))
+        bent = yeojohnson(z, power)
         return cls(center, spread, power, z[0], z[-1], bent.mean(), bent.std())
 
     def __call__(self, values: Array) -> Array:
@@ -60,9 +56,8 @@ class ColumnWarp:
         inside, reach = np.clip(z, self.low, self.high), self.high - self.low
         beyond, slope = z - inside, np.exp(_log_slope(inside, self.power)) / self.scale
         beyond += (slope - 1) * reach * np.tanh(beyond / reach)
-        return self.center + self.spread * (
-            (_yeo_johnson(inside, self.power) - self.level) / self.scale + beyond
-        )
+        bent = (yeojohnson(inside, self.power) - self.level) / self.scale
+        return self.center + self.spread * (bent + beyond)
 
 
 @dataclass(frozen=True, eq=False)

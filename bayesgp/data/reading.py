@@ -1,0 +1,106 @@
+"""`training_set`: the one way from a user's X and y to the arrays that everything else works on."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgp._text import counted, listing
+from bayesgp._types import Array
+from bayesgp.data.encoding import Encoder
+from bayesgp.data.response import encode_response, learn_classes
+from bayesgp.data.tables import as_column, as_frame, incomplete
+from bayesgp.data.training import Training, is_constant, require_varying
+from bayesgp.kernels.base import Kernel
+from bayesgp.kernels.combine import Sum, group_columns
+from bayesgp.likelihoods.base import Likelihood
+
+#: Gradients hold fourth powers of the data, which must stay within the range of doubles.
+MAX_MAGNITUDE = 1e50
+
+
+def training_set(
+    X: Any,
+    y: Any,
+    kernel: Kernel | None = None,
+    likelihood: Likelihood | None = None,
+    *,
+    dropna: bool | None = None,
+    drop_constant: bool = False,
+) -> Training:
+    """Check and encode a user's data.
+
+    The kernel says which columns label groups. The likelihood says which column it reads and whether y holds
+    classes, and y must vary and suit it; without one, y may be any numbers. `dropna` is None where the user
+    has no such option, so that no error offers it.
+    """
+    frame, named = as_frame(X)
+    target = as_column(y, "y", X, frame.index)
+    complete, remedy = None, "Drop those rows first."
+    if dropna:
+        gaps = np.any([incomplete(target), *(incomplete(cells) for _, cells in frame.items())], axis=0)
+        complete, frame, target = pd.Series(~gaps, frame.index), frame[~gaps], target[~gaps]
+    elif dropna is not None:
+        remedy = "Pass dropna=True to drop incomplete rows."
+    if len(frame) < 2:
+        found = counted(len(frame), "complete row" if dropna else "row")
+        raise ValueError(f"The data has {found}. A Gaussian process needs at least 2 rows.")
+
+    classes = learn_classes(target) if likelihood and likelihood.classifies else ()
+    values = encode_response(target, classes, remedy)
+    groups = group_columns(kernel, frame.columns) if kernel else ()
+    encoder = Encoder.learn(frame, named, likelihood.column if likelihood else None, groups)
+    matrix, known = encoder.encode(frame, remedy), encoder.known(frame, remedy)
+    name = "y" if target.name is None else str(target.name)
+    data = Training(matrix, values, encoder, frame.index, name, known, classes, complete)
+
+    _check_magnitudes(data)
+    if likelihood:
+        check_response(likelihood, values, known, frame.index)
+    if kernel:
+        _keep_from_known_column(kernel, encoder)
+    return _without_constant_inputs(data) if drop_constant else data
+
+
+def check_response(likelihood: Likelihood, y: Array, known: Array | None, rows: pd.Index) -> None:
+    """Refuse a y, or exposures or trials, that a likelihood cannot be fitted to."""
+    if known is not None:
+        likelihood.check_known(known, rows)
+    likelihood.given(known).check(y, rows)
+    require_varying(y)
+
+
+def _check_magnitudes(data: Training) -> None:
+    labels = ["y", *(f"Column {data.encoder.names[position]!r}" for position in data.encoder.owner)]
+    for label, size in zip(labels, np.r_[np.abs(data.y).max(), np.abs(data.X).max(axis=0)], strict=True):
+        if size and not 1 / MAX_MAGNITUDE <= size <= MAX_MAGNITUDE:
+            raise ValueError(
+                f"{label} has values of size {size:.0e}, outside the limits of {1 / MAX_MAGNITUDE:.0e} to "
+                f"{MAX_MAGNITUDE:.0e}. Rescale it, or correct a code for missing values."
+            )
+
+
+def _keep_from_known_column(kernel: Kernel, encoder: Encoder) -> None:
+    read = {key for leaf, _ in Sum(kernel).leaves() for key in getattr(leaf, "columns", None) or ()}
+    for position, column in enumerate(encoder.columns):
+        if column.kind == "known" and read & {column.name, position}:
+            raise ValueError(
+                f"The likelihood reads the column {column.name!r}, so it is no input of the kernel. "
+                "Give the kernel a copy of it under another name."
+            )
+
+
+def _without_constant_inputs(data: Training) -> Training:
+    encoder = data.encoder
+    kept = np.isin(encoder.owner, encoder.owner[~is_constant(data.X)])
+    constant = [encoder.names[position] for position in np.unique(encoder.owner[~kept])]
+    if not kept.any():
+        raise ValueError("Every column of X is constant, so there is nothing to predict from. Check X.")
+    if not constant:
+        return data
+    warnings.warn(
+        f"Ignoring {counted(len(constant), 'constant column')}: {listing(constant, 20)}.", stacklevel=4
+    )
+    return replace(data, X=np.ascontiguousarray(data.X[:, kept]), encoder=encoder.ignoring(constant))
