@@ -1,7 +1,5 @@
 """Chapelle's (2005) step function: the evidence against leave-one-out when the kernel is wrong."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -10,13 +8,13 @@ from scipy import linalg
 from bayesgp._checks import check_count
 from bayesgp._parallel.run import Report, Run, blas_threads
 from bayesgp._types import Array
-from bayesgp.fits.fit import require_fit
 from bayesgp.fits.fitting import fit
 from bayesgp.kernels import SE
 from bayesgp.model.assembly import criteria
 from bayesgp.model.gp_model import gp_model
 from bayesgp.solvers.base import CRITERIA
 
+#: As in the slides.
 ROWS, NOISE_VARIANCE = 100, 0.01
 TARGETS = ("step", "control")
 #: The control is drawn from the GP with this a and θ, which are near those fitted to the step.
@@ -25,7 +23,6 @@ CONTROL = 1.0, 200.0
 FACTORS = 2.0 ** (np.arange(-20, 21) / 20)
 #: Where the true error is measured.
 GRID = (np.arange(500) + 0.5) / 500
-_SECONDS_EACH = 0.2
 
 
 def step_function(
@@ -57,20 +54,11 @@ def step_function(
     check_count("replications", replications)
     run = Run.checked(seed, cores, "step function" if progressbar else None)
     items = [(run.seed, target, index) for target in TARGETS for index in range(replications)]
-    found = run.map(_replicate, items, _SECONDS_EACH)
-
-    def stacked(name: str, *dims: str) -> Any:
-        values = np.array([each[name] for each in found])
-        return ("target", "replication", *dims), values.reshape(len(TARGETS), replications, *values.shape[1:])
-
-    results = xr.Dataset(
-        {name: stacked(name) for name in ("a", "theta", "noise_variance")}
-        | {name: stacked(name, "factor") for name in (*CRITERIA, "true_mse")}
-        | {name: stacked(name, "row") for name in ("x", "y")}
-        | {name: stacked(name, "grid") for name in ("truth", "prediction")},
-        coords={"target": list(TARGETS), "replication": range(replications), "factor": FACTORS, "grid": GRID},
-        attrs={"seed": run.seed},
-    )
+    found = run.map(_replicate, items, seconds=0.2)
+    nested = [found[:replications], found[replications:]]
+    results = xr.combine_nested(nested, ["target", "replication"], data_vars="all", join="exact")
+    results = results.assign_coords(target=list(TARGETS), replication=range(replications))
+    results = results.assign_attrs(seed=run.seed)
     chosen = results[list(CRITERIA)].to_dataarray("criterion").idxmin("factor").transpose(..., "criterion")
     true_mse = results["true_mse"]
     return results.assign(
@@ -95,28 +83,32 @@ def _draw(target: str, rng: np.random.Generator) -> tuple[Array, Array, Array]:
     return points[:ROWS], f[:ROWS] + noise, f[ROWS:]
 
 
-def _replicate(item: tuple[int, str, int], report: Report) -> dict[str, Any]:
+def _replicate(item: tuple[int, str, int], report: Report) -> xr.Dataset:
     seed, target, index = item
     with blas_threads(0.0):
         x, y, truth = _draw(target, np.random.default_rng([seed, index]))
         fitted = fit(gp_model(x, y, kernel="se", mean=0.0), "ml", seed=seed, progressbar=False, cores=1)
         amplitude, lengthscale, noise = (
-            require_fit(fitted).posterior[name].item() for name in ("amplitude", "lengthscale", "noise")
+            fitted.posterior[name].item() for name in ("amplitude", "lengthscale", "noise")
         )
         a, theta = amplitude**2, 0.5 / lengthscale**2
         kernels = [_kernel(a, theta * factor) for factor in FACTORS]
         curves = [criteria(x, y, kernel=kernel, noise=noise) for kernel in kernels]
         means = np.array([k(GRID, x) @ linalg.solve(k(x) + noise**2 * np.eye(ROWS), y) for k in kernels])
-    return {name: [curve[name] for curve in curves] for name in CRITERIA} | {
-        "a": a,
-        "theta": theta,
-        "noise_variance": noise**2,
-        "true_mse": ((means - truth) ** 2).mean(axis=1),
-        "x": x,
-        "y": y,
-        "truth": truth,
-        "prediction": means[len(FACTORS) // 2],
-    }
+    return xr.Dataset(
+        {
+            "a": a,
+            "theta": theta,
+            "noise_variance": noise**2,
+            **{name: ("factor", [curve[name] for curve in curves]) for name in CRITERIA},
+            "true_mse": ("factor", ((means - truth) ** 2).mean(axis=1)),
+            "x": ("row", x),
+            "y": ("row", y),
+            "truth": ("grid", truth),
+            "prediction": ("grid", means[len(FACTORS) // 2]),
+        },
+        {"factor": FACTORS, "grid": GRID},
+    )
 
 
 def summarize(results: xr.Dataset) -> pd.DataFrame:

@@ -47,11 +47,9 @@ def describe(name: str) -> dict[str, str | int]:
     """
     check_choice("data set", name, _SOURCES)
     source = _SOURCES[name]
-    fields = ("rows", "inputs", "target", "creators", "license", "cautions")
-    return {field: getattr(source, field) for field in fields} | {
-        "url": _url(source),
-        "sha256": source.sha256,
-    }
+    fields = ("rows", "inputs", "target", "creators", "license", "cautions", "sha256")
+    url = f"{_HOST}/{source.repository}/{source.commit}/{source.path}"
+    return {field: getattr(source, field) for field in fields} | {"url": url}
 
 
 def load(name: str, *, folder: str | os.PathLike[str] | None = None) -> tuple[pd.DataFrame, pd.Series]:
@@ -74,29 +72,32 @@ def load(name: str, *, folder: str | os.PathLike[str] | None = None) -> tuple[pd
     X : pandas.DataFrame
     y : pandas.Series
     """
-    check_choice("data set", name, _SOURCES)
-    source = _SOURCES[name]
-    table = (
-        _parse(_download(name), source) if folder is None else _from_folder(name, Path(folder).expanduser())
-    )
+    path, source = locate(name, folder), _SOURCES[name]
+    if pooch.file_hash(str(path)) == source.sha256:
+        table = _parse(path, source)
+    elif path.name == f"{name}.csv":
+        table = pd.read_csv(path)
+    else:
+        raise ValueError(f"{path} is not the published file: its checksum is wrong. {_how_to_supply(name)}")
+    if table.shape != (source.rows, source.inputs + 1) or source.target not in table:
+        raise ValueError(
+            f"{path} should have {source.rows:,} rows of {source.inputs} inputs, then {source.target!r}. It "
+            f"has {len(table):,} of {table.shape[1] - 1}, then {table.columns[-1]!r}. {_how_to_supply(name)}"
+        )
     return table.drop(columns=source.target), table[source.target]
 
 
-def _url(source: SimpleNamespace) -> str:
-    return f"{_HOST}/{source.repository}/{source.commit}/{source.path}"
-
-
-def _how_to_supply(name: str) -> str:
-    return (
-        f"Save {_url(_SOURCES[name])} as {name}.raw in a folder, and name that folder with folder= "
-        "(on the command line, --data)."
-    )
-
-
-def _download(name: str) -> Path:
-    source, cache = _SOURCES[name], os.environ.get("BAYESGP_CACHE") or pooch.os_cache("bayesgp")
+def locate(name: str, folder: str | os.PathLike[str] | None) -> Path:
+    """Return a data set's file in a folder, or else in the cache, into which it is downloaded."""
+    about = describe(name)
+    if folder is not None:
+        for file in (f"{name}.raw", PurePosixPath(_SOURCES[name].path).name, f"{name}.csv"):
+            if (path := Path(folder).expanduser() / file).is_file():
+                return path
+        raise FileNotFoundError(f"{folder} has no {name}.raw or {name}.csv. {_how_to_supply(name)}")
+    cache = os.environ.get("BAYESGP_CACHE") or pooch.os_cache("bayesgp")
     try:
-        return Path(pooch.retrieve(_url(source), f"sha256:{source.sha256}", f"{name}.raw", cache))
+        return Path(pooch.retrieve(about["url"], f"sha256:{about['sha256']}", f"{name}.raw", cache))
     except (OSError, ValueError) as error:
         cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
         raise OSError(
@@ -104,26 +105,8 @@ def _download(name: str) -> Path:
         ) from error
 
 
-def _from_folder(name: str, folder: Path) -> pd.DataFrame:
-    source = _SOURCES[name]
-    for path in (folder / f"{name}.raw", folder / PurePosixPath(source.path).name):
-        if path.is_file():
-            if pooch.file_hash(str(path)) != source.sha256:
-                raise ValueError(
-                    f"{path} differs from the published file: its checksum is wrong. {_how_to_supply(name)}"
-                )
-            return _parse(path, source)
-    path = folder / f"{name}.csv"
-    if not path.is_file():
-        raise FileNotFoundError(f"{folder} has no {name}.raw or {name}.csv. {_how_to_supply(name)}")
-    table = pd.read_csv(path)
-    if table.shape != (source.rows, source.inputs + 1) or table.columns[-1] != source.target:
-        raise ValueError(
-            f"{path} should have {source.rows:,} rows of {source.inputs} inputs, then {source.target!r}. "
-            f"It has {len(table):,} of {table.shape[1] - 1}, then {table.columns[-1]!r}. "
-            + _how_to_supply(name)
-        )
-    return table
+def _how_to_supply(name: str) -> str:
+    return f"Save {describe(name)['url']} as {name}.raw in a folder, and name that with folder= or --data."
 
 
 def _parse(path: Path, source: SimpleNamespace) -> pd.DataFrame:

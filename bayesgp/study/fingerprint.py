@@ -26,13 +26,14 @@ _LATER_FIELDS = ("likelihood", "transform", "noise")
 
 
 def of_table(table: Table) -> str:
-    """Digest the column names, and every cell in order."""
+    """Write as JSON the table's sizes, and a digest of its column names and of every cell in order."""
     digest = hashlib.sha256(json.dumps(list(table.X.columns)).encode())
     for cells in (*(cells for _, cells in table.X.items()), table.y):
         exact = cells.to_numpy("<f8").tobytes() if cells.dtype.kind == "f" else None
         cells = instants(cells) if cells.dtype.kind == "M" else cells
         digest.update(exact or json.dumps([str(cell) for cell in cells]).encode())
-    return digest.hexdigest()
+    sizes = {"train_rows": table.train_rows, "test_rows": len(table.y) - table.train_rows}
+    return json.dumps({"sha256": digest.hexdigest(), **sizes, "inputs": table.X.shape[1]})
 
 
 def of_strategy(strategy: Strategy) -> str:
@@ -51,9 +52,7 @@ def updated(stored: str) -> str:
 
     def cleaned(item: Any) -> Any:
         match item:
-            case [[str(), list(), [str(doc), *_]], *_] if doc.startswith(
-                "Evaluate the covariance between the"
-            ):
+            case [[str(), list(), [str(doc), *_]], *_] if doc.startswith("Evaluate the covariance between"):
                 return None
             case list():
                 return [cleaned(part) for part in item]

@@ -3,67 +3,58 @@
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from statistics import fmean
 
 from bayesgp.study.trial import Key
 
-# Beside a fit of this length, compiling hardly matters.
-_LONG_SECONDS = 5.0
+# Beside a fit of this length, starting a worker and compiling hardly matter.
+_LONG_SECONDS = 60.0
 
 
-class Tally:
-    """Weighs each fit still to run by the time that its data set and strategy have taken so far."""
+class Progress:
+    """One line on standard error, which is kept up to date or, in a log, written now and then."""
 
-    def __init__(self, keys: Sequence[Key], stored: Mapping[Key, float]) -> None:
-        self.left, self.finished = Counter(key[:2] for key in keys), 0
+    def __init__(self, ahead: Collection[Key], stored: Mapping[Key, float]) -> None:
+        self.left, self.total = Counter(key[:2] for key in ahead), len(stored) + len(ahead)
         self.seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
         for key, seconds in stored.items():
             self.seconds[key[:2]].append(seconds)
+        self.live, self.due = sys.stderr.isatty() or "ipykernel" in sys.modules, 0.0
+        self._show(f"{len(stored):,} of {self.total:,} fits")
 
     def add(self, key: Key, seconds: float, workers: int) -> None:
-        """Count a finished fit. A worker's first includes warming up, so its time is no guide."""
+        """Count a finished fit."""
         self.left[key[:2]] -= 1
-        self.finished += 1
-        if seconds > 0 and self.finished > workers:
+        # A fit whose worker was killed has no time.
+        if seconds > 0:
             self.seconds[key[:2]].append(seconds)
+        if (now := time.monotonic()) >= self.due:
+            self.due = now + (0.5 if self.live else 10.0)
+            self._show(self.describe(max(workers, 1)))
 
-    def time_left(self, workers: int) -> str:
-        """Estimate it from the kinds of fit that have been timed. The others may cost anything."""
-        # Each worker also compiles for its first fit of each kind, so the slowest few are left out.
+    def describe(self, workers: int) -> str:
+        """Count the fits, and estimate the time left from the mean time of each data set and strategy.
+
+        Each worker compiles for its first fit of a kind, so the slowest few times are left out. A kind that
+        has no others yet may cost anything.
+        """
         typical = {
             pair: fmean(sorted(times)[: max(len(times) - workers, 1)])
             for pair, times in self.seconds.items()
             if len(times) > min(workers, 2) or min(times) > _LONG_SECONDS
         }
-        ahead = sum(self.left[pair] * seconds for pair, seconds in typical.items())
+        text = f"{self.total - self.left.total():,} of {self.total:,} fits"
+        if not (ahead := sum(self.left[pair] * each for pair, each in typical.items())):
+            return text
         bound = "about" if typical.keys() >= (+self.left).keys() else "at least"
-        return f", {bound} {timedelta(seconds=round(ahead / workers))} left" if ahead else ""
+        return f"{text}, {bound} {timedelta(seconds=round(ahead / workers))} left"
 
+    def close(self) -> None:
+        """Clear the line."""
+        if self.live:
+            self._show("")
 
-@contextmanager
-def study_progress(
-    keys: Sequence[Key], stored: Mapping[Key, float], workers: Callable[[], int]
-) -> Iterator[Callable[[Key, float], None]]:
-    """Keep one line up to date or, in a log, write one now and then. Yields what to call for each fit."""
-    tally, total, due = Tally(keys, stored), len(stored) + len(keys), 0.0
-    live = sys.stderr.isatty() or "ipykernel" in sys.modules
-
-    def show(text: str) -> None:
-        print(f"\r{text:60}\r" if live else f"{text}\n", end="", file=sys.stderr, flush=True)
-
-    def finished(key: Key, seconds: float) -> None:
-        nonlocal due
-        tally.add(key, seconds, count := max(workers(), 1))
-        if (now := time.monotonic()) >= due:
-            due = now + (0.5 if live else 10.0)
-            show(f"{total - tally.left.total():,} of {total:,} fits{tally.time_left(count)}")
-
-    show(f"{len(stored):,} of {total:,} fits")
-    try:
-        yield finished
-    finally:
-        if live:
-            show("")
+    def _show(self, text: str) -> None:
+        print(f"\r{text:60}\r" if self.live else f"{text}\n", end="", file=sys.stderr, flush=True)

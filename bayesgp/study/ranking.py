@@ -22,7 +22,7 @@ METRICS = {
     "mse_loo": "LOO MSE",
     "seconds": "time",
 }
-# With no more arrangements of the ranks than this, SciPy tries them all.
+# Enough for an error of 0.001 at p = 0.05. With no more arrangements than this, SciPy tries them all.
 _PERMUTATIONS = 49_999
 
 
@@ -123,10 +123,9 @@ class Ranking:
 
     @property
     def _approximable(self) -> bool:
+        """Whether the F distribution holds, which takes many data sets and no ties."""
         sets, strategies = self.ranks.shape
-        return (
-            sets >= 10 and sets * (strategies - 1) >= 60 and (self.ranks.nunique(axis=1) == strategies).all()
-        )
+        return sets >= 10 and sets * (strategies - 1) >= 60 and self.ranks.nunique(axis=1).min() == strategies
 
     def _verdict(self) -> str:
         if not self._testable:

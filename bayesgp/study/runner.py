@@ -4,24 +4,24 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import xarray as xr
 
 from bayesgp._checks import check_choice, check_count
 from bayesgp._parallel.run import Run
-from bayesgp._text import counted, listing
+from bayesgp._text import counted
 from bayesgp._version import __version__
-from bayesgp.study import fingerprint
-from bayesgp.study.progress import study_progress
+from bayesgp.study import fingerprint, workers
+from bayesgp.study.progress import Progress
 from bayesgp.study.results import as_dataset
 from bayesgp.study.splits import Table, check_train_size
 from bayesgp.study.store import Design, open_store
 from bayesgp.study.strategy import Strategy, as_strategies, check_names, likelihood_of, seven_kernels
 from bayesgp.study.trial import Key
-from bayesgp.study.workers import Work
 
+#: Every fit's key and outcome are held in memory, and more would take years to run.
 MAX_FITS = 1_000_000
 
 
@@ -88,39 +88,34 @@ def run(
     tables = {
         name: Table.read(name, data, train_size, likelihoods, kernels) for name, data in datasets.items()
     }
-    design = _design(tables, named, {"seed": how.seed, "train_size": train_size, "bayesgp": __version__})
-    version = design["setting"]["bayesgp"]
 
-    with open_store(out, create=True) as store, ExitStack() as stack:
-        begun_by = store.design()["setting"].get("bayesgp", version)
-        design = {**design, "setting": {**design["setting"], "bayesgp": begun_by}}
+    with open_store(out, create=True) as store:
+        begun_by = json.loads(store.design()["setting"].get("bayesgp", json.dumps(__version__)))
+        design = _design(tables, named, {"seed": how.seed, "train_size": train_size, "bayesgp": begun_by})
         store.adopt(design)
         for name, table in tables.items():
-            if (gaps := table.X.isna().sum()).any():
-                warnings.warn(
-                    f"Data set {name!r} has {counted(gaps.sum(), 'missing cell')} in "
-                    f"{listing(gaps.index[gaps > 0])}, filled with the median or the commonest category of "
-                    "each split's training rows.",
-                    stacklevel=2,
-                )
-        fits = store.fits()
-        work = Work(tables, named, how.seed, [key for key in keys if key not in fits or fits[key].error])
-        if work.keys and begun_by != version:
+            table.announce_gaps(name)
+        stored = store.fits()
+        fits = {key: stored[key] for key in keys if key in stored and not stored[key].error}
+        trials = {
+            key: (tables[key.dataset], named[key.strategy], how.seed, key.replication)
+            for key in keys
+            if key not in fits
+        }
+        if trials and begun_by != __version__:
             warnings.warn(
-                f"This study was begun by bayesgp {json.loads(begun_by)}, and {__version__} may fit "
-                "differently. To compare fits of one version only, choose another folder.",
+                f"This study was begun by bayesgp {begun_by}, and {__version__} may fit differently. To "
+                "compare fits of one version only, choose another folder.",
                 stacklevel=2,
             )
-        if progressbar:
-            workers = (lambda: how.cores) if client is None else (lambda: len(client.nthreads()))
-            stored = {key: fits[key].seconds for key in set(keys).difference(work.keys)}
-            count = stack.enter_context(study_progress(work.keys, stored, workers))
-        finished = work.locally(how.cores) if client is None else work.on_dask(client)
-        for key, outcome in stack.enter_context(closing(finished)):
-            store.add(key, outcome)
-            fits[key] = outcome
-            if progressbar:
-                count(key, outcome.seconds)
+        progress = Progress(trials, {key: fits[key].seconds for key in fits}) if progressbar else None
+        finished = workers.locally(trials, how.cores) if client is None else workers.on_dask(trials, client)
+        with closing(finished), closing(progress) if progress else nullcontext():
+            for key, outcome in finished:
+                store.add(key, outcome)
+                fits[key] = outcome
+                if progress:
+                    progress.add(key, outcome.seconds, len(client.nthreads()) if client else how.cores)
 
     if failed := [key for key in keys if fits[key].error]:
         first = failed[0]
@@ -129,7 +124,7 @@ def run(
             f"{first.strategy!r} on {first.dataset!r}: {fits[first].error}",
             stacklevel=2,
         )
-    return as_dataset(design, {key: fits[key] for key in keys})
+    return as_dataset(design, fits)
 
 
 def _keys(datasets: list[str], strategies: list[str], replications: Any) -> list[Key]:
@@ -153,16 +148,8 @@ def _keys(datasets: list[str], strategies: list[str], replications: Any) -> list
 
 
 def _design(tables: dict[str, Table], strategies: dict[str, Strategy], settings: dict[str, Any]) -> Design:
-    def describe(table: Table) -> dict[str, Any]:
-        return {
-            "sha256": fingerprint.of_table(table),
-            "train_rows": table.train_rows,
-            "test_rows": len(table.y) - table.train_rows,
-            "inputs": table.X.shape[1],
-        }
-
     return {
         "setting": {name: json.dumps(value) for name, value in settings.items()},
-        "dataset": {name: json.dumps(describe(table)) for name, table in tables.items()},
+        "dataset": {name: fingerprint.of_table(table) for name, table in tables.items()},
         "strategy": {name: fingerprint.of_strategy(strategy) for name, strategy in strategies.items()},
     }

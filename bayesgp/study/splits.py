@@ -11,16 +11,17 @@ import numpy as np
 import pandas as pd
 
 from bayesgp._checks import check_count, check_fraction
-from bayesgp._text import listing
+from bayesgp._text import counted, listing
 from bayesgp.data.encoding import Column, Encoder
+from bayesgp.data.reading import check_response
 from bayesgp.data.response import encode_response, learn_classes
 from bayesgp.data.tables import as_column, as_frame, as_numbers, errors_about, incomplete
 from bayesgp.data.times import instants
 from bayesgp.data.training import is_constant, require_varying
 from bayesgp.kernels.base import Kernel
+from bayesgp.kernels.combine import group_columns
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.transformed import Transformed
-from bayesgp.model.grouping import group_columns
 
 
 class Split(NamedTuple):
@@ -76,21 +77,24 @@ class Table:
             y = encode_response(column, learn_classes(column) if classify else (), "Drop those rows.")
             for likelihood in likelihoods:
                 # An exposure is never filled in: a guess would change the rate that its row observed.
-                known = (
-                    Encoder.learn(frame, named, likelihood.column, groups).known(frame)
-                    if likelihood.column
-                    else None
-                )
-                if known is not None:
-                    likelihood.check_known(known, frame.index)
-                likelihood.given(known).check(y, frame.index)
-            require_varying(y)
+                reader = Encoder.learn(frame, named, likelihood.column, groups) if likelihood.column else None
+                check_response(likelihood, y, reader.known(frame) if reader else None, frame.index)
             # Only the kind of each column is decided on all rows, so that it is the same in every split.
             kinds = Encoder.learn(frame, named, groups=groups).columns
             for labels in (column for column in kinds if column.kind == "group"):
                 labels.encode(frame[labels.name], "A group is never guessed: drop those rows.")
             X = pd.DataFrame({c.name: _typed(frame[c.name].reset_index(drop=True), c) for c in kinds})
         return cls(X, pd.Series(y, name=column.name), train_rows, groups)
+
+    def announce_gaps(self, name: str) -> None:
+        """Say how many cells each split will fill."""
+        if (gaps := self.X.isna().sum()).any():
+            warnings.warn(
+                f"Data set {name!r} has {counted(gaps.sum(), 'missing cell')} in "
+                f"{listing(gaps.index[gaps > 0])}, filled with the median or the commonest category of each "
+                "split's training rows.",
+                stacklevel=3,
+            )
 
     def split(self, seed: int, replication: int) -> Split:
         """Return a split that depends on nothing but the seed, the replication and the number of rows."""

@@ -16,8 +16,6 @@ from bayesgp.model.priors import Prior
 from bayesgp.solvers import choose
 from bayesgp.solvers.base import Solver
 
-_MODEL_FIELDS = ("kernel", "ard", "prior", "mean", "solver", "likelihood", "transform", "noise")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Strategy:
@@ -83,12 +81,15 @@ class Strategy:
         if self.model is not None:
             if not callable(self.model):
                 raise TypeError("model must be a function from (X, y) to a PyMC model, not the model itself.")
-            for name, value in self._model_arguments().items():
+            for name, value in model_arguments(self).items():
                 if name != "likelihood" and value != getattr(Strategy, name):
                     raise ValueError(f"{name}= has no effect with model=. Set it inside your function.")
 
-    def _model_arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _MODEL_FIELDS}
+
+def model_arguments(strategy: Strategy) -> dict[str, Any]:
+    """Return a strategy's arguments of `gp_model`."""
+    names = ("kernel", "ard", "prior", "mean", "solver", "likelihood", "transform", "noise")
+    return {name: getattr(strategy, name) for name in names}
 
 
 def likelihood_of(strategy: Strategy) -> Likelihood:
@@ -117,19 +118,9 @@ def seven_kernels(**options: Any) -> dict[str, Strategy]:
     -------
     dict of str to Strategy
     """
-    named = {
-        "SEiso": "se",
-        "SEard": "se",
-        "Matern12": "matern12",
-        "Matern32": "matern32",
-        "Matern52": "matern52",
-        "RQ": "rq",
-        "poly2": "poly2",
-    }
-    return {
-        name: Strategy(kernel=kernel, ard=name == "SEard", method="ml", options=options)
-        for name, kernel in named.items()
-    }
+    names = ("SEiso", "SEard", "Matern12", "Matern32", "Matern52", "RQ", "poly2")
+    kernel = {name: "se" if name.startswith("SE") else name.lower() for name in names}
+    return {n: Strategy(kernel=kernel[n], ard=n == "SEard", method="ml", options=options) for n in names}
 
 
 def check_names(what: str, named: Any, example: str) -> None:

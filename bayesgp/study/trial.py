@@ -10,13 +10,15 @@ import numpy as np
 from bayesgp._parallel.notice import unannounced
 from bayesgp._parallel.run import blas_threads
 from bayesgp.averaging.either import fit_table
-from bayesgp.fits.fit import Fit, require_fit
+from bayesgp.fits.fit import Fit
 from bayesgp.fits.fitting import fit
 from bayesgp.study.splits import Split, Table
-from bayesgp.study.strategy import Strategy, likelihood_of, scored_as
+from bayesgp.study.strategy import Strategy, likelihood_of, model_arguments, scored_as
 
 # Warning filters, BLAS limits and PyTensor's compiler are shared by a process's threads.
 _ONE_AT_A_TIME = threading.Lock()
+#: The arguments of `run_trial`.
+type Trial = tuple[Table, Strategy, int, int]
 
 
 class Key(NamedTuple):
@@ -69,7 +71,7 @@ def _measure(split: Split, strategy: Strategy, seed: int) -> dict[str, Any]:
     split, scale = split.standardized(likelihood_of(strategy)) if strategy.standardize else (split, 1.0)
     options = {"seed": seed, "progressbar": False, "cores": 1, **strategy.options}
     if strategy.model is None:
-        result = fit_table(split.X, split.y, strategy._model_arguments(), strategy.method, **options)
+        result = fit_table(split.X, split.y, model_arguments(strategy), strategy.method, **options)
     else:
         result = fit(strategy.model(split.X.copy(), split.y.copy()), strategy.method, **options)
         _require_as_declared(result, strategy)
@@ -91,7 +93,7 @@ def _measure(split: Split, strategy: Strategy, seed: int) -> dict[str, Any]:
 
 def _require_as_declared(result: Fit, strategy: Strategy) -> None:
     """The declared likelihood has decided what is standardized, filled and ranked together."""
-    actual, declared = require_fit(result).process.likelihood, likelihood_of(strategy)
+    actual, declared = result.process.likelihood, likelihood_of(strategy)
     if (scored_as(actual), actual.column) != (scored_as(declared), declared.column):
         raise ValueError(
             f"The model's likelihood is {actual.describe()}, but its strategy's is {declared!r}. Give "
@@ -101,7 +103,7 @@ def _require_as_declared(result: Fit, strategy: Strategy) -> None:
 
 def _require_same_rows(result: Fit, split: Split) -> None:
     """A function that rescales its rows would be scored on test rows in other units, with no other sign."""
-    data = require_fit(result).process.data
+    data = result.process.data
     frame = data.encoder.match(split.X)
     given: tuple[Any, ...] = data.encoder.encode(frame), split.y, data.encoder.known(frame)
     held: tuple[Any, ...] = data.X, data.y, data.known

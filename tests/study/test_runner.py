@@ -1,6 +1,8 @@
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 import numpy as np
@@ -11,7 +13,7 @@ from scipy import stats
 
 import bayesgp as bg
 from bayesgp.study import Strategy, fingerprint, workers
-from bayesgp.study.progress import Tally
+from bayesgp.study.progress import Progress
 from bayesgp.study.splits import Table
 from bayesgp.study.trial import Key
 from tests.study.cases import DATA, STRATEGIES, assert_same, own_model, run
@@ -197,9 +199,9 @@ def test_mistakes_are_refused_before_any_fit(call, message, calls):
     assert calls["count"] == 0
 
 
-def test_the_time_left_is_steady_from_a_slow_start():
+def test_the_time_left_is_the_work_that_remains_without_warming_up():
     # Each of two workers spends 20 s more on its first fit, and 1 s on its first of each kind.
-    costs = {"quick": 0.1, "middling": 1.0, "slow": 8.0}
+    costs = {"quick": 2.0, "middling": 6.0, "slow": 16.0}
     keys = [Key(name, strategy, i) for i in range(20) for name in costs for strategy in "abcd"]
     free, ends, compiled = [0.0, 0.0], [], set()
     for position, key in enumerate(keys):
@@ -208,15 +210,21 @@ def test_the_time_left_is_steady_from_a_slow_start():
         compiled.add((worker, *key[:2]))
         free[worker] += seconds
         ends.append((free[worker], key, seconds))
-    tally = Tally(keys, {})
-    for position, (now, key, seconds) in enumerate(sorted(ends)[:-1]):
-        tally.add(key, seconds, workers=2)
-        said = tally.time_left(workers=2)
-        assert (said or position < 12) and ("about" in said or position < 48)
-        if said:
-            error = pd.Timedelta(said.split()[-2]).total_seconds() - (max(free) - now)
-            # Fits under way count in full, and the first long ones with their compiling.
-            assert (abs(error) if "about" in said else error) <= costs["slow"] + 0.05 * (max(free) - now)
+    progress, left, finished = Progress(keys, {}), set(keys), Counter()
+    for done, (_, key, seconds) in enumerate(sorted(ends)[:-1], 1):
+        progress.add(key, seconds, workers=2)
+        left.remove(key)
+        finished[key[:2]] += 1
+        # Of three fits of a kind, one has not compiled.
+        timed = [each for each in left if finished[each[:2]] >= 3]
+        work = timedelta(seconds=sum(costs[each.dataset] for each in timed) / 2)
+        estimate = f", {'about' if len(timed) == len(left) else 'at least'} {work} left" if timed else ""
+        assert progress.describe(workers=2) == f"{done} of 240 fits{estimate}"
+
+
+def test_one_long_fit_gives_an_estimate():
+    keys = [Key("a", "b", i) for i in range(5)]
+    assert Progress(keys[1:], {keys[0]: 1800.0}).describe(workers=2) == "1 of 5 fits, about 1:00:00 left"
 
 
 def test_progress_counts_stored_fits_and_uses_their_times(capsys, tmp_path):
