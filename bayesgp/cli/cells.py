@@ -1,155 +1,150 @@
-"""From a column of text to numbers, dates or categories, with no silent guess."""
+"""From columns of text to numbers, dates or categories, with no silent guess."""
 
-import argparse
 import re
-import shlex
 import warnings
+from argparse import Namespace
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
-from bayesgp.data.encoding import Column
+from bayesgp.cli.dates import as_dates
+from bayesgp.data.labels import first_cell, folded, matching, respelled
 
 _MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
 # In a column of words, these are categories.
 _MISSING_NUMBER = ("?", "-", "–", "—", ".", "none")
-_BLANK = re.compile(r"[\s\0\u200b]+")
-_DATE = (
-    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(\D.*)?|\d{4}-\d\d|(\d\d?[-. ]+)?[^\W\d]{3,9}\.?[- ](\d\d?,? )?\d{2,4}"
+_NUMBER = (
+    r"[-+−]?(?:[1-9]\d{0,2}(?P<thousands>[.,' ])\d{3}(?:(?P=thousands)\d{3})*|\d*)"
+    r"(?:(?P<decimal>[.,])\d+)?(?:[eE][-+]?\d+)?"
 )
-_ZONED = r".*:\d\d ?(\.\d+)?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)"
-_DECORATED = r"[-+(]?[$€£¥]? ?-?\d[\d.,' ]*(e[-+]?\d+)? ?[%$€£¥)-]?"
+#: As in 3,087 or 1.200, where the mark may be of either kind.
+_EITHER = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
+_DECORATED = r"[-+−(]?[$€£¥]? ?[-−]?\d[\d.,' ]*(e[-+]?\d+)? ?[%$€£¥)-]?"
 
 
-def text_columns(table: pd.DataFrame) -> list[str]:
-    """Name the columns that have no type yet."""
-    return [name for name in table.columns if pd.api.types.infer_dtype(table[name]) == "string"]
+class Marks(NamedTuple):
+    """How a file writes its numbers."""
+
+    decimal: str
+    thousands: str | None
+
+    def plain(self, cells: pd.Series) -> pd.Series:
+        """Write numbers as Python reads them."""
+        cells = cells.str.replace("−", "-")
+        if self.thousands:
+            grouped = rf"[-+]?\d{{1,3}}({re.escape(self.thousands)}\d{{3}})+({re.escape(self.decimal)}\d*)?"
+            cells = cells.mask(matching(cells, grouped), cells.str.replace(self.thousands, ""))
+        # Swapped, so that 1.234 is no number where the decimal mark is a comma.
+        return cells.str.translate(str.maketrans(".,", ",.")) if self.decimal == "," else cells
+
+    def remedy(self, cell: str) -> str:
+        """Say how a cell that looks like a number could be read."""
+        if (other := "," if self.decimal == "." else ".") in cell:
+            return f"Pass --decimal {other!r} if that is the decimal mark, or --thousands {other!r}."
+        if mark := re.search(r"\d([' ])\d", cell):
+            return f"If {mark[1]!r} groups digits, pass --thousands {mark[1]!r}."
+        return "Remove the units and signs, or pass --categorical or --drop for the column."
+
+
+def typed(
+    table: pd.DataFrame, args: Namespace, categorical: Mapping[str, Sequence[str]]
+) -> tuple[pd.DataFrame, Marks]:
+    """Give each column of text its type. `categorical` has the levels, if known, of those that are labels."""
+    text = {name: _tidy(c) for name, c in table.items() if pd.api.types.infer_dtype(c) == "string"}
+    others = [
+        _without(cells, _MISSING + _MISSING_NUMBER) for n, cells in text.items() if n not in categorical
+    ]
+    marks, table = _marks(others, args, table.attrs.get("separator", ",")), table.copy()
+    for name, cells in text.items():
+        if name not in categorical:
+            table[name] = _converted(cells, marks, args.date_format)
+        elif levels := categorical[str(name)]:
+            cells = respelled(table[name].where(table[name].isin(levels), cells), levels, f"Column {name!r}")
+            table[name] = cells.where(cells.isin(levels), _without(cells, _MISSING))
+        else:
+            table[name] = _declared(cells, marks)
+    return table, marks
 
 
 def _tidy(cells: pd.Series) -> pd.Series:
-    tidy = cells.str.normalize("NFC").map(lambda cell: _BLANK.sub(" ", cell).strip(), na_action="ignore")
+    blank = re.compile(r"[\s\0\u200b]+")
+    tidy = cells.str.normalize("NFC").map(lambda cell: blank.sub(" ", cell).strip(), na_action="ignore")
     return tidy.mask(tidy == "")
 
 
-def as_fitted(cells: pd.Series, column: Column, args: argparse.Namespace) -> pd.Series:
-    """Read new cells as the kind that a model was fitted on, which a few rows alone might not show."""
-    if column.levels:
-        known = pd.Series(column.levels + column.unseen)
-        levels, tidy = dict(zip(_tidy(known), known, strict=True)), _tidy(cells)
-        matched = cells.where(cells.isin(known), tidy.map(levels))
-        return matched.where(matched.notna(), tidy.mask(tidy.str.lower().isin(_MISSING)))
-    values = convert(cells, args, categorical=False)
-    # Times that name no zone were taken as UTC, which is right only if those of the training rows were too.
-    if values.dtype.kind == "M" and column.zone != "UTC" and not _matches(cells, _ZONED).any():
-        return values.dt.tz_localize(None)
-    return values
+def _without(cells: pd.Series, markers: Collection[str]) -> pd.Series:
+    return cells[cells.notna() & ~cells.str.lower().isin(markers)]
 
 
-def convert(column: pd.Series, args: argparse.Namespace, categorical: bool) -> pd.Series:
-    """Give a column of text its type. One that mixes numbers and words is left for the encoder to refuse."""
-    written = _tidy(column)
-    markers = written[written.str.lower().isin(_MISSING)]
-    cells = written.mask(written.isin(markers))
-    given = cells[~cells.str.lower().isin(_MISSING_NUMBER)].dropna()
-    plain = _respell(given.str.replace("−", "-"), args)
-    numeric = pd.to_numeric(plain, errors="coerce").notna()
-    if categorical:
-        if numeric.all() or markers.empty:
-            return cells
-        warnings.warn(f"{_cell(markers)}, read as a category. If it is missing, empty it.", stacklevel=2)
-        return written
-    if given.str.lower().isin(("true", "false")).all():
-        return given.str.lower().eq("true").astype(float).reindex(cells.index)
-    if numeric.all():
-        return plain.astype(float).reindex(cells.index)
-    if _matches(given, _DATE).mean() > 0.5 and (dates := _dates(given, args.date_format)) is not None:
-        return dates.reindex(cells.index)
-    odd = given[~numeric & _matches(given.str.replace("−", "-"), _DECORATED)]
-    if len(odd) and len(odd) + numeric.sum() > len(given) / 2:
-        raise ValueError(f"{_cell(odd)}, which is not a plain number. {_number_remedy(odd.iloc[0], args)}")
-    if len(markers) and numeric.mean() < 0.5:
-        remedy = f"If it is a category, pass --categorical {column.name!r}."
-        warnings.warn(f"{_cell(markers)}, which is taken as missing. {remedy}", stacklevel=2)
-    levels = given.drop_duplicates()
-    if len(twins := levels[levels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated()]):
-        warnings.warn(
-            f"{_cell(twins)}, which counts as a category apart from its other spelling.", stacklevel=2
-        )
-    return plain[numeric].reindex(cells.index).fillna(cells)
-
-
-def refuse_dotted_thousands(table: pd.DataFrame, args: argparse.Namespace) -> None:
-    """Stop where 1.200 may mean 1200: beside 950, or between semicolons with no sign of a decimal point."""
+def _marks(columns: list[pd.Series], args: Namespace, separator: str) -> Marks:
+    """Return the marks that the options give or, failing that, on which all unambiguous numbers agree."""
     if args.thousands and args.thousands == args.decimal:
         raise ValueError("--thousands and --decimal must differ.")
-    if args.decimal or args.thousands:
-        return
-    grouped = table.apply(_matches, pattern=r"[-+−]?[1-9]\d{0,2}(\.\d{3})+")
-    whole = table.apply(_matches, pattern=r"[-+−]?\d{1,3}")
-    decimal = table.apply(_matches, pattern=r"[-+−]?\d*\.\d+(e.*)?") & ~grouped
-    separator = table.attrs.get("separator", ",")
-    for name in table.columns[grouped.any() & ~decimal.any()]:
-        cells = table[name][grouped[name]]
-        # A writer that pads 1.2 to 1.200 would have padded 950 too.
-        mixed = whole[name].any() and (separator != "," or cells.str.endswith("0").any())
-        if mixed or (separator == ";" and not decimal.any(axis=None)):
-            raise ValueError(
-                f"{_cell(cells)}. If the dot groups digits, pass --thousands '.'; if not, --decimal '.'."
-            )
+    numeric = [cells for cells in columns if matching(cells, _NUMBER).mean() > 0.5]
+    shown = [cells[~matching(cells, _EITHER)].str.extract(f"^{_NUMBER}$") for cells in numeric]
+    decimals, thousands = (
+        {getattr(args, kind)} - {None} or {mark for each in shown for mark in each[kind].dropna()}
+        for kind in Marks._fields
+    )
+    if args.thousands or len(decimals) > 1 or len(thousands) > 1 or decimals & thousands:
+        decimals, thousands = {args.decimal} - {None}, {args.thousands} - {None}
+    marks = Marks(min(decimals, default="," if "." in thousands else "."), min(thousands, default=None))
+    if not (args.decimal or args.thousands) and marks != (".", None):
+        grouping = f", and {marks.thousands!r} between thousands" if marks.thousands else ""
+        warnings.warn(f"Reading numbers with {marks.decimal!r} as the decimal mark{grouping}.", stacklevel=2)
+    elif not (args.decimal or args.thousands):
+        for cells, each in zip(numeric, shown, strict=True):
+            if each["decimal"].isna().all():
+                _refuse_dotted_thousands(cells, separator, points_elsewhere=bool(decimals))
+    return marks
 
 
-def _matches(cells: pd.Series, pattern: str) -> pd.Series:
-    return cells.map(re.compile(pattern, re.IGNORECASE).fullmatch, na_action="ignore").notna()
+def _refuse_dotted_thousands(cells: pd.Series, separator: str, points_elsewhere: bool) -> None:
+    """Stop where 1.200 may mean 1200: beside 950, or between semicolons with no sign of a decimal point."""
+    dotted = cells[matching(cells, _EITHER) & cells.str.contains(".", regex=False)]
+    # A writer that pads 1.2 to 1.200 would have padded 950 too.
+    mixed = matching(cells, r"[-+−]?\d{1,3}").any() and (separator != "," or dotted.str.endswith("0").any())
+    if len(dotted) and (mixed or (separator == ";" and not points_elsewhere)):
+        remedy = "If the dot groups digits, pass --thousands '.'; if not, --decimal '.'."
+        raise ValueError(f"{first_cell(dotted)}. {remedy}")
 
 
-def _cell(cells: pd.Series) -> str:
-    return f"Column {cells.name!r} has {cells.iloc[0]!r} in row {cells.index[0]}"
+def _converted(written: pd.Series, marks: Marks, date_format: str | None) -> pd.Series:
+    """Return the cells that are not missing. Numbers mixed with words are left for the encoder to refuse."""
+    cells, given = _without(written, _MISSING), _without(written, _MISSING + _MISSING_NUMBER)
+    if given.str.lower().isin(("true", "false")).all():
+        return given.str.lower().eq("true").astype(float)
+    plain = marks.plain(given)
+    numeric = pd.to_numeric(plain, errors="coerce").notna()
+    if numeric.all():
+        return plain.astype(float)
+    if (dates := as_dates(given, date_format)) is not None:
+        return dates
+    odd = given[~numeric & matching(given, _DECORATED)]
+    if len(odd) and len(odd) + numeric.sum() > len(given) / 2:
+        raise ValueError(f"{first_cell(odd)}, which is not a plain number. {marks.remedy(odd.iloc[0])}")
+    if numeric.mean() >= 0.5:
+        return plain.where(numeric, given)
+    if len(markers := written.dropna().drop(cells.index)):
+        remedy = f"If it is a category, pass --categorical {written.name!r}."
+        warnings.warn(f"{first_cell(markers)}, which is taken as missing. {remedy}", stacklevel=2)
+    return _merged(cells)
 
 
-def decimal_mark(args: argparse.Namespace) -> str:
-    """Return the decimal mark that the options give or imply."""
-    return args.decimal or ("," if args.thousands == "." else ".")
+def _merged(cells: pd.Series) -> pd.Series:
+    """Write each label in its commonest spelling, unless spelling is all that varies, as in AA, Aa and aa."""
+    spellings = cells.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
+    levels = spellings[~spellings.map(folded).duplicated()]
+    label = f"Column {cells.name!r} (to keep its spellings apart, name it in --categorical)"
+    return respelled(cells, levels if len(levels) > 1 else spellings, label)
 
 
-def _respell(cells: pd.Series, args: argparse.Namespace) -> pd.Series:
-    """Write numbers as Python reads them."""
-    if args.thousands:
-        pattern = rf"[-+]?\d{{1,3}}({re.escape(args.thousands)}\d{{3}})+({re.escape(decimal_mark(args))}\d*)?"
-        cells = cells.mask(_matches(cells, pattern), cells.str.replace(args.thousands, ""))
-    # Swapped, so that 1.234 is no number where the decimal mark is a comma.
-    return cells.str.translate(str.maketrans(".,", ",.")) if decimal_mark(args) == "," else cells
-
-
-def _number_remedy(cell: str, args: argparse.Namespace) -> str:
-    if (other := "," if decimal_mark(args) == "." else ".") in cell:
-        return f"Pass --decimal {other!r} if that is the decimal mark, or --thousands {other!r}."
-    if mark := re.search(r"\d([' ])\d", cell):
-        return f"If {mark[1]!r} groups digits, pass --thousands {mark[1]!r}."
-    return "Remove the units and signs, or pass --categorical or --drop for the column."
-
-
-def _dates(cells: pd.Series, given: str | None) -> pd.Series | None:
-    """Return the dates if there is one way to read them, and None if they are not dates."""
-    example = cells[_matches(cells, _DATE)].iloc[0]
-    if re.match(r"\d{4}-", example):
-        layouts = {"ISO8601"}
-    else:
-        with warnings.catch_warnings(action="ignore"):
-            orders = (False,) if re.match(r"\d{4}", example) else (False, True)
-            layouts = {found for first in orders if (found := guess_datetime_format(example, dayfirst=first))}
-    if given and (
-        not layouts or pd.to_datetime(cells, format=given, errors="coerce", utc=True).notna().any()
-    ):
-        layouts = {given}
-    if not layouts and re.search(r"[^\W\d]{3}", example):
-        return None
-    readings = [pd.to_datetime(cells, format=layout, errors="coerce", utc=True) for layout in sorted(layouts)]
-    whole = [dates for dates in readings if dates.notna().all()]
-    if not whole:
-        remedy = "give the format, such as --date-format %d/%m/%Y or --date-format %m/%d/%y."
-        unread = cells[max(readings, key=pd.Series.count).isna()] if readings else cells
-        raise ValueError(f"{_cell(unread)}, which cannot be read as a date. Correct it, or {remedy}")
-    if (differ := whole[0] != whole[-1]).any():
-        flags = " or ".join(f"--date-format {shlex.quote(layout)}" for layout in sorted(layouts))
-        raise ValueError(f"{_cell(cells[differ])}, where the day or the month may come first: pass {flags}.")
-    return whole[0]
+def _declared(written: pd.Series, marks: Marks) -> pd.Series:
+    """Keep labels as they are written, but for marks of missing cells among numeric codes."""
+    codes = pd.to_numeric(marks.plain(_without(written, _MISSING + _MISSING_NUMBER)), errors="coerce")
+    if codes.notna().all():
+        return _without(written, _MISSING)
+    if len(markers := written[written.str.lower().isin(_MISSING)]):
+        warnings.warn(f"{first_cell(markers)}, read as a category. If it is missing, empty it.", stacklevel=2)
+    return written

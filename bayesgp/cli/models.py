@@ -1,49 +1,22 @@
-"""The options that describe a model and its fitting."""
+"""From the options to a model and its methods, and from a model to a title."""
 
-from __future__ import annotations
+from argparse import Namespace
+from typing import Any
 
-import argparse
-from typing import TYPE_CHECKING, Any
+import pandas as pd
 
-if TYPE_CHECKING:
-    from bayesgp.data.training import Training
-    from bayesgp.likelihoods.base import Likelihood
-
-
-def add_likelihood_arguments(parser: argparse.ArgumentParser, description: str | None = None) -> None:
-    """Add the options that say how y depends on the function."""
-    add = parser.add_argument_group("the kind of target", description).add_argument
-    text = "gaussian, student-t, bernoulli (two classes), binomial, poisson or negative-binomial"
-    add("--likelihood", metavar="NAME", help=text)
-    add("--exposure", metavar="COLUMN", help="what an expected count is proportional to, such as years")
-    add("--trials", metavar="COLUMN", help="the number of trials, for binomial")
-    add("--transform", metavar="NAME", help="log, logit or box-cox; results stay in the target's units")
-    add("--noise", metavar="KIND", help="constant (default), varying, or a known standard deviation")
-
-
-def add_arguments(parser: argparse.ArgumentParser, kernel: str, folds: str) -> None:
-    """Add the options of one model, and of the methods that fit and assess it."""
-    add = parser.add_argument
-    kernels = ["auto (an average of several)"] * (kernel == "auto") + ["se, matern12, matern32, matern52"]
-    add("--kernel", default=kernel, help=f"{', '.join(kernels)}, matern, rq or poly2 (default: {kernel})")
-    add("--isotropic", action="store_true", help="one lengthscale for all standardized inputs")
-    add("--prior", default="shrinkage", help="shrinkage (default), weak, sparse, ridge or pc")
-    add("--solver", default="auto", help="auto (default), exact or sparse")
-    add("--draws", type=int, metavar="N", help="draws per chain, for nuts and laplace (default: 1000)")
-    add("--chains", type=int, metavar="N", help="chains, for nuts (default: 4)")
-    add("--folds", type=int, metavar="N", help=f"for point fits (default: {folds})")
-    add("--refit", action="store_true", help="refit for each row whose Pareto k is too high")
-    add("--seed", type=int, default=0, help="default: %(default)s")
-    add("--cores", type=int, metavar="N", help="default: all")
-    add_likelihood_arguments(parser)
+from bayesgp import likelihoods
+from bayesgp._checks import check_choice, check_count
+from bayesgp._text import counted
+from bayesgp.cli.files import find
+from bayesgp.data.training import Training
+from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.choose import NAMED
+from bayesgp.methods.table import check_method
 
 
 def as_likelihood(name: str | None, exposure: str | None, trials: str | None) -> str | Likelihood:
     """Return the likelihood of this name, which reads the column of exposures or trials."""
-    from bayesgp import likelihoods
-    from bayesgp._checks import check_choice
-    from bayesgp.likelihoods.choose import NAMED
-
     name = name or ("binomial" if trials else "gaussian")
     check_choice("likelihood", name, [*NAMED, "binomial"])
     counts = {"poisson": likelihoods.Poisson, "negative-binomial": likelihoods.NegativeBinomial}
@@ -66,34 +39,41 @@ def as_noise(text: str | None) -> str | float | None:
         raise ValueError(f"--noise must be constant, varying or a number, not {text!r}.") from None
 
 
-def arguments(args: argparse.Namespace, columns: Any) -> dict[str, Any]:
+def arguments(args: Namespace, columns: Any) -> dict[str, Any]:
     """Return `gp_model`'s arguments for a table with these inputs."""
-    from bayesgp.cli.files import find
-
+    if args.solver == "cg":
+        raise ValueError("The solver 'cg' has no leave-one-out terms. Use --solver sparse.")
     exposure, trials = (name and find(name, list(columns)) for name in (args.exposure, args.trials))
     given = {name: getattr(args, name) for name in ("kernel", "prior", "solver", "transform")}
     likelihood = as_likelihood(args.likelihood, exposure, trials)
     return given | {"ard": not args.isotropic, "likelihood": likelihood, "noise": as_noise(args.noise)}
 
 
-def event(data: Training) -> str:
-    """Say what a classifier's probability is of. A file's numbers are all read as floats."""
-    return f"{data.target} is {repr(data.classes[1]).removesuffix('.0')}"
+def method_options(method: str, args: Namespace) -> dict[str, Any]:
+    """Return `fit`'s options, refusing now what would otherwise fail after minutes of fitting."""
+    least = {"draws": 100 if method == "laplace" else 4, "chains": 1, "folds": 2, "cores": 1, "seed": 0}
+    given = {name: getattr(args, name) for name in least if getattr(args, name) is not None}
+    taken = {"nuts": ("draws", "chains"), "laplace": ("draws",)}.get(method, ())
+    check_method(method, options := {name: given[name] for name in taken if name in given})
+    for name, value in given.items():
+        check_count(f"--{name}", value, least[name])
+    return options | {"seed": args.seed, "cores": args.cores}
 
 
-def method_options(names: list[str], args: argparse.Namespace) -> dict[str, dict[str, Any]]:
-    """Return each method's options, refusing now what would otherwise fail after minutes of fitting."""
-    from bayesgp._checks import check_count
-    from bayesgp.methods.table import check_method
+def predicted(data: Training) -> str:
+    """Say what a prediction's mean is. A file's numbers are all read as floats."""
+    if not data.classes:
+        return data.target
+    return f"the probability that {data.target} is {repr(data.classes[1]).removesuffix('.0')}"
 
-    sampling = {"nuts": ("draws", "chains"), "laplace": ("draws",)}
-    methods = {}
-    for method in map(str.strip, names):
-        given = {name: getattr(args, name) for name in sampling.get(method, ())}
-        methods[method] = {name: value for name, value in given.items() if value is not None}
-        check_method(method, methods[method])
-    least = {"draws": 100 if "laplace" in methods else 4, "chains": 1, "folds": 2, "cores": 1, "seed": 0}
-    for name in least:
-        if getattr(args, name) is not None:
-            check_count(f"--{name}", getattr(args, name), least[name])
-    return methods
+
+def title(source: str, data: Training) -> str:
+    """Say what is predicted from what."""
+    inputs, rows = counted(len(data.encoder.names), "input"), counted(len(data.y), "row")
+    return f"{source}: predicting {predicted(data)} from {inputs}, {rows}"
+
+
+def scores(table: pd.DataFrame) -> str:
+    """Lay out columns of `compare`'s table."""
+    special = {"weight": "{:.2f}", "mse_loo": "{:.4g}", "rmse": "{:.4g}", "r2": "{:.3f}", "estimator": "{}"}
+    return table.to_string(formatters={name: special.get(name, "{:.1f}").format for name in table.columns})

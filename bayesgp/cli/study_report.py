@@ -13,9 +13,12 @@ from matplotlib.axes import Axes
 from bayesgp._text import counted, spreadsheet_safe
 from bayesgp.plots.canvas import save
 from bayesgp.plots.study import critical_difference, relative_error
+from bayesgp.study import store
 from bayesgp.study.ranking import METRICS, Ranking, overfitting, rank
 from bayesgp.study.results import as_table
 
+#: All that a study may write in its folder.
+FILES = (store.FILE, "results.csv", "report.html", "relative_mse.png", *(f"ranks_{m}.png" for m in METRICS))
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 62em; margin: 2em auto;
   padding: 0 1em }
@@ -26,7 +29,7 @@ img { width: 45em; max-width: 100%; display: block; margin: 1em 0 }
 """
 
 
-def write(results: xr.Dataset, folder: Path, extra: Mapping[str, pd.DataFrame] | None = None) -> str:
+def write(results: xr.Dataset, folder: Path, extra: Mapping[str, pd.DataFrame]) -> str:
     """Write the files, and return a summary for the terminal. `extra` are tables to lead the report with."""
     fits = as_table(results)
     spreadsheet_safe(fits).to_csv(folder / "results.csv", index=False)
@@ -44,8 +47,8 @@ def write(results: xr.Dataset, folder: Path, extra: Mapping[str, pd.DataFrame] |
     error = rankings["mse"]
 
     parts = ["<h1>Study report</h1>", *map(_paragraph, [_headline(results, error), *notes])]
-    for title, table in (extra or {}).items():
-        parts += [f"<h2>{escape(title)}</h2>", _table(table, "text")]
+    for title, table in extra.items():
+        parts += [f"<h2>{escape(title)}</h2>", _table(table, "text")] if len(table) else []
     for metric, ranking in rankings.items():
         title = METRICS[metric]
         parts += [f"<h2>{title[0].upper()}{title[1:]}</h2>", _paragraph(ranking._verdict())]

@@ -46,7 +46,7 @@ def test_no_file_means_the_diabetes_table(capsys):
         (["--solver", "cg"], "no leave-one-out"),
         (["--transform", "log"], "--transform log needs y above 0"),
         (["--likelihood", "poisson", "--noise", "varying"], "--noise needs the Gaussian"),
-        (["--likelihood", "bernoulli"], "--likelihood binomial with --trials"),
+        (["--likelihood", "bernoulli"], "successes, use --trials COLUMN"),
         (["--likelihood", "binomial"], "--trials COLUMN"),
         (["--exposure", "<b>"], "--exposure needs"),
         (["--likelihood", "student-t", "--methods", "map,loo-mse"], "needs normal residuals"),

@@ -1,10 +1,12 @@
 import argparse
 import gzip
+import re
+import shlex
 
 import pandas as pd
 import pytest
 
-from bayesgp.cli import files
+from bayesgp.cli import advice, files, options
 
 CLEAN = "dose,site,Yield\n1.5,north,10.25\n2.5,south,11.5\n-3.5,north,1200.75\n4.5,south,13.0\n"
 TABLE = pd.DataFrame(
@@ -22,8 +24,12 @@ def read(tmp_path):
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         parser = argparse.ArgumentParser()
-        files.add_arguments(parser)
-        return pd.concat(files.read_table(path, parser.parse_args(flags)), axis=1).reset_index(drop=True)
+        options.add_table(parser)
+        args = parser.parse_args(flags)
+        try:
+            return pd.concat(files.read_table(path, args), axis=1).reset_index(drop=True)
+        except ValueError as error:
+            raise ValueError(advice.reworded(error, args)) from None
 
     return read
 
@@ -81,12 +87,20 @@ def rows(cells):
 @pytest.mark.parametrize(
     ("content", "flags", "message"),
     [
-        (EUROPEAN, [], "'dose' has '1,5' in row 2.*--decimal ','"),
+        ("x;y\n3,087;1\n950;2\n", [], "'x' has '3,087' in row 2.*--decimal ','.*--thousands ','"),
+        ('x,y\n"3,087",1.5\n950,2.5\n', [], "'3,087' in row 2.*--thousands ','"),
+        ("x;y\n1.200;1,5\n950;2,5\n", [], "'1.200' in row 2.*--thousands '.'"),
+        ("x;y\n1,05;1.5\n2,5;2.5\n", [], "'1,05' in row 2.*--decimal ','"),
         (CLEAN, ["--decimal", ","], "--decimal '.'"),
-        (CLEAN.replace("1200.75", '"1,200.75"'), [], "'1,200.75' in row 4.*--thousands ','"),
-        ("Trial 7\n" + CLEAN, [], "Line 1 .*--skip-rows"),
-        ("Trial 7,,\n" + CLEAN, [], "--skip-rows"),
-        ("Trial 7, May\n" + CLEAN, [], "--skip-rows"),
+        ("Trial 7, May\nx,y\n1,2\n3,4\n", [], "Line 2 holds no number.*--skip-rows 1; if units"),
+        (CLEAN.replace("site", ""), [], "Column 2 has no name on line 1"),
+        ("x,,y\na,b,c\na,d,e\n", [], "Column 2 has no name on line 1"),
+        ("Trial 7\n1,2.5\n3,4.5\n", ["--sep", ","], "--skip-rows 1 --no-header"),
+        ("x,z,y\n1,,2\n3,,4\n", ["--dropna"], "'z' is empty. Pass --drop 'z'"),
+        (rows(["2024-01-30T10:00+09:00", "2024-01-31T10:00"]), [], "zone, as in row 2, with.*row 3"),
+        (rows(["13/02/24", "14/02/24"]), [], "--date-format %d/%m/%y or --date-format %y/%m/%d"),
+        (rows(["13/02/70", "13/02/65"]), ["--date-format", "%d/%m/%y"], "'13/02/65' in row 3, whose century"),
+        (rows(["Jan-24", "Feb-24"]), [], "--date-format %b-%y"),
         (CLEAN + ",Total,1235.5\n", ["--drop", "dose"], "Line 6 begins with 'Total'"),
         (CLEAN + "1,north\n", [], "Line 6 has 2 cells"),
         (CLEAN.replace("south", "süd").encode("cp1252"), [], "--encoding"),
@@ -96,7 +110,7 @@ def rows(cells):
         (CLEAN.replace("2.5", "broken"), [], "'dose' holds numbers, but also 'broken' in rows 3"),
         (CLEAN.replace("11.5", "broken"), [], "'Yield' must hold numbers, but has 'broken' in rows 3"),
         (CLEAN, ["--target", "size"], "no column 'size'.*'dose'"),
-        (CLEAN, ["--target", "site"], "does not hold numbers.*--target"),
+        (CLEAN, ["--target", "site"], "must hold numbers.*classes .north., .south.*--target"),
         (CLEAN.replace("site", "dose"), [], "More than one column is named 'dose'"),
         (CLEAN.partition("\n")[2], [], "--no-header"),
         (rows(f"P{i}" for i in range(300)), [], "300 distinct texts.*--drop 'x'"),
@@ -119,11 +133,40 @@ def test_an_ambiguous_or_wrong_file_names_the_cause_and_the_flag(read, content, 
         (["01.02.2024", "13.02.2024"], []),
         (["2/1/2024", "2/13/2024"], []),
         (["1 Feb 2024", "13 Feb 2024"], []),
+        (['"Feb 1, 2024"', '"Feb 13, 2024"'], []),
+        (["2/1/2024 1:05 PM", "2/13/2024 12:05 AM"], []),
+        (["1-Feb-24", "13-Feb-24"], []),
+        (["2/1/24", "2/13/24"], []),
+        (["2024w04.4", "2024w06.2"], ["--date-format", "%Yw%U.%w"]),
         (["01/02/24", "13/02/24"], ["--date-format", "%d/%m/%y"]),
     ],
 )
 def test_dates_with_one_reading(read, cells, flags):
     assert read(rows(cells), *flags)["x"].dt.strftime("%F").tolist() == ["2024-02-01", "2024-02-13"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x;y\n3,087;1\n950;2\n",
+        "x;y\n1.200;1\n950;2\n",
+        "Trial 7, May\nx,y\n1,2\n3,4\n",
+        "x,z,y\n1,,2\n3,,4\n",
+        "x,z,y\n" + "".join(f"{i},plot {i},{i}\n" for i in range(20)),
+        "x,z,y\n1,1,1\n2,2,2\n3,many,3\n",
+        rows(["01/02/2024", "03/02/2024"]),
+        rows(["13.02.24", "14.02.24"]),
+        rows([1, "", 3]),
+    ],
+)
+def test_each_flag_that_a_refusal_names_reads_the_file(read, content):
+    with pytest.raises(ValueError) as refusal:
+        read(content)
+    offered = re.findall(r"--skip-rows \d|--[a-z-]+ (?:'.'|%\S+[yY])|--dropna", str(refusal.value))
+    assert offered
+    for flags in offered:
+        assert len(read(content, *shlex.split(flags))) >= 2
 
 
 def test_what_is_left_out_is_said(read):
@@ -133,11 +176,69 @@ def test_what_is_left_out_is_said(read):
         assert list(read(TABLE.to_csv())) == list(TABLE)
 
 
-def test_spellings_of_one_category_are_merged_or_named(read):
+@pytest.mark.parametrize("text", [CLEAN, EUROPEAN, CLEAN.replace(",", "\t")])
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Trial 7\n",
+        "Trial 7{0}{0}\n{0}{0}\n",
+        "Trial 7, May; north, south, east and west\n\n",
+        "# sown early, by hand, twice\n# a; b; c\n#\n",
+        "Exported{0}2024\nBy{0}Ann\n",
+        "Plots{0}{0}Harvest\n",
+    ],
+)
+def test_a_title_or_notes_are_skipped_and_named(read, text, above):
+    with pytest.warns(UserWarning) as said:
+        pd.testing.assert_frame_equal(read(above.format(text[4]) + text), TABLE, check_dtype=False)
+    assert f"header on line {above.count(chr(10)) + 1}." in str(said[0].message)
+
+
+def test_a_title_in_a_workbook_and_a_header_that_is_a_comment(read):
+    sheet = pd.DataFrame([["Trial 7"], list(TABLE), *TABLE.to_numpy()])
+    with pytest.warns(UserWarning, match="Skipping 'Trial 7'"):
+        found = read(lambda path: sheet.to_excel(path, index=False, header=False), name="data.xlsx")
+    pd.testing.assert_frame_equal(found, TABLE, check_dtype=False)
+    with pytest.warns(UserWarning, match="Skipping 'Trial 7'"):
+        assert list(read("Trial 7, May\n\nx,y\n1,2\n3,4\n")) == ["x", "y"]
+    with pytest.warns(UserWarning, match="Skipping '# a'"):
+        assert list(read("# a,b\n# x,y\n1,2\n3,4\n")) == ["# x", "y"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        EUROPEAN,
+        EUROPEAN.replace("1200", "1.200"),
+        EUROPEAN.replace("1200", "1\u202f200"),
+        EUROPEAN.replace("13,0", "13,000"),
+        CLEAN.replace("1200.75", '"1,200.75"'),
+        CLEAN.replace("1200", "1'200"),
+    ],
+)
+def test_marks_that_the_numbers_show_need_no_option(read, content):
+    with pytest.warns(UserWarning, match="as the decimal mark"):
+        pd.testing.assert_frame_equal(read(content), TABLE, check_dtype=False)
+
+
+def test_semicolons_inside_cells_separate_nothing(read):
+    assert read("a,b,y\n3.5,1;2,7\n4.5,2;3,8\n")["b"].tolist() == ["1;2", "2;3"]
+
+
+def test_times_keep_their_zone_or_have_none(read):
+    times = pd.date_range("2024-03-30", periods=3, tz="Europe/Berlin")
+    assert read(rows(times.tz_localize(None)))["x"].dt.tz is None
+    assert [time.isoformat() for time in read(rows(times))["x"]] == [time.isoformat() for time in times]
+
+
+def test_spellings_of_one_category_are_merged_and_named(read):
     assert read(rows(["caf\u00e9 au lait", "cafe\u0301\u00a0au  lait", "tea"]))["x"].nunique() == 2
     assert read(rows(["tea", "tea\0", "\u200btea", "milk"]))["x"].nunique() == 2
-    with pytest.warns(UserWarning, match="in row 3, which counts as a category"):
-        read(rows(["tea", "Tea.", "milk"]))
+    cells = ["Clay", "clay", "sand", "clay", "CLAY."]
+    with pytest.warns(UserWarning, match="--categorical.*reading 'CLAY.', 'Clay' as 'clay', 'clay'"):
+        assert read(rows(cells))["x"].tolist() == ["clay", "clay", "sand", "clay", "clay"]
+    assert read(rows(cells), "--categorical", "x")["x"].tolist() == cells
+    assert read(rows(["AA", "Aa", "aa"]))["x"].nunique() == 3
 
 
 def test_codes_can_be_declared_categories(read):

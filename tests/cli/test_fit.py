@@ -40,8 +40,23 @@ def test_from_a_file_to_autos_predictions(fit, capsys):
 
 def test_two_values_are_two_classes(fit, capsys):
     assert fit(np.where(Y > 0.5, "yes", "no"), "--kernel", "se") == 0
-    assert "predicting whether y is 'yes'" in capsys.readouterr().out
+    assert "predicting the probability that y is 'yes'" in capsys.readouterr().out
     assert np.mean((predicted()["mean"] > 0.5) == (Y > 0.5)) > 0.9
+
+
+def test_two_other_numbers_are_no_classes(fit, capsys):
+    y = np.where(Y > 0.5, 3.5, 2.5)
+    assert fit(y, "--kernel", "se") == 0
+    assert "For classes, pass --likelihood bernoulli" in capsys.readouterr().err
+    assert predicted()["mean"].mean() == pytest.approx(y.mean(), abs=0.05)
+
+
+def test_a_model_from_a_file_takes_the_same_dates_in_python(tmp_path):
+    table = pd.DataFrame({"day": pd.date_range("2024", periods=30), "y": np.sin(np.arange(30) / 4) + Y / 20})
+    table.to_csv(tmp_path / "d.csv", index=False)
+    flags = ["--kernel", "se", "--folds", "2", "--cores", "1", "--out", str(tmp_path / "m.nc")]
+    assert main(["fit", str(tmp_path / "d.csv"), *flags]) == 0
+    np.testing.assert_allclose(bg.load(tmp_path / "m.nc").predict(table)["mean"], table["y"], atol=0.1)
 
 
 def test_the_advice_can_be_followed(fit, capsys):
@@ -60,7 +75,7 @@ def test_the_advice_can_be_followed(fit, capsys):
         (Y, ["--out", "absent/m.nc"], "does not exist"),
         (Y, ["--method", "nut"], "Did you mean 'nuts'"),
         (Y, ["--likelihood", "poisson", "--exposure", "DOSE"], "whole number"),
-        (np.resize(list("abc"), 30), [], "Two classes, and no more"),
+        (np.resize(list("abc"), 30), [], "true for one class and false for the rest"),
     ],
 )
 def test_a_mistake_is_one_line_before_any_work(fit, y, flags, message, capsys):

@@ -4,9 +4,10 @@ import pytest
 
 import bayesgp as bg
 from bayesgp.cli import main
+from bayesgp.fits import predictor
 from tests.helpers import base_data, quick_fit
 
-SUMMARIES = ["mean", "sd", "lower", "upper"]
+SUMMARIES = list(predictor.SUMMARIES)
 A, Y = base_data(30)
 X = pd.DataFrame(
     {
@@ -59,6 +60,25 @@ def test_one_row_is_read_as_the_training_rows_were(predict, fitted, row):
     assert_predicts(written(sep=";", decimal=","), fitted, X.iloc[[row]], noise=False)
 
 
+@pytest.mark.parametrize(
+    ("name", "separator"), [("out.TSV", "\t"), ("out.tsv.gz", "\t"), ("out.csv.xz", ",")]
+)
+def test_the_name_says_the_format(predict, fitted, name, separator):
+    assert predict(X.to_csv(index=False), "--out", name) == 0
+    assert_predicts(pd.read_csv(name, sep=separator), fitted, X)
+
+
+def test_a_title_a_decimal_comma_and_another_spelling_need_no_option(predict, fitted, capsys):
+    assert predict("Next year, north\ndose;day;site\n0,25;2024-01-20;=a1\n") == 0
+    assert "reading '=a1' as '=A1'" in capsys.readouterr().err
+    assert_predicts(
+        written(sep=";", decimal=","), fitted, {"dose": [0.25], "day": ["2024-01-20"], "site": ["=A1"]}
+    )
+    model = quick_fit(bg.gp_model(X[["dose"]], Y))
+    assert predict("Next year\nDose\n0,25\n0,5\n", model=model) == 0
+    assert_predicts(written(sep=";", decimal=","), model, [0.25, 0.5])
+
+
 def test_a_row_with_a_gap_stays_in_its_place(predict, fitted, capsys):
     new = X.assign(dose=X["dose"].mask(X.index == 1).mask(X.index == 4, 9.0))
     assert predict(new.to_csv(index=False), "--dropna") == 0
@@ -102,6 +122,8 @@ def test_an_error_advises_only_what_the_command_can_follow(predict, capsys, row,
         ("dose,day,site,sd\n1,2024-01-20,01,3\n", [], "--drop sd"),
         ("", ["--out", "new.csv"], "would overwrite"),
         ("", ["--out", "m.nc"], "would overwrite"),
+        ("", ["--out", "out.xlsx"], "not as .xlsx. End --out in .csv"),
+        ("", ["--out", "out.parquet.gz"], "not as .parquet"),
         ("", ["--prob", "90"], "--prob must be between"),
     ],
 )
@@ -109,4 +131,4 @@ def test_a_mistake_is_one_line_and_writes_nothing(predict, text, flags, message,
     assert predict(text, *flags) == 2
     err = capsys.readouterr().err
     assert message in err and err.count("\n") == 1
-    assert not (tmp_path / "out.csv").exists()
+    assert not list(tmp_path.glob("out*"))
