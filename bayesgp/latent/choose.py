@@ -22,13 +22,3 @@ def seconds(likelihood: Likelihood, solver: Solver, rows: int, width: int) -> fl
     """Guess the time of one gradient on one core, from the sizes alone."""
     once = solver.seconds(rows, width)
     return once if likelihood.conjugate else _SWEEPS * (once + 2e-8 * rows * likelihood.nodes)
-
-
-def check_rows(likelihood: Likelihood, rows: int) -> None:
-    """Accept any number."""
-
-
-def check_solver(likelihood: Likelihood, solver: Solver) -> None:
-    """Refuse a solver that expectation propagation cannot use."""
-    if not likelihood.conjugate:
-        solver.for_marginals()

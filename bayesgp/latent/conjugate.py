@@ -1,13 +1,12 @@
 """Normal noise, on y or on a transform of it: the solver's own GP, and a Jacobian."""
 
-from typing import cast
-
 import numpy as np
 
 from bayesgp.latent.base import Cavities, Posterior, Setting, Slopes
-from bayesgp.likelihoods.base import Conjugate, Sites
+from bayesgp.likelihoods.base import Sites
 from bayesgp.solvers.base import Conditioned, Gradient, log_normal
 
+# The criteria that count the Jacobian.
 _DENSITIES = ("nle", "nlp_loo")
 
 
@@ -50,5 +49,5 @@ class Solved(Posterior):
 def through_sites(setting: Setting, gradient: Gradient, jacobian: bool) -> Slopes:
     """Carry a solver's gradient through a conjugate likelihood."""
     cotangent = Sites(gradient.residual, gradient.variance, -float(jacobian))
-    likelihood = cast(Conjugate, setting.likelihood).pull_back(setting.y, setting.X, cotangent)
+    likelihood = setting.likelihood.pull_back(setting.y, setting.X, cotangent)
     return Slopes(gradient.kernel, likelihood, -gradient.residual, gradient.solver)

@@ -154,8 +154,7 @@ class Propagated(Posterior):
             own, by_site = None, (0 * m, 0 * m)
             by_cavity = np.concatenate([-g, -(g**2 + curvature) / 2])
         d_g, d_w = to_update(*by_site)
-        slack = np.r_[by_cavity * units, np.concatenate([d_g, d_w * free]) / units]
-        stationary = np.abs(slack).max() < _TOLERANCE
+        stationary = np.abs([by_cavity * units, np.concatenate([d_g, d_w * free]) / units]).max() < _TOLERANCE
         if self._likelihood.slots() or not stationary:
             tilted = self._likelihood.tilted(self._setting.y, m + self._setting.mean, v, whole=True)
         if own and stationary:

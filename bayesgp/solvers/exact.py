@@ -104,10 +104,9 @@ class _Factorized(FullRank):
     ) -> None:
         self._kernel, self._X, self._blocks, self._residual = kernel, X, blocks, residual
         self._factor, self._floor = cholesky.factorize(self._build, np.abs(variance))
-        self._log_determinant = 2 * np.log(self._factor.diagonal()).sum()
-        self._G = np.empty((len(X), 0))
-        if variance.min() < 0:
-            self._flip(np.flatnonzero(variance < 0), -2 * variance[variance < 0])
+        self._G, self._flipped_volume = np.empty((len(X), 0)), 0.0
+        if len(negative := (variance < 0).nonzero()[0]):
+            self._flip(negative, -2 * variance[negative])
         self.weights = self.solve(residual)
         if self._floor.any():
             self.jitter = float((self._floor * kernel.diagonal(X)[0] - np.abs(variance)).max())
@@ -126,7 +125,7 @@ class _Factorized(FullRank):
         columns = self._whitener.T @ self._whitener[:, rows]
         inner = cholesky.inverse_root(columns[rows] - np.diag(1 / excess))
         self._G = columns @ inner.T
-        self._log_determinant += np.log(excess / inner.diagonal() ** 2).sum()
+        self._flipped_volume = np.log(excess / inner.diagonal() ** 2).sum()
 
     @cached_property
     def _whitener(self) -> Array:
@@ -151,7 +150,8 @@ class _Factorized(FullRank):
 
     @cached_property
     def _precision_diagonal(self) -> Array:
-        return column_dots(self._whitener, self._whitener) - column_dots(self._G.T, self._G.T)
+        diagonal = column_dots(self._whitener, self._whitener)
+        return diagonal - column_dots(self._G.T, self._G.T) if self._G.size else diagonal
 
     def solve(self, B: Array) -> Array:
         solved = lapack.dpotrs(self._factor, B, lower=1)[0]
@@ -164,7 +164,8 @@ class _Factorized(FullRank):
         return threads.total(work, threads.spans(len(left), 256))[0]
 
     def nle(self) -> float:
-        return 0.5 * float(self._residual @ self.weights + self._log_determinant + len(self._X) * LOG_2PI)
+        log_determinant = 2 * np.log(self._factor.diagonal()).sum() + self._flipped_volume
+        return 0.5 * float(self._residual @ self.weights + log_determinant + len(self._X) * LOG_2PI)
 
     def precision_diagonal(self) -> Array:
         return self._precision_diagonal

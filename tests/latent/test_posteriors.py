@@ -21,8 +21,8 @@ SOLVERS = {"exact": solvers.Exact()} | {
 }
 
 
-def setting(likelihood, X, y, lengthscale=1.0, amplitude=1.0, mean=0.2, solver="exact"):
-    kernel = kernels.Matern(lengthscale, amplitude)
+def setting(likelihood, X, y, lengthscale=1.0, amplitude=1.0, mean=0.2, solver="exact", kind=kernels.Matern):
+    kernel = kind(lengthscale, amplitude)
     return Setting(SOLVERS[solver], kernel, likelihood, X, np.array(y, dtype=float), mean)
 
 
@@ -75,14 +75,14 @@ def test_cavities_match_refits_without_each_row(name):
     assert found.sum() == pytest.approx(sum(refits), abs=0.3)
 
 
-def assert_gradient(likelihood, X, y, criterion, solver="exact", lengthscale=0.8):
+def assert_gradient(likelihood, X, y, criterion, solver="exact", lengthscale=0.8, kind=kernels.Matern):
     slots = likelihood.slots()
     learned = [i for i, slot in enumerate(slots) if slot.role not in (Role.CENTER, Role.UNITS)]
     direction = np.cos(np.arange(len(y)))
 
     def at(move):
         values = [s.value + (move[3 + i] if i in learned else 0) for i, s in enumerate(slots)]
-        others = lengthscale + move[0], 1.2 + move[1], 0.2 + move[2] * direction, solver
+        others = lengthscale + move[0], 1.2 + move[1], 0.2 + move[2] * direction, solver, kind
         return condition(setting(likelihood.bind(values), X, y, *others))
 
     moves = 1e-3 * np.eye(3 + len(slots))[[0, 1, 2, *(3 + i for i in learned)]]
@@ -163,6 +163,19 @@ def test_propagation_converges_from_anywhere_to_one_answer(seed):
     given, other = (setting(likelihood, X, y, *rng.lognormal(0.5, 1.7, size=2)) for _ in range(2))
     cold, warm = condition(given), condition(given, near=condition(other))
     assert warm.value("nle") == pytest.approx(cold.value("nle"), abs=1e-4)
+    assert warm.sites.variance.min() > 0
+
+
+def test_where_rows_conflict_a_bound_on_the_widening_finds_a_fixed_point():
+    X, y = np.array([[0.0], [0.3], [0.6], [1.5]]), np.array([0.0, 0.1, -0.1, 2.2])
+    posterior = condition(setting(StudentT(3.0, 0.1), X, y, 1.5, 1.2, kind=kernels.SE))
+    cavities = posterior.cavities()
+    widening = posterior.function.predict(X)[1] / cavities.variance
+    slope, curvature = StudentT(3.0, 0.1).tilted(y, cavities.mean, cavities.variance).slopes
+    assert 1.4 < widening[3] < 1 + cavities.variance[3] * curvature[3] - 0.01
+    np.testing.assert_allclose(posterior.function.weights, slope, atol=1e-4)
+    for criterion in ("nle", "nlp_loo"):
+        assert_gradient(StudentT(3.0, 0.1), X, y, criterion, lengthscale=1.5, kind=kernels.SE)
 
 
 def test_a_failure_to_converge_is_an_error(monkeypatch):

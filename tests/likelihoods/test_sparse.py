@@ -52,7 +52,7 @@ def test_propagation_through_a_basis_predicts_as_the_exact_solver_does(likelihoo
         quick_fit(
             bg.gp_model(x[:150], PROPAGATED[likelihood][:150], likelihood=likelihood, solver=s), starts=1
         )
-        for s in ("exact", bg.solvers.Sparse(25), Automatic(25))
+        for s in ("exact", Automatic(25), bg.solvers.Sparse(25))
     )
     wanted = exact.predict(x[150:], noise=False)
     for fit in others:

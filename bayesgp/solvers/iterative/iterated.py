@@ -21,9 +21,11 @@ from bayesgp.solvers.iterative.products import LowRank, Multiplier
 from bayesgp.solvers.sparse.nystrom import lower_times, row_blocks
 from bayesgp.solvers.sparse.projected import NOISE_FLOOR
 
-#: The most that an approximate product may move the fitted values, as a share of the size of y.
+#: The most that an approximate product may move the fitted values, as a share of y: less than a plot shows.
 _MAX_DRIFT = 0.01
+#: For the bound on a variance: a factorization of this size takes about a millisecond for each new row.
 _NEIGHBORS = 256
+#: Up to this many rows, a solve for each new row costs not much more than that bound.
 _SOLVED_ROWS = 2000
 
 

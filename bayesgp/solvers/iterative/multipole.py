@@ -17,11 +17,11 @@ from bayesgp.solvers.iterative.lanczos import IterationError
 from bayesgp.solvers.iterative.products import MAX_STORED, Multiplier, Tile, Tiled
 from bayesgp.solvers.iterative.tree import Reordered, Tree, box_gaps, node_size
 
-#: A skeleton stands for its box from this many diameters away.
+#: A skeleton stands for its box from this many diameters away. Nearer, skeletons grow; farther, meetings.
 _APART = 0.3
-_LEAF_SIZE = 128
 #: One box's share of the error: those of both sides and of all levels add up.
 _SHARE = 0.04
+#: The pivoted QR of a box with more candidates takes minutes, and there are many boxes.
 _MAX_CANDIDATES = 3000
 
 
@@ -142,7 +142,7 @@ class _Nested:
 
 def nested(kernel: Kernel, X: Array, threshold: float) -> Multiplier:
     """Build the product. Blocks are kept while `MAX_STORED` allows, and the rest recomputed."""
-    tree = Tree(kernel, X, _LEAF_SIZE)
+    tree = Tree(kernel, X, leaf_size=128)
     nodes, error = _Nodes(tree), threshold * tree.peak
     pairs = _meetings(tree, nodes, error)
     fields = _far_fields(nodes, pairs)

@@ -18,7 +18,7 @@ from bayesgp.solvers.sparse.projected import Projected
 
 type Rows = tuple[Array, Array, Array]
 
-# Lengthscales double for as long as that takes this share off the squared error.
+# Lengthscales double while that takes this share off the squared error; less is not worth another kernel.
 _WORTHWHILE = 0.05
 
 

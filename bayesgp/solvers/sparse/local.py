@@ -19,7 +19,7 @@ from bayesgp.solvers.sparse.solver import Sparse
 
 #: A quarter of the usual basis, and so a sixteenth of the work, where an evaluation takes about ten sweeps.
 MARGINALS_SIZE = 500
-#: The bound is kept if its basis misses less than this share of the noise variance.
+#: The bound is kept if its basis misses under this share of the noise variance: 5% of an interval's width.
 _NEGLIGIBLE = 0.1
 # Enough rows to set a variance within 3%, and to tell whether the bound will do.
 _HELD_OUT_ROWS, _REHEARSAL_ROWS = 2000, 10_000

@@ -215,11 +215,6 @@ class Projected(Conditioned):
         sums.residual += 2 * self._errors / len(zeros)
         return self._score_gradient(sums, self._X, Moments(-sums.residual, zeros, zeros))
 
-    def nle_gradient(self) -> Gradient:
-        """Differentiate `nle`."""
-        sums = _Sums(len(self._X), self._basis.points)
-        return self._bound_gradient(sums) if self._kind == "vfe" else self._evidence_gradient(sums)
-
     def pull_leave_one_out(self, d_residual: Array, d_variance: Array, kernel: bool = True) -> Gradient:
         """Differentiate a function of `leave_one_out`."""
         sums, error, slack = _Sums(len(self._X), self._basis.points), self.leave_one_out()[0], self._slack
@@ -263,41 +258,30 @@ class Projected(Conditioned):
         sums.white += white
         return terms
 
-    def _bound_gradient(self, sums: _Sums) -> Gradient:
-        """The trace term merges with the evidence's, which leaves one k×k product per row."""
-        shrink = self._inner.T @ self._inner - np.eye(len(self._b))
-        M, w = sandwich(self._basis.whitener, shrink), self._b @ self._inner
+    def nle_gradient(self) -> Gradient:
+        """Differentiate `nle`. The bound's trace term merges with the rest, into one k×k product per row."""
+        sums, bound = _Sums(len(self._X), self._basis.points), self._kind == "vfe"
+        shrink, w = self._inner.T @ self._inner - np.eye(len(self._b)), self._b @ self._inner
         prior, pull_diagonal = self._kernel.diagonal(self._X)
-
-        def slope(rows: slice, K: Array) -> tuple[Array, None, list[Array]]:
-            precision = 1 / self._noise[rows]
-            sums.residual[rows] = alpha = (self._y[rows] - self._beta @ K) * precision
-            d_cross = M @ K
-            sums.noise[rows] = (
-                precision - alpha**2 - (column_dots(K, d_cross) + prior[rows]) * precision**2
-            ) / 2
-            d_cross *= precision
-            d_cross -= np.outer(self._beta, alpha)
-            return d_cross, None, []
-
-        self._sweep(sums, self._X, slope)
-        sums.kernel = sums.kernel + pull_diagonal(0.5 / self._noise)
-        sums.white += 0.5 * (shrink + np.outer(w, w) + self._gram)
-        return self._finish(sums)
-
-    def _evidence_gradient(self, sums: _Sums) -> Gradient:
-        T, w = self._T, self._b @ self._inner
+        M = sandwich(self._basis.whitener, shrink) if bound else self._T
 
         def slope(rows: slice, K: Array) -> tuple[Array, Array | None, list[Array]]:
-            U, precision = lower_times(T, K), 1 / self._noise[rows]
-            sums.residual[rows] = alpha = (self._y[rows] - self._b @ U) * precision
-            sums.noise[rows] = (precision - alpha**2 - column_dots(U, U) * precision**2) / 2
-            U *= precision
-            U -= np.outer(self._b, alpha)
-            return upper_times(T, U), sums.noise[rows] if self._kind == "fitc" else None, []
+            if not bound:
+                U = lower_times(M, K)
+                d_cross, variance = upper_times(M, U), column_dots(U, U)
+            else:
+                d_cross = M @ K
+                variance = column_dots(K, d_cross) + prior[rows]
+            precision = 1 / self._noise[rows]
+            sums.residual[rows] = alpha = (self._y[rows] - self._beta @ K) * precision
+            sums.noise[rows] = (precision - alpha**2 - variance * precision**2) / 2
+            d_cross *= precision
+            d_cross -= np.outer(self._beta, alpha)
+            return d_cross, sums.noise[rows] if self._kind == "fitc" else None, []
 
         self._sweep(sums, self._X, slope)
-        sums.white += 0.5 * (self._inner.T @ self._inner - np.eye(len(w)) + np.outer(w, w))
+        sums.kernel = sums.kernel + bound * pull_diagonal(0.5 / self._noise)
+        sums.white += 0.5 * (shrink + np.outer(w, w) + bound * self._gram)
         return self._finish(sums)
 
     def _score_gradient(self, sums: _Sums, X: Array, slopes: Moments) -> Gradient:

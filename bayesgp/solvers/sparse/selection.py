@@ -10,12 +10,11 @@ from bayesgp._slots import Role
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
 
-#: Selection holds a matrix of basis points × rows. Rows are sampled to keep it within this many entries.
+#: Selection holds a matrix of basis points × rows. Rows are sampled to keep it within 1 GB.
 MAX_ENTRIES = 120_000_000
 
 # A row whose prior variance the basis explains up to this share would add only rounding error.
 _EXHAUSTED = 1e-9
-_CANDIDATES_PER_PICK = 4
 
 
 def distinct(X: Array, size: int) -> Array:
@@ -89,12 +88,12 @@ class IncompleteCholesky:
         return 0 if self.exhausted else min(len(self._rows) - done, max(done // 4, 4), 128)
 
     def candidates(self, weights: Array, count: int, rng: np.random.Generator) -> Index:
-        """Draw unexplained rows in proportion to `weights`, always including the heaviest."""
+        """Draw four unexplained rows for each pick, in proportion to `weights`, and always the heaviest."""
         unexplained = np.flatnonzero(self.gap > self._least)
         weights = weights[unexplained]
         keys = weights / rng.exponential(size=len(weights))
         keys[weights.argmax()] = np.inf
-        return unexplained[np.argsort(-keys)[: _CANDIDATES_PER_PICK * count]]
+        return unexplained[np.argsort(-keys)[: 4 * count]]
 
     def remainder(self, rows: Index, columns: Index | slice) -> Array:
         """Return a block of K − VᵀV."""

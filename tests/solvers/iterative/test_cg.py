@@ -189,7 +189,7 @@ def test_loo_is_refused_with_the_alternatives():
 )
 def test_what_cannot_work_is_refused_up_front(solver, name, rows, width, message):
     with pytest.raises(ValueError, match=message):
-        choose_solver(solver, KERNELS[name], rows, width)
+        choose_solver(solver, KERNELS[name], np.empty((rows, width)))
 
 
 @pytest.mark.parametrize(
