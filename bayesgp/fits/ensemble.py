@@ -3,26 +3,31 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from bayesgp._checks import check_choice
 from bayesgp._parallel.run import blas_threads
-from bayesgp._types import Array
+from bayesgp._types import Array, Index
+from bayesgp.fits.extrapolation import Region
 from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.latent.base import Posterior
+from bayesgp.latent.corrections import WIDE, corrected_moments, is_corrected
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
+from bayesgp.likelihoods.links import Linked
 from bayesgp.model.assembly import known_noise
 from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.threads import spans
 
+#: Their covariance takes 800 MB.
 MAX_JOINT_ROWS = 10_000
+#: How many numbers an array for one chunk of new rows may hold: 32 MB.
 _CELLS = 4_000_000
-#: A row is far outside the data if an input is beyond its training range by this share of that range.
-_MARGIN = 0.25
+#: How many draws correct the leave-one-out means of all. Each must be conditioned again.
+_CORRECTING_DRAWS = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,29 +49,41 @@ class Component:
         """Condition on the data, or reuse that."""
         return self._kept if self.keep else self.process.condition(self.theta, near)
 
-    def _kernel(self, term: str | None) -> Any:
-        return self.process.terms(self.theta)[term] if term else self.process.function_kernel(self.theta)
+    def _split(self, X: Array, term: str | None) -> tuple[Array, Any]:
+        """Return the known part of f or of a term, and the kernel of the rest, if it has one of its own."""
+        process, theta = self.process, self.theta
+        level = process.mean_at(X, theta, self.u) if term in (None, "mean") else np.zeros(len(X))
+        return level, process.terms(theta).get(term) if term else process.function_kernel(theta)
 
     def moments(self, posterior: Posterior, X: Array, term: str | None = None) -> tuple[Array, Array]:
-        """Return the mean and variance of f, or of one term, at encoded inputs."""
-        process = self.process
-        level = process.mean_at(X, self.theta, self.u) if term in (None, "mean") else np.zeros(len(X))
-        if term == "mean":
+        """Return the mean and variance of f, or of one term, at encoded inputs. A term it lacks is zero."""
+        process, (level, kernel) = self.process, self._split(X, term)
+        if term and kernel is None:
             return level, np.zeros(len(X))
-        kernel, blocks = self._kernel(term), spans(len(X), max(_CELLS // 4 // len(process.X), 256))
+        blocks = spans(len(X), max(_CELLS // 4 // len(process.X), 256))
         mean, variance = np.hstack([posterior.function.predict(process.inputs(X[b]), kernel) for b in blocks])
         return level + mean, variance
 
+    def marginals(self, posterior: Posterior, X: Array, term: str | None = None) -> list[Array]:
+        """Return `moments` and, where a `Part` has them, their corrections."""
+        process, moments = self.process, self.moments(posterior, X, term)
+        if term or not is_corrected(process.likelihood):
+            return [*moments]
+        setting = process.setting(self.theta)
+        return [*moments, *corrected_moments(setting, posterior, process.inputs(X), *moments)]
+
+    def predictive(self, posterior: Posterior, X: Array, likelihood: Likelihood) -> Predictive:
+        """Return the distribution of y at encoded inputs, under a likelihood that is placed at them."""
+        mean, variance, *corrected = np.array(self.marginals(posterior, X))[:, None]
+        return Predictive([Part.of(1.0, mean, variance, [likelihood], *corrected)])
+
     def draw(self, X: Array, z: Array, term: str | None = None) -> Array:
         """Turn rows of standard normal numbers into joint draws of f, or of one term, at encoded inputs."""
-        posterior = self.condition()
+        posterior, kernel = self.condition(), self._split(X, term)[1]
         mean = self.moments(posterior, X, term)[0]
-        if term == "mean":
+        if term and kernel is None:
             return mean + 0 * z
-        return (
-            mean
-            + z @ covariance_root(posterior.function.covariance(self.process.inputs(X), self._kernel(term))).T
-        )
+        return mean + z @ covariance_root(posterior.function.covariance(self.process.inputs(X), kernel)).T
 
     def likelihood(self, X: Array, known: Array | None, noise: Any) -> Likelihood:
         """Return the likelihood of new rows; `noise` is True, False, or their standard deviations."""
@@ -131,7 +148,7 @@ class Ensemble:
     def terms(self) -> list[str]:
         """The names of the terms of f that any member has."""
         names = (name for process, (first, *_) in self.members.items() for name in process.terms(first.theta))
-        return ["mean", *dict.fromkeys(names)]
+        return list(dict.fromkeys(["mean", *names]))
 
     def check_term(self, term: str) -> None:
         """Refuse an unknown term, and terms of members whose f is on different scales."""
@@ -166,6 +183,11 @@ class Ensemble:
         """Yield the distribution of y, or of one term of f, in chunks of bounded size."""
         new = self.rows(X)
         noise = bool(noise) if isinstance(noise, bool | np.bool_) else known_noise(noise, X, new.labels)
+        if not isinstance(noise, bool) and np.any(noise) and len(self._scales) > 1:
+            raise ValueError(
+                "The stacked fits differ in transform, so one noise would mean something else to each. Pass "
+                "noise=True or False, or leave transforms out, as auto(X, y, transform=None) does."
+            )
         if term is not None:
             self.check_term(term)
         width = max(len(self.components), 16, *(process.X.shape[1] for process in self.members))
@@ -174,30 +196,32 @@ class Ensemble:
             yield rows, Predictive([self._part(p, *new.encode(p, rows), given, term) for p in self.members])
 
     def _part(self, process: Process, X: Array, known: Array | None, noise: Any, term: str | None) -> Part:
-        components, near = self.members[process], None
+        components, near, found = self.members[process], None, []
         likelihoods = [Gaussian(0.0) if term else c.likelihood(X, known, noise) for c in components]
-        moments = np.zeros((len(components), 2, len(X)))
         with blas_threads(process.seconds):
-            for i, component in enumerate(components if self.has(process, term) else ()):
+            for component in components:
                 near = component.condition(near)
-                moments[i] = component.moments(near, X, term)
-        return Part.of([[c.weight] for c in components], moments[:, 0], moments[:, 1], likelihoods)
+                found.append(component.marginals(near, X, term))
+        mean, variance, *corrected = np.swapaxes(found, 0, 1)
+        return Part.of([[c.weight] for c in components], mean, variance, likelihoods, *corrected)
 
     def has(self, process: Process, term: str | None) -> bool:
         """Whether a member has this term. Where it has not, the term is zero."""
         return term in (None, "mean") or term in process.terms(self.members[process][0].theta)
 
+    @cached_property
+    def _regions(self) -> dict[Process, Region]:
+        """Where each distinct table of inputs has rows. A new level of a group is what a model expects."""
+        distinct = {p.data.X.tobytes(): p for p in self.members if not p.data.encoder.coded.all()}
+        return {p: Region(p.data.X[:, ~p.data.encoder.coded]) for p in distinct.values()}
+
     def outside(self, X: Any) -> np.ndarray:
         """Mark the rows that are far outside the data of any member."""
         new = self.rows(X)
         outside = np.zeros(len(new.labels), dtype=bool)
-        for process in self.members:
-            low, high = process.data.X.min(axis=0), process.data.X.max(axis=0)
-            # A new level of a group is what the model expects.
-            margin = np.where(process.data.encoder.coded, np.inf, _MARGIN * (high - low))
-            for rows in spans(len(outside), max(_CELLS // len(low), 256)):
-                matrix = new.encode(process, rows)[0]
-                outside[rows] |= ((matrix < low - margin) | (matrix > high + margin)).any(axis=1)
+        for process, region in self._regions.items():
+            for rows in spans(len(outside), max(_CELLS // 4 // process.X.shape[1], 256)):
+                outside[rows] |= region.excludes(new.encode(process, rows)[0][:, ~process.data.encoder.coded])
         return outside
 
     def read_target(self, X: Any, y: Any) -> Array:
@@ -241,13 +265,27 @@ class Ensemble:
         for pick in np.unique(picks):
             component, mine = components[pick], picks == pick
             matrix, known = encoded[component.process]
-            f = (
-                component.draw(matrix, out[mine], term)
-                if self.has(component.process, term)
-                else 0 * out[mine]
-            )
+            f = component.draw(matrix, out[mine], term)
             out[mine] = f if term else component.likelihood(matrix, known, False).draw(f, rng)
         return out
+
+
+def corrected_cavities(part: Part, process: Process, theta: Array, rows: Index) -> Part:
+    """Correct the means of a part that holds the cavities of some training rows, for each of these θ.
+
+    In a row where any of a few evenly spaced draws needs that, those draws stand for their neighbors.
+    """
+    if not part.corrected or not (part.variance > WIDE).any():
+        return part
+    count, posterior, found, plain = min(len(theta), _CORRECTING_DRAWS), None, [], []
+    for draw in ((np.arange(count) + 0.5) * len(theta) / count).astype(int):
+        setting, latent = process.setting(theta[draw]), (part.mean[draw], part.variance[draw])
+        posterior = process.condition(theta[draw], posterior)
+        found.append(corrected_moments(setting, posterior, setting.X[rows], *latent, own=rows))
+        plain.append(cast(Linked, setting.placed).g.moments(*latent))
+    missing = np.isnan(found)
+    filled = np.where(missing & ~missing.all(axis=0), plain, found)
+    return part._replace(corrected=tuple(filled[np.arange(len(theta)) * count // len(theta)].swapaxes(0, 1)))
 
 
 def covariance_root(covariance: Array) -> Array:

@@ -6,15 +6,19 @@ from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.polynomial.laguerre import laggauss
 from scipy.optimize.elementwise import find_root
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtri
 
 from bayesgp._types import Array
+from bayesgp.latent.corrections import is_corrected
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.solvers.threads import spans
 
 # How many numbers a likelihood's integrals may hold at once.
 _CELLS = 2**19
+#: Leaves a log-normal's mean exact while its 90% interval spans under 130-fold, wherever it lies.
+_SKEW = 3.0
 
 
 class Part(NamedTuple):
@@ -24,19 +28,44 @@ class Part(NamedTuple):
     mean: Array
     variance: Array
     likelihood: Likelihood
+    #: The two results of `corrected_moments`, for a likelihood that can have them.
+    corrected: tuple[Array, ...] = ()
 
     @classmethod
-    def of(cls, weights: Any, mean: Array, variance: Array, likelihoods: Sequence[Likelihood]) -> Self:
+    def of(
+        cls, weights: Any, mean: Array, variance: Array, likelihoods: Sequence[Likelihood], *corrected: Any
+    ) -> Self:
         """Join components, given one likelihood each, placed at the rows."""
         first, *others = likelihoods
         joined = first.map(lambda *values: np.reshape(values, (len(values), -1)), *others)
-        return cls(weights, mean, variance, joined).map(lambda a: np.broadcast_to(a, mean.shape))
+        corrected = (corrected or (np.nan, np.nan)) if is_corrected(first) else ()
+        return cls(weights, mean, variance, joined, corrected).map(lambda a: np.broadcast_to(a, mean.shape))
 
     def map(self, function: Callable[..., Array], *others: Self) -> Self:
         """Apply `function` to each array, together with the same array of the `others`."""
-        weights, mean, variance, likelihoods = zip(self, *others, strict=True)
+        *arrays, likelihoods, corrected = zip(self, *others, strict=True)
+        weights, mean, variance = (function(*each) for each in arrays)
         likelihood = likelihoods[0].map(function, *likelihoods[1:])
-        return type(self)(function(*weights), function(*mean), function(*variance), likelihood)
+        return type(self)(weights, mean, variance, likelihood, tuple(map(function, *corrected)))
+
+    def ask(self, method: str, *given: Any) -> Array:
+        """Call a method of the likelihood, a few rows at a time. `given` comes before f's moments."""
+        found = []
+        for rows in spans(self.mean.shape[1], max(_CELLS // (len(self.mean) * self.likelihood.nodes), 1)):
+            part, some = self.at(rows), (value[rows] if np.ndim(value) else value for value in given)
+            found.append(getattr(part.likelihood, method)(*some, part.mean, part.variance))
+        return np.concatenate(found, axis=-1)
+
+    def average(self, values: Array) -> Array:
+        """Return the part's share of each row's average. A component without weight may be infinite."""
+        return np.einsum("ij,ij->j", self.weights, np.where(self.weights > 0, values, 0.0))
+
+    def smooth_moments(self) -> Array:
+        """Return the mean and variance of each component of `Likelihood.smooth`."""
+        moments = self._replace(likelihood=self.likelihood.smooth()).ask("moments")
+        for power, (own, corrected) in enumerate(zip(moments, self.corrected, strict=False), 1):
+            np.copyto(own, corrected * self.likelihood.size**power, where=~np.isnan(corrected))
+        return moments
 
     def at(self, rows: Any) -> Self:
         """Keep some rows."""
@@ -100,40 +129,61 @@ class Predictive:
         """Keep some rows."""
         return type(self)([part.at(rows) for part in self.parts])
 
-    def _reduce(self, each: Callable[..., Any], over: Callable[[Array, Array], Any], *by_row: Array) -> Array:
-        """Return ``over(weights, each(likelihood, *by_row, mean, variance))``, a few rows at a time."""
-        size, found = sum(len(part.mean) * part.likelihood.nodes for part in self.parts), []
-        for rows in spans(len(self), max(_CELLS // size, 1)):
-            parts, given = self.at(rows).parts, [values[rows] for values in by_row]
-            values = [np.asarray(each(p.likelihood, *given, p.mean, p.variance)) for p in parts]
-            found.append(over(np.vstack([p.weights for p in parts]), np.concatenate(values, axis=-2)))
-        return np.concatenate(found, axis=-1)
+    def _average(self, values: Iterable[Array]) -> Any:
+        """Average over all components, given each part's values."""
+        return sum(part.average(each) for part, each in zip(self.parts, values, strict=True))
+
+    def _limit_tails(self, moments: Sequence[Array]) -> None:
+        """Apply the one rule for exponential links to each part's `smooth_moments`, in place.
+
+        The mean of eᶠ is ruled by f's upper tail. No data inform what lies above the largest training y, or
+        above the row's 99% quantile. So no component's mean counts for more than `_SKEW` times the row's mean
+        with y stopped there, or its median if that is more; and no sd for more than `_SKEW` times that
+        quantile. For counts, read the expected count for y.
+        """
+        ruled = [(p, m) for p, m in zip(self.parts, moments, strict=True) if p.likelihood.largest is not None]
+        if not ruled:
+            return
+        smooth = type(self)([part._replace(likelihood=part.likelihood.smooth()) for part in self.parts])
+        highest, widest = np.concatenate([each for _, each in ruled], axis=1).max(axis=1)
+        skewed = highest > _SKEW * smooth._bracket(0.5)[0]
+        if not len(rows := np.flatnonzero(skewed | (np.sqrt(widest) > _SKEW * smooth._bracket(0.99)[0]))):
+            return
+        smooth, largest = smooth.at(rows), ruled[0][0].at(rows).likelihood.largest
+        median, top = (np.maximum(smooth.quantile(level), 0.0) for level in (0.5, 0.99))
+        stop = np.minimum(top, np.atleast_2d(largest)[0])
+        # E min(y, stop) = ∫ P(y > stop e⁻ᵗ) stop e⁻ᵗ dt.
+        stopped = stop * sum(w * (1 - smooth.cdf(stop * np.exp(-t))) for t, w in np.transpose(laggauss(8)))
+        for _, (center, spread) in ruled:
+            center[:, rows] = np.minimum(center[:, rows], _SKEW * np.maximum(stopped, median))
+            spread[:, rows] = np.minimum(np.sqrt(spread[:, rows]), _SKEW * top) ** 2
+
+    def _component_moments(self) -> list[Array]:
+        """Return each part's means and variances of y."""
+        found = [part.smooth_moments() for part in self.parts]
+        self._limit_tails(found)
+        for part, (center, spread) in zip(self.parts, found, strict=True):
+            spread += part.likelihood.scatter(center, spread)
+        return found
 
     def moments(self) -> tuple[Array, Array]:
         """Return the mean and standard deviation."""
-
-        def over(weights: Array, moments: Array) -> Any:
-            mean = _average(weights, moments[0])
-            return mean, np.sqrt(_average(weights, moments[1] + (moments[0] - mean) ** 2))
-
-        mean, sd = self._reduce(lambda likelihood, *latent: likelihood.moments(*latent), over)
-        return mean, sd
+        found = self._component_moments()
+        mean = self._average(center for center, _ in found)
+        return mean, np.sqrt(self._average(spread + (center - mean) ** 2 for center, spread in found))
 
     def squared_error(self, y: Array) -> Array:
         """Return the average, over the components, of the squared error of their own means."""
-        return self._reduce(lambda likelihood, y, *f: (y - likelihood.moments(*f)[0]) ** 2, _average, y)
+        return self._average((y - center) ** 2 for center, _ in self._component_moments())
 
     def log_density(self, y: Array) -> Array:
         """Return the log density, or log probability, of `y`."""
-        return self._reduce(
-            lambda likelihood, *given: likelihood.log_predictive(*given),
-            lambda weights, values: logsumexp(values, b=weights, axis=0),
-            y,
-        )
+        values = np.vstack([part.ask("log_predictive", y) for part in self.parts])
+        return logsumexp(values, b=np.vstack([part.weights for part in self.parts]), axis=0)
 
     def cdf(self, y: Array) -> Array:
         """Return the probability of `y` or less."""
-        return self._reduce(lambda likelihood, *given: likelihood.cdf(*given), _average, y)
+        return self._average(part.ask("cdf", y) for part in self.parts)
 
     def levels(self, y: Array) -> tuple[Array, Array]:
         """Return the probabilities of less than `y`, and of `y` or less."""
@@ -145,23 +195,26 @@ class Predictive:
         below, upto = self.levels(y)
         return below + rng.uniform(size=len(y)) * (upto - below)
 
+    def _bracket(self, level: float) -> tuple[Array, Array]:
+        """Bound a quantile, which lies between those of the components."""
+        ends = [part.ask("bracket", level) for part in self.parts]
+        return np.min([e[0].min(axis=0) for e in ends], 0), np.max([e[1].max(axis=0) for e in ends], 0)
+
     def quantile(self, level: float) -> Array:
         """Return a quantile of the mixture itself, not of a normal fitted to it."""
-        # It lies between the components' quantiles.
-        low, high = self._reduce(
-            lambda likelihood, *latent: likelihood.bracket(level, *latent),
-            lambda _, ends: (ends[0].min(axis=0), ends[1].max(axis=0)),
-        )
+        low, high = self._bracket(level)
         if self.discrete:
             return self._least_count(level, low, high)
         wide, width = np.flatnonzero(high > low), np.minimum(high - low, 1e300)
+
+        def excess(share: Array, rows: Array) -> Array:
+            # As a normal score the CDF is nearly a line, whose root is found in a few steps.
+            below = self.at(rows).cdf(low[rows] + share * width[rows])
+            return ndtri(np.clip(below, 1e-300, 1 - 1e-16)) - ndtri(level)
+
         if len(wide):
-            found = find_root(
-                lambda t, at: self.at(at).cdf(low[at] + t * width[at]) - level,
-                (0.0, 1.0),
-                args=(wide,),
-                tolerances={"fatol": 1e-10, "xatol": 1e-300, "xrtol": 1e-12},
-            )
+            tolerances = {"fatol": 1e-9, "xatol": 1e-300, "xrtol": 1e-12}
+            found = find_root(excess, (0.0, 1.0), args=(wide,), tolerances=tolerances)
             # Without a change of sign, the quantile is at the end where the CDF is nearer to the level.
             low[wide] += width[wide] * np.where(found.status == -1, found.f_bracket[1] < 0, found.x)
         return low
@@ -192,8 +245,3 @@ def draw_each(part: Part, rng: np.random.Generator) -> Array:
     """Draw one y from every component of every row."""
     spread = np.sqrt(np.maximum(part.variance, 0.0))
     return part.likelihood.draw(part.mean + spread * rng.normal(size=spread.shape), rng)
-
-
-def _average(weights: Array, values: Array) -> Array:
-    # A component without weight may have an infinite variance.
-    return np.einsum("ij,ij->j", weights, np.where(weights > 0, values, 0.0))

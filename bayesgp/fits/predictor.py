@@ -14,7 +14,7 @@ from bayesgp._parallel.run import as_seed
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.predictive import Predictive
 
-SUMMARIES = ("mean", "sd", "lower", "upper")
+SUMMARIES = ("mean", "sd", "lower", "upper", "median")
 
 
 class Predictor(ABC):
@@ -49,9 +49,10 @@ class Predictor(ABC):
         Returns
         -------
         xarray.Dataset
-            ``mean``, ``sd``, ``lower`` and ``upper`` of the mixture over draws, along ``row``. The
-            attribute ``outside`` holds the positions in `X` of rows with an input beyond its training range
-            by over a quarter of that range. No check vouches for the prediction there.
+            ``mean``, ``sd``, ``lower``, ``upper`` and ``median`` of the mixture over draws, along ``row``.
+            Under an exponential link, ``mean`` and ``sd`` leave out a tail that no data inform. The attribute
+            ``outside`` holds the positions in `X` of rows far from the data: beyond an input's range by over
+            a quarter of it, in a hole, or off a correlation between inputs. No check vouches for those.
         """
         check_fraction("prob", prob)
         ensemble = self.ensemble
@@ -135,7 +136,7 @@ def ensemble_of(predictor: Any) -> Ensemble:
 
 def summarize(predictive: Predictive, prob: float) -> list[Any]:
     """Return the `SUMMARIES` of each row."""
-    return [*predictive.moments(), *(predictive.quantile((1 + side * prob) / 2) for side in (-1, 1))]
+    return [*predictive.moments(), *map(predictive.quantile, ((1 - prob) / 2, (1 + prob) / 2, 0.5))]
 
 
 def row_coordinate(labels: pd.Index) -> Any:

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayesgp._slots import Slot, is_symbolic, shown
+from bayesgp._findings import Advice
+from bayesgp._slots import Role, Slot, is_symbolic, shown
 from bayesgp._text import listing
 from bayesgp._types import Array
 
@@ -31,6 +32,8 @@ class Likelihood(ABC):
     broadcast against arrays whose last axis is the rows.
     """
 
+    #: What a fit's summary calls it. Saved fits are checked against `describe`.
+    name: ClassVar[str]
     #: Whether its `sites` are exact, so that f is integrated out in closed form and not by EP.
     conjugate: ClassVar[bool] = False
     #: Whether the expected y is f itself.
@@ -51,11 +54,7 @@ class Likelihood(ABC):
     def __post_init__(self) -> None:
         for slot in self._SLOTS:
             value = getattr(self, slot.name)
-            if (
-                value is None
-                or is_symbolic(value)
-                or slot.role not in ("shape", "degrees", "dispersion", "noise")
-            ):
+            if value is None or is_symbolic(value) or not (slot.role.positive or slot.role is Role.DEGREES):
                 continue
             if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
                 raise ValueError(f"{slot.name} must be a positive number or a PyMC variable, not {value!r}.")
@@ -78,8 +77,18 @@ class Likelihood(ABC):
         """Copy it for rows with these values of `column`."""
         return self
 
-    def trained_on(self, y: Array) -> Self:
-        """Copy it with whatever it measures on the training targets."""
+    @property
+    def size(self) -> Any:
+        """The exposure or the number of trials, to which `response` is proportional."""
+        return 1.0
+
+    @property
+    def largest(self) -> Any:
+        """Under an exponential link, the largest training y, scaled to each row's `size`; else None."""
+        return None
+
+    def trained_on(self, y: Array, known: Array | None = None) -> Self:
+        """Copy it with whatever it measures on the training rows."""
         return self
 
     def at(self, X: Array) -> "Likelihood":
@@ -92,9 +101,12 @@ class Likelihood(ABC):
     def check(self, y: Array, labels: pd.Index) -> None:  # noqa: B027
         """Refuse impossible values of y."""
 
-    @abstractmethod
+    def check_learnable(self, X: Array, y: Array) -> None:  # noqa: B027
+        """Refuse training rows on which the parameters that are None have no optimum."""
+
     def describe(self) -> str:
-        """Name it in a few words, for a fit's summary."""
+        """Name it in a few words."""
+        return self.name
 
     @abstractmethod
     def sites(self, y: Array) -> Sites:
@@ -136,6 +148,14 @@ class Likelihood(ABC):
     @abstractmethod
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Return the mean and variance of y, for f ~ N(mean, variance)."""
+
+    def smooth(self) -> "Likelihood":
+        """Return the likelihood of a continuous quantity that has y's mean: y, or its expected value."""
+        return self
+
+    def scatter(self, center: Array, spread: Array) -> Any:
+        """Return how much more variance y has than `smooth`, whose mean and variance are given."""
+        return 0.0
 
     def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Return values below and above a quantile of y; here by Cantelli's inequality."""
@@ -203,4 +223,4 @@ def refuse_rows(bad: np.ndarray, values: Array, labels: pd.Index, need: str, rem
     if bad.any():
         found = listing((f"{value:g}" for value in values[bad]), 3).replace("'", "")
         rows = f"{'row' if bad.sum() == 1 else 'rows'} {listing(labels[bad], 3)}"
-        raise ValueError(f"{need}, but it is {found} in {rows}. {remedy}")
+        raise ValueError(Advice("{}, but it is {} in {}. {}", need, found, rows, remedy))

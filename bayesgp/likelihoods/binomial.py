@@ -10,19 +10,25 @@ from scipy.special import betainc, betaln, expit, log_ndtr, logit, ndtr, ndtri
 from bayesgp._checks import check_choice, check_count
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Sites, Tilted, refuse_rows
-from bayesgp.likelihoods.discrete import Discrete
-from bayesgp.likelihoods.quadrature import log_trials, spread_of
+from bayesgp.likelihoods.family import Family
+from bayesgp.likelihoods.links import LOGIT, PROBIT, Link
+from bayesgp.likelihoods.quadrature import log_trials
 from bayesgp.solvers.base import LOG_2PI
 
 # A logit is about this many probits.
 _LOGITS = 1.7
 
 
-class _Trials(Discrete):
-    """The logit link."""
+class _Trials(Family):
+    """Written for the logit link."""
 
     trials: Any
-    bounded = True
+
+    discrete, bounded, log_concave = True, True, True
+
+    @property
+    def size(self) -> Any:
+        return self.trials
 
     def sites(self, y: Array) -> Sites:
         successes, failures = y + 0.5, np.maximum(self.trials - y, 0.0) + 0.5
@@ -40,31 +46,21 @@ class _Trials(Discrete):
         hidden = np.mean(1 / (self.trials * share * (1 - share) + 1))
         return float(signal.mean()), float(np.sqrt(signal.var() + hidden))
 
-    def response(self, f: Array) -> Array:
-        return self.trials * expit(f)
-
-    def inverse(self, expected: Array) -> Array:
-        return logit(np.clip(expected / self.trials, 0.0, 1.0))
-
-    def response_moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        return spread_of(self.response, mean, variance, 0.0, 1.0)
-
     def draw(self, f: Array, rng: np.random.Generator) -> Array:
-        return rng.binomial(np.asarray(self.trials, dtype=int), self.response(f) / self.trials).astype(float)
+        return rng.binomial(np.asarray(self.trials, dtype=int), self.g.inverse(f)).astype(float)
 
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        count, spread = self.response_moments(mean, variance)
-        return count, np.maximum(count + spread - (spread + count * count) / self.trials, 0.0)
+    def variance(self, expected: Array) -> Array:
+        return expected * (1 - expected / self.trials)
 
-    def _log_density(self, y: Array, f: Array) -> Array:
+    def log_density(self, y: Array, f: Array) -> Array:
         n = self.trials
         return log_trials(y, n - y, f) - (betaln(y + 1, n - y + 1) + np.log1p(n))
 
-    def _slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
+    def slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
         share = expit(f)
         return y - self.trials * share, self.trials * share * (1 - share)
 
-    def _probability(self, y: Array, f: Array) -> Array:
+    def probability(self, y: Array, f: Array) -> Array:
         return np.where(y < self.trials, betainc(np.maximum(self.trials - y, 1.0), y + 1, expit(-f)), 1.0)
 
 
@@ -81,6 +77,8 @@ class Binomial(_Trials):
 
     trials: Any
 
+    name, g = "binomial", LOGIT
+
     def __post_init__(self) -> None:
         if not isinstance(self.trials, str):
             check_count("trials, unless it names a column of X,", self.trials)
@@ -93,10 +91,6 @@ class Binomial(_Trials):
     def given(self, known: Array | None) -> Self:
         """Take these rows' trials."""
         return self if known is None else self._with(trials=known)
-
-    def describe(self) -> str:
-        """Name it."""
-        return "binomial"
 
     def check_known(self, known: Array, labels: pd.Index) -> None:
         """Refuse anything but whole numbers of trials."""
@@ -131,6 +125,11 @@ class Bernoulli(_Trials):
     def __post_init__(self) -> None:
         check_choice("link", self.link, ("probit", "logit"))
 
+    @property
+    def g(self) -> Link:
+        """The link."""
+        return PROBIT if self.link == "probit" else LOGIT
+
     def describe(self) -> str:
         """Name it."""
         return f"Bernoulli ({self.link})"
@@ -149,27 +148,14 @@ class Bernoulli(_Trials):
         unit = 1.0 if self.link == "probit" else _LOGITS
         return unit * float(np.sqrt(2) * ndtri(self._overall(y))), unit
 
-    def response(self, f: Array) -> Array:
-        """Return the probability."""
-        return ndtr(f) if self.link == "probit" else expit(f)
-
-    def inverse(self, expected: Array) -> Array:
-        """Return f."""
-        return (ndtri if self.link == "probit" else logit)(np.clip(expected, 0.0, 1.0))
-
-    def _chance(self, mean: Array, variance: Array) -> Array:
-        if self.link == "probit":
-            return ndtr(mean / np.sqrt(1 + variance))
-        return self.response_moments(mean, variance)[0]
-
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Return the probability, and the label's variance."""
-        chance = self._chance(mean, variance)
-        return chance, chance * np.maximum(1 - chance, 0.0)
-
     def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
         """Return the probability of this label or an earlier one."""
-        return np.where(y < 1, self._chance(-mean, variance) * (y >= 0), 1.0)
+        first = ndtr(-mean / np.sqrt(1 + variance)) if self.g is PROBIT else LOGIT.moments(-mean, variance)[0]
+        return np.where(y < 1, first * (y >= 0), 1.0)
+
+    def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the two labels."""
+        return np.zeros(mean.shape), np.ones(mean.shape)
 
     def tilted(self, y: Array, mean: Array, variance: Array, whole: bool = False) -> Tilted:
         """Integrate; for the probit as in Rasmussen & Williams, eq. 3.58."""

@@ -32,12 +32,11 @@ def choose_likelihood(
     if not isinstance(likelihood, Gaussian):
         for name, value in (("transform", transform), ("noise", noise)):
             if value is not None:
-                own = (
-                    "; StudentT takes scale=" if name == "noise" and isinstance(likelihood, StudentT) else ""
-                )
                 raise ValueError(
                     f"{name}= needs the Gaussian likelihood, not the {likelihood.describe()}, so leave one "
-                    f"of the two out{own}."
+                    "of the two out."
+                    + " StudentT takes scale=."
+                    * (name == "noise" and hasattr(likelihood, "scale"))
                 )
         return likelihood
     if isinstance(noise, str):

@@ -9,23 +9,19 @@ from scipy.special import betainc, betaln, digamma, expit, gammaln, pdtr
 
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Sites, refuse_rows
-from bayesgp.likelihoods.discrete import Discrete
-from bayesgp.likelihoods.quadrature import log_trials, softplus
-from bayesgp.likelihoods.transformed import log_normal_moments
+from bayesgp.likelihoods.base import refuse_rows
+from bayesgp.likelihoods.family import Family
+from bayesgp.likelihoods.links import LOG
+from bayesgp.likelihoods.quadrature import log_trials
 
 # Draws from wide priors can ask for rates that NumPy's generator refuses.
 _LARGEST_RATE = 1e15
-_STIRLING = 1e4
 
 
-def _log_peak(y: Array) -> Array:
-    """Return the log probability of a large count at that very rate, by Stirling's series."""
-    return -0.5 * np.log(2 * np.pi * y) - 1 / (12 * y)
-
-
-class _Counts(Discrete):
+class _Counts(Family):
     exposure: Any
+
+    g, discrete, log_concave = LOG, True, True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,7 +36,7 @@ class _Counts(Discrete):
         return self.exposure
 
     @property
-    def _size(self) -> Any:
+    def size(self) -> Any:
         return 1.0 if self.exposure is None else self.exposure
 
     def given(self, known: Array | None) -> Self:
@@ -52,26 +48,21 @@ class _Counts(Discrete):
 
     def _overall(self, y: Array) -> Array:
         """Return each row's expected count, if all had one rate."""
-        size = self._size * np.ones(len(y))
+        size = self.size * np.ones(len(y))
         return size * (y.sum() + 0.5) / size.sum()
 
     def signal(self, y: Array) -> Array:
         overall = self._overall(y)
-        return np.log((y + 0.5) / (overall + 0.5) * overall / self._size)
+        return np.log((y + 0.5) / (overall + 0.5) * overall / self.size)
 
     def scales(self, y: Array) -> tuple[float, float]:
         # Small counts hide how much the rate varies, so their own noise is added.
         signal = self.signal(y)
         return float(signal.mean()), float(np.sqrt(signal.var() + np.mean(1 / (self._overall(y) + 1))))
 
-    def response(self, f: Array) -> Array:
-        return self._size * np.exp(f)
-
-    def inverse(self, expected: Array) -> Array:
-        return np.log(expected / self._size)
-
-    def response_moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        return log_normal_moments(mean + np.log(self._size), variance)
+    def _rate(self, f: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.minimum(self.response(f), _LARGEST_RATE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,37 +78,32 @@ class Poisson(_Counts):
 
     exposure: Any = None
 
-    def describe(self) -> str:
-        """Name it."""
-        return "Poisson"
+    name = "Poisson"
 
-    def sites(self, y: Array) -> Sites:
-        """Guess from the log of the count."""
-        return Sites(self.inverse(y + 0.5), 1 / (y + 0.5))
+    def log_density(self, y: Array, f: Array) -> Array:
+        """Measure it from its peak: y f and the rate are near y log y, and their rounding would stall EP."""
+        count = np.maximum(y, 1.0)
+        excess = f - self.inverse(count)
+        stirling = -0.5 * np.log(2 * np.pi * count) - 1 / (12 * count)
+        peak = np.where(y < 1e4, y * np.log(count) - count - gammaln(y + 1), stirling)
+        return y * excess - count * np.expm1(excess) + peak
+
+    def probability(self, y: Array, f: Array) -> Array:
+        """Return the probability of y or less."""
+        return pdtr(y, np.minimum(self.response(f), 1e300))
+
+    def variance(self, expected: Array) -> Array:
+        """Return the mean."""
+        return expected
 
     def draw(self, f: Array, rng: np.random.Generator) -> Array:
         """Draw counts."""
-        with np.errstate(over="ignore"):
-            return rng.poisson(np.minimum(self.response(f), _LARGEST_RATE)).astype(float)
+        return rng.poisson(self._rate(f)).astype(float)
 
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Return the mean and variance of the count."""
-        rate, spread = self.response_moments(mean, variance)
-        return rate, rate + spread
-
-    def _log_density(self, y: Array, f: Array) -> Array:
-        # Measured from its peak: y f and the rate are each about y log y, and their rounding would stall EP.
-        count = np.maximum(y, 1.0)
-        excess = f - self.inverse(count)
-        peak = np.where(y < _STIRLING, y * np.log(count) - count - gammaln(y + 1), _log_peak(count))
-        return y * excess - count * np.expm1(excess) + peak
-
-    def _slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
+    def slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
+        """Differentiate for f."""
         rate = self.response(f)
         return y - rate, rate
-
-    def _probability(self, y: Array, f: Array) -> Array:
-        return pdtr(y, np.minimum(self.response(f), 1e300))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,41 +121,36 @@ class NegativeBinomial(_Counts):
     alpha: Any = None
     exposure: Any = None
 
+    name = "negative binomial"
     _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("alpha", Role.DISPERSION, None, default=10.0),)
 
-    def describe(self) -> str:
-        """Name it."""
-        return "negative binomial"
-
-    def sites(self, y: Array) -> Sites:
-        """Guess from the log of the count."""
-        return Sites(self.inverse(y + 0.5), 1 / (y + 0.5) + 1 / self.alpha)
-
-    def draw(self, f: Array, rng: np.random.Generator) -> Array:
-        """Draw counts."""
-        with np.errstate(over="ignore"):
-            rate = np.minimum(self.response(f), _LARGEST_RATE) * rng.gamma(self.alpha, size=f.shape)
-        return rng.poisson(np.minimum(rate / self.alpha, _LARGEST_RATE)).astype(float)
-
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Return the mean and variance of the count."""
-        rate, spread = self.response_moments(mean, variance)
-        return rate, rate + spread + (spread + rate * rate) / self.alpha
-
     def _log_odds(self, f: Array) -> Array:
-        return f + np.log(self._size / self.alpha)
+        return f + np.log(self.size / self.alpha)
 
-    def _log_density(self, y: Array, f: Array) -> Array:
+    def log_density(self, y: Array, f: Array) -> Array:
+        """Return that of y successes before alpha failures."""
         alpha = self.alpha
         return log_trials(y, alpha, self._log_odds(f)) - (betaln(alpha, y + 1) + np.log(y + alpha))
 
-    def _slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
+    def probability(self, y: Array, f: Array) -> Array:
+        """Return the probability of y or less."""
+        return betainc(self.alpha, y + 1, expit(-self._log_odds(f)))
+
+    def variance(self, expected: Array) -> Array:
+        """Return μ + μ²/alpha."""
+        return expected + expected**2 / self.alpha
+
+    def draw(self, f: Array, rng: np.random.Generator) -> Array:
+        """Draw Poisson counts at gamma rates."""
+        rate = self._rate(f) * rng.gamma(self.alpha, size=f.shape) / self.alpha
+        return rng.poisson(np.minimum(rate, _LARGEST_RATE)).astype(float)
+
+    def slopes(self, y: Array, f: Array) -> tuple[Array, Array]:
+        """Differentiate for f."""
         rest = expit(-self._log_odds(f))
         return (y + self.alpha) * rest - self.alpha, (y + self.alpha) * rest * (1 - rest)
 
-    def _scores(self, y: Array, f: Array) -> list[Array]:
+    def scores(self, y: Array, f: Array) -> list[Array]:
+        """Differentiate for alpha."""
         level = digamma(y + self.alpha) - digamma(self.alpha)
-        return [level - softplus(self._log_odds(f)) - self._slopes(y, f)[0] / self.alpha]
-
-    def _probability(self, y: Array, f: Array) -> Array:
-        return betainc(self.alpha, y + 1, expit(-self._log_odds(f)))
+        return [level + log_trials(0.0, 1.0, self._log_odds(f)) - self.slopes(y, f)[0] / self.alpha]

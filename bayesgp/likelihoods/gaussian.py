@@ -11,6 +11,7 @@ from bayesgp._types import Array
 from bayesgp.likelihoods.base import Conjugate, Likelihood, Sites
 from bayesgp.solvers.base import log_normal
 
+# Makes a variance of zero a step, and not 0 / 0.
 _TINY = 1e-300
 
 
@@ -21,15 +22,11 @@ class Gaussian(Conjugate):
     #: A standard deviation, one or per row.
     noise: Any = None
 
-    linear = True
+    name, linear = "Gaussian", True
     _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("noise", Role.NOISE, None, per_row=True),)
 
     def __post_init__(self) -> None:
         """Leave the noise, which may be zero or differ by row, to `known_noise`."""
-
-    def describe(self) -> str:
-        """Name it."""
-        return "Gaussian"
 
     def sites(self, y: Array) -> Sites:
         """Return y as it is."""
@@ -80,15 +77,12 @@ class Varying(Gaussian):
     #: The spread of each column.
     noise_units: Any = None
 
+    name = "Gaussian with varying noise"
     _SLOTS: ClassVar[tuple[Slot, ...]] = (
         Slot("noise", Role.NOISE, None),
         Slot("noise_weights", Role.WEIGHTS, None),
         Slot("noise_units", Role.UNITS, None),
     )
-
-    def describe(self) -> str:
-        """Name it."""
-        return "Gaussian with varying noise"
 
     def _curves(self, X: Array) -> Array:
         k = np.arange(1, np.size(self.noise_weights) // X.shape[1] + 1)

@@ -13,10 +13,14 @@ from scipy.special import roots_hermitenorm
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Tilted
 
+#: Between the knots below, six nodes give integrals to about 1e-6.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
-_NORMAL = (-8.0, -4.5, -2.0, 0.0, 2.0, 4.5, 8.0)
-#: Knots around a likelihood's bend, in units of its width.
+#: Knots for a normal, in standard deviations; beyond the last lies a mass of 1e-15.
+NORMAL = (-8.0, -4.5, -2.0, 0.0, 2.0, 4.5, 8.0)
+#: Knots around a likelihood's bend, in units of its width; an exponential tail is 2e-9 at the last.
 BEND = (-20.0, -7.0, -2.5, 0.0, 2.5, 7.0, 20.0)
+#: An even grid ends where its integrand has fallen by this many nats, which is to 1e-7.
+DROP = 16.0
 
 
 def rule(shape: tuple[int, ...], reach: Any, *sets: tuple[Any, Any, Sequence[float]]) -> tuple[Array, Array]:
@@ -33,7 +37,7 @@ def normal_nodes(mean: Array, variance: Array, bend: Any, width: Any) -> tuple[A
     """Return values of f and their weights, for a function that changes within `width` of `bend`."""
     sd = np.sqrt(np.maximum(variance, 1e-200))
     shape = np.broadcast_shapes(*map(np.shape, (mean, sd, bend, width)))
-    z, weights = rule(shape, 8.0, (0.0, 1.0, _NORMAL), ((bend - mean) / sd, width / sd, BEND))
+    z, weights = rule(shape, 8.0, (0.0, 1.0, NORMAL), ((bend - mean) / sd, width / sd, BEND))
     weights *= np.exp(-0.5 * z * z)
     return mean + sd * z, weights / weights.sum(axis=0)
 
@@ -47,11 +51,6 @@ def smooth_nodes(mean: Array, variance: Array, bend: Any, width: Any) -> tuple[A
     sd = np.sqrt(np.maximum(variance, 0.0)) * np.ones(np.broadcast_shapes(np.shape(mean), np.shape(bend)))
     f = mean + np.multiply.outer(z, sd)
     return f, np.broadcast_to((weights / weights.sum()).reshape(-1, *[1] * sd.ndim), f.shape)
-
-
-def softplus(x: Array) -> Array:
-    """Return log(1 + eˣ), several times as fast as ``np.logaddexp``."""
-    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
 
 
 def log_trials(successes: Any, failures: Any, odds: Array) -> Array:

@@ -4,18 +4,22 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import ndtr, ndtri, stdtrit
+from scipy.stats import mode
 
+from bayesgp._findings import Advice, Option
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Approximated, Likelihood, Sites, Tilted
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.likelihoods.quadrature import tilt, total
+from bayesgp.likelihoods.quadrature import DROP, tilt, total
 from bayesgp.solvers.base import LOG_2PI
 
+#: The nodes of the log precision: enough for log densities to 1e-4, even with nu = 1.
 _GRID = np.linspace(0.0, 1.0, 48)
-# The grid ends where the density of the log precision has fallen by this many nats.
-_DROP = 16.0
+#: `gp_model` learns nu above this, so that the noise has a variance.
+_LEAST_NU = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,15 +37,27 @@ class StudentT(Approximated):
     nu: Any = None
     scale: Any = None
 
-    linear, nodes = True, len(_GRID)
+    name, linear, nodes = "Student-t", True, len(_GRID)
     _SLOTS: ClassVar[tuple[Slot, ...]] = (
         Slot("nu", Role.DEGREES, None, default=4.0),
         Slot("scale", Role.NOISE, None),
     )
 
-    def describe(self) -> str:
-        """Name it."""
-        return "Student-t"
+    def check_learnable(self, X: Array, y: Array) -> None:
+        """Refuse so many ties that the likelihood grows without limit as the scale shrinks.
+
+        Each row that f meets exactly gains a factor 1 / scale, and each other row loses scale^nu (Fernández &
+        Steel, 1999). So nu must exceed the odds that a row is met.
+        """
+        if self.scale is not None:
+            return
+        share = min(_tied_share(X, y), 1 - 1 / len(y))
+        if (odds := share / (1 - share)) >= (self.nu or _LEAST_NU):
+            found = "In {0:.0%} of the rows, y is tied with most others or with its neighbors, as at {1:g}. "
+            found += "Student-t noise would shrink to zero and call the rest outliers. Use {2}"
+            fix = ", or fix nu well above {3:.1f}: likelihood=bg.likelihoods.StudentT(nu={4:.0f})."
+            parts = share, mode(y).mode, Option(likelihood="gaussian"), odds, np.ceil(2 * odds)
+            raise ValueError(Advice(found + fix, *parts, shell=found + "."))
 
     def signal(self, y: Array) -> Array:
         """Return y with its wildest values pulled in."""
@@ -64,7 +80,7 @@ class StudentT(Approximated):
         """Return a grid of log precisions that explain each residual, and their gamma log weights."""
         nu = self.nu
         excess = np.maximum(residual**2 - variance, 0.0) / self.scale**2
-        depth = 2 * _DROP / nu
+        depth = 2 * DROP / nu
         low = -np.log1p(excess / nu) - depth - np.sqrt(2 * depth) / (1 + depth / 4)
         high = np.log1p(depth + np.sqrt(2 * depth))
         t = low + np.multiply.outer(_GRID, high - low)
@@ -100,3 +116,18 @@ class StudentT(Approximated):
         tail = min(level, 1 - level) / 2
         reach = -ndtri(tail) * np.sqrt(variance) - stdtrit(self.nu, tail) * np.abs(self.scale)
         return mean - reach, mean + reach
+
+
+def _tied_share(X: Array, y: Array) -> float:
+    """Return the share of rows that a simple f meets exactly: a constant, or a few plateaus.
+
+    A row is on a plateau if it equals most of its five nearest neighbors. Rounding makes many small plateaus,
+    which a smooth f does not follow, so each must hold a tenth of the rows or lie at one value of the inputs.
+    """
+    _, value, counts = np.unique(y, return_inverse=True, return_counts=True)
+    if counts.max() < 4 or len(y) < 6:
+        return (counts.max() - 1) / len(y)
+    points, rows = X / np.where(np.ptp(X, axis=0), X.std(axis=0), 1.0), slice(None, None, 1 + len(y) // 1000)
+    distance, near = KDTree(points).query(points[rows], k=6)
+    tied = (y[near] == y[rows, None]) & ((counts[value[rows], None] >= len(y) / 10) | (distance == 0))
+    return max(counts.max() / len(y), np.mean(tied.sum(axis=1) >= 4))

@@ -1,39 +1,33 @@
 """A transform g of y under normal noise: the exact GP of g(y), with the Jacobian in every density."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import boxcox, expit, inv_boxcox, logit
+from scipy.special import boxcox, inv_boxcox
 
+from bayesgp._findings import Advice
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Conjugate, Likelihood, Sites, refuse_rows
+from bayesgp.likelihoods.base import Conjugate, Likelihood, Sites
 from bayesgp.likelihoods.gaussian import Gaussian
+from bayesgp.likelihoods.links import LOG, LOGIT, Link, Linked
 from bayesgp.likelihoods.quadrature import spread_of
 
-#: Box-Cox is a power up to this multiple of the largest training y.
+#: Box-Cox is a power up to this multiple of the largest training y, which ordinary new rows stay below.
 _HEADROOM = 3.0
+_FOR_SHARES = Advice(
+    "likelihood=bg.likelihoods.Binomial(trials=...)", shell="--likelihood binomial with --trials COLUMN"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Transformed(Conjugate):
-    """g(y) = f + noise. A subclass writes g as `_forward`, its inverse as `response`, and `_log_slope`."""
+class Transformed(Linked, Conjugate):
+    """g(y) = f + noise. A subclass gives a `name` and the link `g`."""
 
     inner: Gaussian = field(default_factory=Gaussian)
-
-    name: ClassVar[str]
-    #: y must lie strictly between these.
-    support: ClassVar[tuple[float, float]] = (0.0, np.inf)
-
-    @abstractmethod
-    def _forward(self, y: Array) -> Array: ...
-
-    @abstractmethod
-    def _log_slope(self, y: Array) -> Array: ...
 
     def slots(self) -> list[Slot]:
         """List the noise's parameters, then the transform's."""
@@ -50,11 +44,9 @@ class Transformed(Conjugate):
 
     def check(self, y: Array, labels: pd.Index) -> None:
         """Refuse values outside the transform's domain."""
-        low, high = self.support
-        need = "above 0" if high == np.inf else "strictly between 0 and 1"
-        other = "likelihood='negative-binomial'" if high == np.inf else "bg.likelihoods.Binomial"
-        remedy = f"Leave the transform out or, for counts, use {other}."
-        refuse_rows((y <= low) | (y >= high), y, labels, f"transform={self.name!r} needs y {need}", remedy)
+        other = _FOR_SHARES if self.bounded else "likelihood='negative-binomial'"
+        remedy = Advice("Leave the transform out or, for counts, use {}.", other)
+        self._check_support(y, labels, f"transform={self.name!r}", remedy)
 
     def describe(self) -> str:
         """Name it."""
@@ -62,11 +54,11 @@ class Transformed(Conjugate):
 
     def signal(self, y: Array) -> Array:
         """Return g(y)."""
-        return self._forward(y)
+        return self.g.forward(y)
 
     def sites(self, y: Array) -> Sites:
         """Return g(y), with the Jacobian."""
-        return self.inner.sites(self._forward(y))._replace(offset=self._log_slope(y))
+        return self.inner.sites(self.g.forward(y))._replace(offset=self.g.log_slope(y))
 
     def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
         """Return the gradients for the noise."""
@@ -86,15 +78,19 @@ class Transformed(Conjugate):
 
     def log_predictive(self, y: Array, mean: Array, variance: Array) -> Array:
         """Return the log density in y's own units."""
-        inside = (self.support[0] < y) & (y < self.support[1])
+        inside = self.g.takes(y)
         y = np.where(inside, y, 0.5)
-        density = self.inner.log_predictive(self._forward(y), mean, variance) + self._log_slope(y)
+        density = self.inner.log_predictive(self.g.forward(y), mean, variance) + self.g.log_slope(y)
         return np.where(inside, density, -np.inf)
 
     def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
         """Return the probability of y or less."""
         with np.errstate(divide="ignore"):
-            return self.inner.cdf(self._forward(np.clip(y, *self.support)), mean, variance)
+            return self.inner.cdf(self.g.forward(np.clip(y, *self.g.support)), mean, variance)
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Add the noise, and transform back."""
+        return self.g.moments(*self.inner.moments(mean, variance))
 
     def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Return the quantile itself, twice."""
@@ -104,49 +100,21 @@ class Transformed(Conjugate):
 class Log(Transformed):
     """g(y) = log y."""
 
-    name = "log"
-
-    def _forward(self, y: Array) -> Array:
-        return np.log(y)
-
-    def _log_slope(self, y: Array) -> Array:
-        return -np.log(y)
-
-    def response(self, f: Array) -> Array:
-        """Transform back."""
-        return np.exp(f)
-
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Return the log-normal's."""
-        return log_normal_moments(*self.inner.moments(mean, variance))
+    name, g = "log", LOG
 
 
 class Logit(Transformed):
     """g(y) = log(y / (1 − y))."""
 
-    name, support, nodes, bounded = "logit", (0.0, 1.0), 80, True
-
-    def _forward(self, y: Array) -> Array:
-        return logit(y)
-
-    def _log_slope(self, y: Array) -> Array:
-        return -np.log(y) - np.log1p(-y)
-
-    def response(self, f: Array) -> Array:
-        """Transform back."""
-        return expit(f)
-
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Integrate."""
-        return spread_of(expit, *self.inner.moments(mean, variance), 0.0, 1.0)
+    name, g, bounded, nodes = "logit", LOGIT, True, 80
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BoxCox(Transformed):
     """g(y) = c + ((y / eᶜ)^power − 1) / power, which for every power agrees with log y near eᶜ.
 
-    g has a lowest value. What the GP puts below it counts as y = 0. Above `ceiling`, g goes on along its
-    tangent: far from the data f is very uncertain, and a small power would make the mean of y astronomical.
+    g has a lowest value. What the GP puts below it counts as y = 0. Above `ceiling`, where no data tell the
+    power, g goes on along its tangent.
     """
 
     power: Any = None
@@ -159,13 +127,18 @@ class BoxCox(Transformed):
     lacks = Likelihood.lacks
     _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("power", Role.POWER, None), Slot("pivot", Role.CENTER, None))
 
+    @property
+    def g(self) -> Link:
+        """The link at these parameters."""
+        return Link(self._forward, self._inverse, self._log_slope, LOG.support, self._moments)
+
     def signal(self, y: Array) -> Array:
         """Return log y."""
         return np.log(y)
 
-    def trained_on(self, y: Array) -> Self:
+    def trained_on(self, y: Array, known: Array | None = None) -> Self:
         """Put the ceiling well above every training row."""
-        return self._with(ceiling=_HEADROOM * float(y.max()))
+        return super().trained_on(y)._with(ceiling=_HEADROOM * float(y.max()))
 
     def _forward(self, y: Array) -> Array:
         curved = self.pivot + boxcox(np.minimum(y, self.ceiling) * np.exp(-self.pivot), self.power)
@@ -175,13 +148,15 @@ class BoxCox(Transformed):
         y = np.minimum(y, self.ceiling)
         return self.power * (np.log(y) - self.pivot) - np.log(y)
 
-    def response(self, f: Array) -> Array:
-        """Transform back."""
+    def _inverse(self, f: Array) -> Array:
         top = self._forward(self.ceiling)
         curved, straight = np.minimum(f, top) - self.pivot, np.maximum(f - top, 0.0)
         inside = self.power * curved > -1
         y = np.exp(self.pivot) * inside * inv_boxcox(inside * curved, self.power)
         return y + straight * np.exp(-self._log_slope(self.ceiling))
+
+    def _moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        return spread_of(self._inverse, mean, variance, self.pivot - 1 / self.power, np.sqrt(variance) / 4)
 
     def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
         """Return the gradients for the noise and the power; the pivot is never learned."""
@@ -195,15 +170,3 @@ class BoxCox(Transformed):
             x * ((x * curve + straight) * cotangent.value + cotangent.offset),
             0 * x,
         ]
-
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Integrate."""
-        mean, variance = self.inner.moments(mean, variance)
-        return spread_of(self.response, mean, variance, self.pivot - 1 / self.power, np.sqrt(variance) / 4)
-
-
-def log_normal_moments(mean: Array, variance: Array) -> tuple[Array, Array]:
-    """Return the mean and variance of eᶠ."""
-    with np.errstate(over="ignore"):
-        center = np.exp(mean + variance / 2)
-        return center, center * center * np.expm1(variance)

@@ -248,7 +248,6 @@ COUNTS = np.array([0, 1, 0, 4, 2, 3])
         ),
         ("x", COUNTS, {"likelihood": "binomial"}, "needs its trials"),
         ("x", COUNTS, {"likelihood": "poison"}, "Did you mean 'poisson'"),
-        ("x", COUNTS, {"likelihood": "poisson", "solver": "sparse"}, "needs solver='exact'"),
         ("x", COUNTS, {"likelihood": "poisson", "noise": "varying"}, "noise= needs the Gaussian likelihood"),
         ("x", COUNTS + 1, {"likelihood": "student-t", "transform": "log"}, "transform= needs the Gaussian"),
     ],
@@ -259,8 +258,6 @@ def test_what_a_likelihood_cannot_take_is_refused(columns, y, options, message):
 
 
 def test_other_refusals():
-    with pytest.raises(ValueError, match="takes up to 5,000 rows, not 5,001"):
-        bg.gp_model(np.arange(5001), np.arange(5001) % 2, likelihood="bernoulli")
     with pytest.raises(TypeError, match="must be the name of a column"):
         NegativeBinomial(exposure=np.ones(3))
     with pytest.raises(ValueError, match="nu must be a positive number"):
