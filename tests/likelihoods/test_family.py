@@ -90,4 +90,4 @@ def test_a_gamma_likelihood_of_four_methods_fits_and_predicts_as_scipy_does():
     expected = [law.mean(), law.std(), *law.interval(0.9), law.median()]
     assert_allclose(fit.predict(X[:1]).to_dataarray()[:, 0], expected, rtol=1e-3)
     with pytest.raises(ValueError, match="gamma likelihood needs y above 0"):
-        bg.gp_model(X, y - 1, likelihood=Gamma())
+        bg.gp_model(X, y - 8, likelihood=Gamma())
