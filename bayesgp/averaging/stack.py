@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesgp.averaging.summary import as_html, as_text, stack_table
+from bayesgp._text import counted
+from bayesgp.averaging.averaging import Averaging
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.fit import Fit
 from bayesgp.fits.predictive import Predictive
 from bayesgp.fits.predictor import Predictor
-from bayesgp.likelihoods.transformed import BoxCox, Transformed
-from bayesgp.methods.procedure import Procedure
+from bayesgp.fits.summary import page
+from bayesgp.methods.table import METHODS
 from bayesgp.model.numeric.process import Process
 
 #: What can be scored.
 type Fitted = Fit | Stack
+_FORMATS: dict[str, Any] = {"formatters": {"weight": "{:.3f}".format}, "float_format": "{:.4g}".format}
 
 
 class _Mixture(Ensemble):
@@ -27,13 +29,7 @@ class _Mixture(Ensemble):
     def predictives(
         self, X: Any, noise: Any = True, term: str | None = None
     ) -> Iterator[tuple[slice, Predictive]]:
-        # Each fit of Box-Cox has its own power.
-        scales = {
-            process if isinstance(law, BoxCox) else type(law) if isinstance(law, Transformed) else None
-            for process in self.members
-            for law in [process.likelihood]
-        }
-        if len(scales) > 1 and not isinstance(noise, bool | np.bool_) and np.any(noise):
+        if len(self._scales) > 1 and not isinstance(noise, bool | np.bool_) and np.any(noise):
             raise ValueError(
                 "The stacked fits differ in transform, so one noise would mean something else to each. Pass "
                 "noise=True or False, or leave transforms out, as auto(X, y, transform=None) does."
@@ -58,7 +54,7 @@ class Stack(Predictor):
     fits: dict[str, Fitted]
     weights: pd.Series
     #: What made both the members and the weights. Without it or `compared`, the weights never saw y.
-    procedure: Procedure | None = None
+    procedure: Averaging | None = None
     #: Whether the weights are `compare`'s, from the training rows.
     compared: bool = False
     #: From which `auto` made the weights.
@@ -93,13 +89,51 @@ class Stack(Predictor):
     @property
     def table(self) -> pd.DataFrame:
         """Each member's ``weight``; from `auto`, also the loss behind it, and the ``call`` that fits it."""
-        return stack_table(self)
+        table = self.weights.to_frame("weight")
+        if self.procedure is None:
+            return table
+        calls = {
+            s.name: _call(s.call, self.fits[s.name]) for s in self.procedure.structures if s.name in self.fits
+        }
+        losses = {} if self.losses is None else {self.procedure.weighing: self.losses}
+        return table.assign(**losses, call=pd.Series(calls)).rename_axis("structure")
 
     def __repr__(self) -> str:
-        return as_text(self)
+        if self.procedure is None:
+            return f"Stack({', '.join(f'{name}: {weight:.3f}' for name, weight in self.weights.items())})"
+        table, (title, *notes) = self.table.rename_axis(None), self._captions(self.procedure)
+        body = table.drop(columns="call").to_string(**_FORMATS)
+        return "\n".join(
+            [title, "", body, "", "The calls that fit them, in that order:", *table["call"], "", *notes]
+        )
 
     def _repr_html_(self) -> str | None:
-        return as_html(self)
+        if self.procedure is None:
+            return None
+        title, *notes = self._captions(self.procedure)
+        with pd.option_context("display.max_colwidth", None):
+            return page(title, self.table.to_html(border=0, **_FORMATS), notes)
+
+    def _captions(self, procedure: Averaging) -> Iterator[str]:
+        """Yield the title of `auto`'s table, and then the notes below it."""
+        data, method = self.process.data, METHODS[procedure.method].title
+        yield (
+            f"Average of {counted(len(self.fits), 'GP structure')}, fitted by {method} to {data.target} "
+            f"({counted(len(data.y), 'row')}, {counted(len(data.encoder.inputs), 'input')})"
+        )
+        if self.losses is not None:
+            yield f"{procedure.weighing} has seen the rows that it scores; bg.loo and bg.compare have not."
+        if (ranking := procedure.ranking(len(data.y))) and ranking[1] == 1:
+            yield f"It is from the {ranking[0]} rows on which the structures were ranked."
+        if data.classes:
+            yield f"Predictions are the probability of {data.classes[1]!r} against {data.classes[0]!r}."
+        if others := [s.name for s in procedure.structures if s.name not in self.fits]:
+            yield f"Tried and left out: {'; '.join(others)}."
+
+
+def _call(model: str, fit: Any) -> str:
+    options = (f"{name}={value!r}" for name, value in (fit.options | {"seed": fit.seed}).items())
+    return f"bg.fit({model}, {fit.method!r}, {', '.join(options)})"
 
 
 def require_fitted(fit: Any) -> Fitted:

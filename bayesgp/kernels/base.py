@@ -32,6 +32,14 @@ class Kernel(ABC):
     #: What names its term and its slots in a combination, if not its class.
     label: str = ""
 
+    # What the chooser of solvers reads.
+    #: Whether it depends on differences only, and falls as rows move apart along any of its columns.
+    decays = False
+    #: Whether some part of it is exactly zero beyond a distance.
+    compact = False
+    #: Whether a few features span it, however many rows there are.
+    low_rank = False
+
     @abstractmethod
     def slots(self) -> list[Slot]:
         """List the parameters, in the order of `bind` and of gradients."""
@@ -52,23 +60,6 @@ class Kernel(ABC):
     def diagonal(self, A: Array) -> tuple[Array, Pullback]:
         """Return the diagonal of K(A, A) and its pullback, which takes one weight per row."""
 
-    # What solvers are told of it.
-
-    @property
-    def decays(self) -> bool:
-        """Whether it depends on differences only, and falls as rows move apart along any of its columns."""
-        return False
-
-    @property
-    def compact(self) -> bool:
-        """Whether some part of it ends at a distance, and is exactly zero beyond."""
-        return False
-
-    @property
-    def low_rank(self) -> bool:
-        """Whether a few features span it, however many rows there are."""
-        return False
-
     @property
     def levels(self) -> tuple[tuple[Any, ...], ...]:
         """The columns of each `Group` in it."""
@@ -86,14 +77,6 @@ class Kernel(ABC):
         """Copy the kernel with unset parameters at their defaults."""
         return self.bind([slot.default if slot.value is None else slot.value for slot in self.slots()])
 
-    def checked(self, columns: Mapping[Any, Sequence[int]], width: int) -> Self:
-        """Resolve columns, fill defaults, and check that each parameter fits inputs of this width."""
-        kernel = self.resolve(columns).filled()
-        for slot in kernel.slots():
-            if not is_symbolic(slot.value):
-                check_size(slot, np.shape(slot.value), width)
-        return kernel
-
     def __call__(self, A: ArrayLike, B: ArrayLike | None = None) -> Array:
         """Evaluate the covariance between the rows of `A` and those of `B` (default: `A`).
 
@@ -107,13 +90,17 @@ class Kernel(ABC):
         """
         if any(is_symbolic(slot.value) for slot in self.slots()):
             raise TypeError("This kernel's parameters are PyMC variables. Give it numbers to evaluate it.")
-        convert = times_in_days if any(slot.timed for slot in self.slots()) else np.asarray
-        left, right = (np.asarray(convert(M), dtype=float) for M in (A, A if B is None else B))
-        left, right = left.reshape(len(left), -1), right.reshape(len(right), -1)
+        (first, zone), (second, _) = times_in_days(A), times_in_days(A if B is None else B)
+        if any(slot.timed for slot in self.slots()) and zone is None and np.asarray(A).dtype.kind != "m":
+            raise TypeError("This kernel has a duration as a parameter, so give it dates or durations.")
+        left, right = (M.astype(float).reshape(len(M), -1) for M in (first, second))
         width = left.shape[1]
         if right.shape[1] != width:
             raise ValueError(f"A has {width} columns and B has {right.shape[1]}. They must have the same.")
-        return self.checked({j: [j] for j in range(width)}, width).block(left, right)[0]
+        kernel = self.resolve({j: [j] for j in range(width)}).filled()
+        for slot in kernel.slots():
+            check_size(slot, np.shape(slot.value), width)
+        return kernel.on_calendar([zone] * width, np.zeros(width)).block(left, right)[0]
 
     def __add__(self, other: Kernel) -> Kernel:
         from bayesgp.kernels.combine import Sum
@@ -151,18 +138,18 @@ def checked_value(slot: Slot, value: Any) -> Slot:
     if value is None or is_symbolic(value):
         return replace(slot, value=value, timed=())
     days, timed = in_days(value)
-    if timed and slot.role not in ("lengthscale", "period"):
+    if timed and slot.role.units != "x":
         raise TypeError(f"This kernel's {slot.name} is not in the units of X, so it cannot be a duration.")
     try:
         number = np.array(days, dtype=float)
     except (TypeError, ValueError):
         advice = (
             "Give a duration as a pd.Timedelta."
-            if isinstance(value, str) and slot.role in ("lengthscale", "period")
+            if isinstance(value, str) and slot.role.units == "x"
             else "To join several variables into one, use pm.math.stack."
         )
         raise TypeError(f"{slot.name} must be a number or a PyMC variable, not {value!r}. {advice}") from None
-    if not np.all(np.isfinite(number) & ((number >= 0) if slot.role == "offset" else (number > 0))):
+    if not np.all(np.isfinite(number) & ((number >= 0) if slot.role is Role.OFFSET else (number > 0))):
         raise ValueError(f"{slot.name} must be positive and finite, not {value!r}.")
     scalar = number.ndim == 0 or (number.shape == (1,) and not slot.per_column)
     return replace(slot, value=number.item() if scalar else number, timed=timed)
@@ -190,12 +177,10 @@ class Leaf(Kernel):
 
     def __init__(self, columns: Columns, settings: dict[str, Any] | None = None, **parameters: Any) -> None:
         settings = settings or {}
-        checked = {name: checked_value(self._SLOTS[name], value) for name, value in parameters.items()}
-        values = {name: slot.value for name, slot in checked.items()}
-        self.__dict__["_timed"] = {name: slot.timed for name, slot in checked.items()}
-        self.__dict__.update(
-            settings, **values, columns=_as_columns(columns), _names=tuple(values), _settings=settings
-        )
+        slots = {name: checked_value(self._SLOTS[name], value) for name, value in parameters.items()}
+        vars(self).update(settings, _settings=settings, columns=_as_columns(columns))
+        vars(self).update({name: slot.value for name, slot in slots.items()}, _names=tuple(slots))
+        vars(self).update(_timed={name: slot.timed for name, slot in slots.items()})
 
     @abstractmethod
     def _block(self, A: Array, B: Array) -> tuple[Array, Pullback]: ...

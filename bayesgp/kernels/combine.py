@@ -20,11 +20,16 @@ class Combination(Kernel):
     """Several kernels, whose slots are named after their class: ``se_lengthscale``, ``se2_lengthscale``."""
 
     parts: tuple[Kernel, ...]
+    #: Per part, where its slots start and stop.
     _edges: list[tuple[int, int]]
     #: Per part, the gain of its amplitudes; 0 if they do not carry the units of y.
     _gains: list[float]
     #: Per slot, its `Slot.weighs`.
     _weighs: list[bool]
+
+    decays = property(lambda self: all(part.decays for part in self.parts))  # type: ignore[assignment]
+    compact = property(lambda self: any(part.compact for part in self.parts))  # type: ignore[assignment]
+    low_rank = property(lambda self: all(part.low_rank for part in self.parts))  # type: ignore[assignment]
 
     def __init__(self, *parts: Kernel) -> None:
         for part in parts:
@@ -54,21 +59,6 @@ class Combination(Kernel):
         return found
 
     @property
-    def decays(self) -> bool:
-        """Whether all parts do."""
-        return all(part.decays for part in self.parts)
-
-    @property
-    def compact(self) -> bool:
-        """Whether any part is."""
-        return any(part.compact for part in self.parts)
-
-    @property
-    def low_rank(self) -> bool:
-        """Whether all parts are."""
-        return all(part.low_rank for part in self.parts)
-
-    @property
     def levels(self) -> tuple[tuple[Any, ...], ...]:
         """Those of all parts."""
         return tuple(columns for part in self.parts for columns in part.levels)
@@ -87,7 +77,7 @@ class Combination(Kernel):
         for (leaf, gain), prefix in zip(self.leaves(), self.prefixes(), strict=True):
             for slot in leaf.slots():
                 changes: dict[str, Any] = {"name": f"{prefix}_{slot.name}"}
-                if slot.role == "amplitude":
+                if slot.role is Role.AMPLITUDE:
                     changes |= {"gain": gain} if gain else {"role": Role.FACTOR}
                 slots.append(replace(slot, **changes))
         return [replace(s, weighs=True) if w else s for s, w in zip(slots, self._weighs, strict=True)]
@@ -124,7 +114,7 @@ class Combination(Kernel):
 def _weighing(part: Kernel, carries: bool) -> list[bool]:
     """Mark the factors of a part that the data can tell from the overall scale."""
     slots = part.slots()
-    terms = [] if carries else [i for i, slot in enumerate(slots) if slot.role == "amplitude"]
+    terms = [] if carries else [i for i, slot in enumerate(slots) if slot.role is Role.AMPLITUDE]
     unset = [i for i in terms if slots[i].value is None]
     learned = unset[1:] if unset == terms else unset
     return [slot.weighs or i in learned for i, slot in enumerate(slots)]
@@ -182,7 +172,7 @@ class Product(Combination):
 
     def _share(self, parts: Sequence[Kernel]) -> list[float]:
         """Let the first factor whose scale is free carry the units of y."""
-        amplitudes = [[slot.value for slot in part.slots() if slot.role == "amplitude"] for part in parts]
+        amplitudes = [[slot.value for slot in part.slots() if slot.role is Role.AMPLITUDE] for part in parts]
         fixed = [[v for v in values if v is not None and not is_symbolic(v)] for values in amplitudes]
         free = [i for i, values in enumerate(amplitudes) if values and not fixed[i]]
         given = [i for i in free if any(map(is_symbolic, amplitudes[i]))]

@@ -55,14 +55,14 @@ def _days(duration: Any) -> float:
     raise ValueError(f"{duration!r} has no fixed length. Give a pd.Timedelta, or pd.DateOffset(months=...).")
 
 
-def times_in_days(times: Any) -> Any:
-    """Count an array of dates from 1970, or one of durations, in days."""
-    times = np.asarray(times)
-    if times.dtype.kind not in "mM":
-        raise TypeError(
-            "This kernel has a duration as a parameter, so its inputs must be datetime64 or timedelta64."
-        )
-    return (times - np.datetime64(0, "s") if times.dtype.kind == "M" else times) / np.timedelta64(1, "D")
+def times_in_days(values: Any) -> tuple[Any, Any]:
+    """Count dates or durations in days. Also return the zone: "" for naive dates, and None for no dates."""
+    if zone := getattr(getattr(values, "dtype", None), "tz", ""):
+        values = pd.DatetimeIndex(values).tz_convert(None)
+    values = np.asarray(values)
+    if values.dtype.kind == "M":
+        return (values - np.datetime64(0, "s")) / np.timedelta64(1, "D"), zone
+    return (values / np.timedelta64(1, "D") if values.dtype.kind == "m" else values), None
 
 
 @dataclass(frozen=True)

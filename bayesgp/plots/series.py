@@ -14,14 +14,14 @@ from bayesgp._checks import check_choice, check_fraction
 from bayesgp._text import plot_label
 from bayesgp._types import Array
 from bayesgp.assessment.series.forecast import PROB, ForecastScore
-from bayesgp.explain.members import is_linear, thinned
+from bayesgp.explain.members import thinned
 from bayesgp.explain.terms import shapes
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.predictor import Predictor, ensemble_of
 from bayesgp.series.clock import ORDERED
 
-_MOST_ROWS, _GRID, _LEAST_DRAWS, _MOST_COLORS = 2000, 400, 20, 10
-_DAY = pd.Timedelta(days=1)
+# Each term's band takes a joint covariance of the rows and the grid, for each of a few draws.
+_MOST_ROWS, _GRID, _LEAST_DRAWS = 2000, 400, 20
 
 
 def terms(
@@ -59,35 +59,32 @@ def terms(
     column = next(column for column in encoder.inputs if column.name == along)
     data = data.select(np.sort(np.random.default_rng(0).permutation(len(data.y))[:_MOST_ROWS]))
     rows = encoder.decode(data.X).assign(**{c.name: data.known for c in encoder.columns if c.kind == "known"})
-    new, x = rows, rows[along]
+    new = rows
     if len(encoder.names) == 1 and column.kind in ORDERED:
-        grid = pd.DataFrame({along: x.min() + (x.max() - x.min()) * np.linspace(0, 1, _GRID)})
-        new = pd.concat([rows, grid]).ffill()
-    new = new.reset_index(drop=True)
-    placed = new
-    if column.kind == "duration":
-        placed, x = new.copy(), x / _DAY
-        placed[along] = new[along] / _DAY
+        low, high = rows[along].min(), rows[along].max()
+        grid = pd.DataFrame({along: low + (high - low) * np.linspace(0, 1, _GRID)})
+        new = pd.concat([rows, grid], ignore_index=True).ffill()
+    x = new[along] / pd.Timedelta(days=1) if column.kind == "duration" else new[along]
 
     ensemble = thinned(ensemble, len(ensemble.terms) * len(new) ** 2, _LEAST_DRAWS)
     level, bands = shapes(ensemble, new, len(rows), prob)
     carrier = "mean"
     if constant := np.ptp(bands["mean"][0]) == 0:
         del bands["mean"]
-        carrier = max(bands, key=lambda name: _slow_variation(bands[name][0], new[along]))
+        carrier = max(bands, key=lambda name: _slow_variation(bands[name][0], x))
     bands[carrier] += level
     labels: list[Hashable] = [c.name for c in encoder.inputs if c.kind not in ORDERED and c is not column]
     panels = _panels(ax, len(bands) + 1, 1.7)
     for panel, (name, band) in zip(panels, bands.items(), strict=False):
         splits = labels if labels and _depends_on(labels, ensemble, new, name) else []
-        _draw_term(panel, placed.sort_values(along), along, band, splits, column.kind in ORDERED)
+        _draw_term(panel, x.sort_values(), band, [new[label] for label in splits], column.kind in ORDERED)
         title = f"mean + {name}" if constant and name == carrier else name
         panel.set_title(plot_label(title), loc="left", fontsize="medium")
-    notes = [] if all(map(is_linear, ensemble.members)) else ["terms on the transformed scale"]
+    notes = ["terms on the transformed scale"] * any(not p.likelihood.linear for p in ensemble.members)
     notes += [f"fits with {share:.0%} of the weight"] * (share < 0.995)
     panels[0].set_title("; ".join(notes), loc="right", fontsize="small", color="0.4")
     panels[-1].axhline(0, color="0.7", linewidth=1)
-    panels[-1].plot(x, data.y - _expected(ensemble, rows), ".", color="0.15", markersize=3)
+    panels[-1].plot(x[: len(rows)], data.y - _expected(ensemble, rows), ".", color="0.15", markersize=3)
     panels[-1].set_title(plot_label(f"remainder of {data.target}"), loc="left", fontsize="medium")
     panels[-1].set_xlabel(plot_label(along) + " (days)" * (column.kind == "duration"))
     for panel in panels if column.kind == "date" else ():
@@ -114,14 +111,13 @@ def _depends_on(labels: list[Hashable], ensemble: Ensemble, X: pd.DataFrame, ter
     return bool(np.abs(_expected(ensemble, swapped, term) - own).max() > 1e-6 * np.ptp(own))
 
 
-def _draw_term(
-    panel: Axes, new: pd.DataFrame, along: Hashable, band: Array, splits: list[Hashable], ordered: bool
-) -> None:
+def _draw_term(panel: Axes, along: pd.Series, band: Array, splits: list[pd.Series], ordered: bool) -> None:
     """Draw a curve for each level of `splits`, or points where there is no curve."""
-    series = list(new.groupby(splits, observed=True)) if splits else [((), new)]
-    few = len(series) <= _MOST_COLORS
-    for i, (levels, rows) in enumerate(series):
-        x, (mean, lower, upper), color = rows[along], band[:, rows.index], f"C{i * few}"
+    series = list(along.groupby(splits, observed=True)) if splits else [((), along)]
+    # Matplotlib has ten colors.
+    few = len(series) <= 10
+    for i, (levels, x) in enumerate(series):
+        (mean, lower, upper), color = band[:, x.index], f"C{i * few}"
         tied = np.abs(np.diff(mean))[x.duplicated().to_numpy()[1:]]
         curve = ordered and x.nunique() > 1 and (tied <= 1e-6 * np.ptp(band)).all()
         if few and curve:

@@ -64,6 +64,7 @@ def _tick_within(values: Array, series: Index) -> bool:
 
 
 def _even(steps: Array) -> bool:
+    """Whether most steps are alike: months differ by a tenth, and there may be gaps."""
     return bool(steps.min() > 0 and np.mean(np.abs(steps / np.median(steps) - 1) < 0.15) > 0.6)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from bayesgp._checks import check_count
 from bayesgp._types import Array, Index
 
+# A level, an amplitude, a lengthscale and a noise need as many times.
 _LEAST_PAST = 4
 
 
@@ -33,6 +34,7 @@ class Schedule:
                 f"(at least {_LEAST_PAST}) is only for fitting, which leaves {room:,}. Forecast fewer times."
             )
         possible = np.arange(first, len(distinct) - horizon + 1)
+        # Each origin costs a factorization, but fewer than 30 would make the score mostly luck.
         count = min(len(possible), most, max(400_000 // len(times), 30))
         # At random within equal stretches, since a fixed stride could always fall on one day of the week.
         rng = np.random.default_rng(0)

@@ -51,11 +51,18 @@ def test_periods_of_the_calendar_follow_it_and_others_elapsed_time(period, cycle
     assert_allclose(in_berlin(k.Periodic(period=period)).block(X, X)[0], k.Periodic()(cycles), atol=1e-8)
 
 
+def test_a_kernel_that_is_called_on_dates_follows_their_calendar():
+    assert_allclose(k.Periodic(period=pd.Timedelta(days=1))(LOCAL), k.Periodic()(OF_DAY), atol=1e-8)
+    assert_allclose(k.Periodic(period=30.44)(LOCAL.tz_localize(None)), k.Periodic()(OF_MONTH), atol=1e-8)
+    with pytest.raises(TypeError, match="give it dates"):
+        k.Periodic(period=pd.Timedelta(days=1))(DAYS)
+
+
 def test_only_the_periodic_terms_on_dates_read_the_clock():
     X, seen = np.c_[DAYS, DAYS], np.c_[OF_DAY, DAYS]
     for daily in (k.Periodic(1, 1, period=1), k.Additive(k.Periodic(1, 1, period=[1, 1]))):
         kernel = daily * k.SE(300, 1) + k.Periodic(1, 1, period=1, calendar=False)
-        found = kernel.on_calendar(["Europe/Berlin", None], np.zeros(2))(X)
+        found = kernel.on_calendar(["Europe/Berlin", None], np.zeros(2)).block(X, X)[0]
         assert_allclose(found, daily(seen) * k.SE(300)(X) + k.Periodic()(X), atol=1e-8)
 
 

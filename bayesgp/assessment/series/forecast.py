@@ -27,7 +27,9 @@ from bayesgp.methods.procedure import Procedure
 from bayesgp.series.clock import time_column, times_of
 from bayesgp.series.schedule import Schedule
 
-PROB, DEFAULT_REFITS, LAST_VALUE = 0.9, 5, "last value"
+#: The intervals whose coverage is reported, as by `Fit.score`.
+PROB = 0.9
+LAST_VALUE = "last value"
 
 
 @dataclass(kw_only=True, repr=False)
@@ -73,7 +75,7 @@ class Forecast(Scheme):
     rivals = (*Scheme.rivals, LAST_VALUE)
 
     def __init__(self, subject: Fitted, horizon: int, along: Hashable | None, folds: int | None) -> None:
-        check_count("folds", folds := DEFAULT_REFITS if folds is None else folds)
+        check_count("folds", folds := 5 if folds is None else folds)
         self._data, self._along = subject.process.data, along
         self._schedule = schedule = Schedule.of(self._times(subject), horizon)
         self._runs = np.array_split(schedule.origins, min(folds, len(schedule.origins)))
