@@ -8,6 +8,7 @@ import numpy as np
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._types import Array
 from bayesgp.fits.predictive import Part, Predictive
+from bayesgp.latent.corrections import corrected_moments
 from bayesgp.methods.procedure import Member
 from bayesgp.model.numeric.process import Process
 from bayesgp.series.schedule import Schedule
@@ -39,7 +40,9 @@ def _predict(past: Process, future: Process, thetas: list[Array]) -> Part:
     for theta in thetas:
         near, setting = past.condition(theta, near), future.setting(theta)
         mean, variance = np.hstack([near.function.predict(setting.X[block]) for block in blocks])
-        moments.append((mean + setting.mean, variance + setting.nugget))
+        mean, variance = mean + setting.mean, variance + setting.nugget
+        corrected = corrected_moments(past.setting(theta), near, setting.X, mean, variance)
+        moments.append((mean, variance, *corrected))
         likelihoods.append(setting.placed)
-    mean, variance = np.swapaxes(moments, 0, 1)
-    return Part.of(1 / len(thetas), mean, variance, likelihoods)
+    mean, variance, *corrections = np.swapaxes(moments, 0, 1)
+    return Part.of(1 / len(thetas), mean, variance, likelihoods, *corrections)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesgp._text import counted
@@ -21,20 +20,6 @@ from bayesgp.model.numeric.process import Process
 #: What can be scored.
 type Fitted = Fit | Stack
 _FORMATS: dict[str, Any] = {"formatters": {"weight": "{:.3f}".format}, "float_format": "{:.4g}".format}
-
-
-class _Mixture(Ensemble):
-    """An ensemble whose members may each measure noise on a scale of their own."""
-
-    def predictives(
-        self, X: Any, noise: Any = True, term: str | None = None
-    ) -> Iterator[tuple[slice, Predictive]]:
-        if len(self._scales) > 1 and not isinstance(noise, bool | np.bool_) and np.any(noise):
-            raise ValueError(
-                "The stacked fits differ in transform, so one noise would mean something else to each. Pass "
-                "noise=True or False, or leave transforms out, as auto(X, y, transform=None) does."
-            )
-        return super().predictives(X, noise, term)
 
 
 @dataclass(eq=False, repr=False)
@@ -84,7 +69,7 @@ class Stack(Predictor):
     @cached_property
     def ensemble(self) -> Ensemble:
         """The mixture that predicts."""
-        return _Mixture.mixed([self.fits[name].ensemble for name in self.used.index], self.used)
+        return Ensemble.mixed([self.fits[name].ensemble for name in self.used.index], self.used)
 
     @property
     def table(self) -> pd.DataFrame:

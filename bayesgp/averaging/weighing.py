@@ -12,9 +12,12 @@ import numpy as np
 from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp.averaging.rolling import forecast
+from bayesgp.fits.predictive import Part, Predictive
+from bayesgp.latent.corrections import corrected_moments
 from bayesgp.methods.base import Estimate
 from bayesgp.methods.copies import first_copy
 from bayesgp.methods.procedure import Member
+from bayesgp.model.numeric.process import Process
 from bayesgp.series.clock import time_column, times_of
 from bayesgp.series.schedule import Schedule
 
@@ -41,20 +44,26 @@ def score(fitted: Estimate, weighing: str, positive: bool) -> Score:
     if not process.likelihood.discrete:
         # A row's copy would leak through leave-one-out, and reward the structure that interpolates.
         process = process.select(np.unique(first_copy(process.data)))
-    y, likelihood = process.data.y, process.setting(theta).placed
-    mean, variance, _ = process.condition(theta).cavities()
+    y, left_out = process.data.y, _left_out(process, theta)
     if weighing == "mse_forecast":
         loss, power, rows = np.mean(_forecast_errors(fitted) ** 2), _FORECASTS, round(_FORECASTS / _TEMPER)
     else:
         # The likelihood of Laplace errors for an order of 1, and of normal ones for 2.
         order = 1 if weighing == "mae_loo" else 2
-        loss = np.mean(np.abs(y - likelihood.moments(mean, variance)[0]) ** order)
+        loss = np.mean(np.abs(y - left_out.moments()[0]) ** order)
         power = _TEMPER * rows / order
     log_weight = -power * np.log(max(loss, np.finfo(float).tiny))
     if positive:
         # The probability that every row came out above zero, as it did. No tuning flatters that.
-        log_weight += rows * np.mean(np.log1p(-likelihood.cdf(0 * y, mean, variance).clip(max=1 - 1e-12)))
+        log_weight += rows * np.mean(np.log1p(-left_out.cdf(0 * y).clip(max=1 - 1e-12)))
     return Score(float(loss), float(log_weight))
+
+
+def _left_out(process: Process, theta: Array) -> Predictive:
+    setting, posterior = process.setting(theta), process.condition(theta)
+    mean, variance, _ = posterior.cavities()
+    corrected = corrected_moments(setting, posterior, setting.X, mean, variance, np.arange(len(mean)))
+    return Predictive([Part.of(1.0, mean[None], variance[None], [setting.placed], *corrected)])
 
 
 def _forecast_errors(fitted: Estimate) -> Array:

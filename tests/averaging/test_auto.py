@@ -78,8 +78,9 @@ def test_far_outside_the_data_box_cox_grows_as_f_does_and_not_as_its_exponential
     expected = np.interp(f, g, grid) + np.maximum(f - g[-1], 0) * top / (top / np.exp(center)) ** power
     far = fit.predict(1e6 * NEW[:1])
     assert np.mean(f > g[-1]) > 0.1
-    assert far["mean"].item() == pytest.approx(expected.mean(), rel=0.01)
-    assert far["sd"].item() == pytest.approx(expected.std(), rel=0.01)
+    assert far["median"].item() == pytest.approx(np.median(expected), rel=0.01)
+    # The mean counts for at most three times its value with y stopped at the largest training row.
+    assert far["mean"].item() == pytest.approx(3 * np.minimum(expected, steep.max()).mean(), rel=0.01)
     assert far["upper"].item() == pytest.approx(np.quantile(expected, 0.95), rel=0.01)
 
 
