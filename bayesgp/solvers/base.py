@@ -301,8 +301,9 @@ def log_normal(residual: Array, variance: Array) -> Array:
 
 def log_conditional(block: Array, weights: Array) -> float:
     """Return the log density of some rows given the others, from their block of P and their α."""
-    misfit = weights @ np.linalg.solve(block, weights)
-    return 0.5 * float(np.linalg.slogdet(block)[1] - misfit - len(weights) * LOG_2PI)
+    root = np.linalg.cholesky(block)
+    white = np.linalg.solve(root, weights)
+    return np.log(root.diagonal()).sum() - 0.5 * (white @ white + len(weights) * LOG_2PI)
 
 
 def held_out_loss(loss: str, error: Array, variance: Array) -> tuple[float, Array, Array]:

@@ -28,7 +28,8 @@ def fit(X, y):
     def loss(logs, rows, scales):
         *lengthscale, amplitude, noise = values = np.exp(logs)
         kernel, variance = Matern(lengthscale, amplitude), np.full(rows, noise**2)
-        nle, gradient, _ = cells.evidence(kernel, X[:rows], y[:rows], variance, scales)
+        evidence = cells.Evidence(kernel, X[:rows], y[:rows], variance, scales)
+        nle, gradient = evidence.nle(), evidence.nle_gradient()
         return nle / rows, np.r_[gradient.kernel, 2 * noise * gradient.variance.sum()] * values / rows
 
     logs = np.r_[np.ones(X.shape[1]), 0.0, -1.5]
