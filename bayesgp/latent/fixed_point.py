@@ -45,11 +45,13 @@ def settle(sweep: Sweep, x: Array, tolerance: float, patience: float = np.inf, r
         error = scaled(step)
         size = np.abs(error).max()
         if rough and done == 1:
+            # The evidence errs by the square of this, far less than a descent gains by the step.
             tolerance = max(tolerance, min(0.02 * size, 0.003))
         if size < tolerance:
             return x
         if not np.isfinite(size) or (done > patience and size > 0.05):
             break
+        # The iteration is diverging: forget its history, and take shorter steps.
         if size > 1.5 * least:
             points, steps, damping, least = [], [], max(damping * 0.7, 0.1), size
         least = min(least, size)

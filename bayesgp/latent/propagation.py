@@ -8,6 +8,7 @@ slope g and the weight w of a new site. "Expectation propagation" in docs/archit
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -52,6 +53,8 @@ class Propagated(Posterior):
     Vehtari, 2011). A site that is held at a bound still matches the mean.
     """
 
+    _state: _State
+
     def __init__(self, setting: Setting, near: Posterior | None = None, rough: bool = False) -> None:
         self._setting, self._likelihood, self._rough = setting, cast(Approximated, setting.placed), rough
         self._condition = setting.solver.conditioner(setting.kernel, setting.X)
@@ -76,10 +79,10 @@ class Propagated(Posterior):
         tau = np.ones(len(start.value)) / start.variance
         self._doubtful = tau < 0
         natural = np.concatenate([tau, tau * (start.value - self._setting.mean)])
-        settle(lambda x: self._sweep(*x.reshape(2, -1), widening), natural, _TOLERANCE, patience, rough)
+        settle(partial(self._sweep, widening=widening), natural, _TOLERANCE, patience, rough)
 
-    def _sweep(self, tau: Array, nu: Array, widening: float) -> tuple[Array, Callable[[Array], Array]]:
-        setting, least = self._setting, _WEAKEST / self._prior_variance
+    def _sweep(self, natural: Array, widening: float) -> tuple[Array, Callable[[Array], Array]]:
+        (tau, nu), setting, least = natural.reshape(2, -1), self._setting, _WEAKEST / self._prior_variance
         # An extrapolation may not take a precision below zero unless the row has asked for that.
         np.copyto(tau, least, where=np.where(self._doubtful, np.abs(tau), tau) < least)
         function = self._condition(nu / tau, 1 / tau + setting.nugget)
@@ -101,7 +104,7 @@ class Propagated(Posterior):
             moved = (steps[..., n:] - steps[..., :n] * mean) * sd
             return np.concatenate([steps[..., :n] * spread, moved], axis=-1)
 
-        return np.concatenate([w / kept - tau, (g + w * m) / kept - nu]), scaled
+        return np.concatenate([w / kept, (g + w * m) / kept]) - natural, scaled
 
     @property
     def function(self) -> Conditioned:
@@ -120,7 +123,7 @@ class Propagated(Posterior):
         if tau.min() > 0:
             return self
         other, change = copy(self), np.where(tau < 0, _WEAKEST / v - tau, 0.0)
-        other._sweep(tau + change, nu + change * (m + v * nu) / (1 + v * tau), 1.0)
+        other._sweep(np.concatenate([tau + change, nu + change * (m + v * nu) / (1 + v * tau)]), 1.0)
         return other
 
     def cavities(self) -> Cavities:
