@@ -8,8 +8,9 @@ from scipy.special import logsumexp
 from bayesgp._parallel.run import Report, blas_threads
 from bayesgp._types import Array, Index
 from bayesgp.assessment.private_variables import private_effects
+from bayesgp.fits.ensemble import corrected_cavities
 from bayesgp.fits.predictive import Part, Predictive
-from bayesgp.latent.base import Posterior
+from bayesgp.latent.base import Cavities, Posterior
 from bayesgp.methods.procedure import Member, Procedure
 from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.base import log_conditional
@@ -33,9 +34,9 @@ def score_without(procedure: Procedure, count: int, units: list[Index], report: 
 
 def _score_member(member: Member, units: list[Index]) -> tuple[Array, Part]:
     fitted, u = member.fitted, np.concatenate(member.fitted.u)
-    process, prior, effects = member.whole.like(fitted.problem.process), fitted.problem.prior, None
-    if len(u) == 1:
-        effects = private_effects(process, prior, u[0], np.concatenate(units), fitted.uses_prior)
+    process, prior = member.whole.like(fitted.problem.process), fitted.problem.prior
+    held = np.concatenate(units)
+    effects = private_effects(process, prior, u[0], held, fitted.uses_prior) if len(u) == 1 else None
     by_draw, part = score_draws(process, np.array([prior.theta(point) for point in u]), units, effects)
     return logsumexp(by_draw, axis=0, b=1 / len(u)), part.thinned().weighed(member.weight)
 
@@ -48,48 +49,50 @@ def score_draws(
     ``effects @ effects.T`` is added to the covariance of the units' rows.
     """
     rows, found, posterior = np.concatenate(units), [], None
+    grouped = len(rows) > len(units)
+    plain = not grouped and effects is None
     with blas_threads(process.seconds):
         for point in theta:
             posterior = process.condition(point, posterior)
             placed = process.setting(point).placed.map(lambda value: value[rows] if np.ndim(value) else value)
-            joint, mean, variance = _leave_out(posterior, units, effects)
-            if joint is None:
-                joint = placed.log_predictive(process.data.y[rows], mean, variance)
-            found.append((joint, mean, variance, placed))
-    densities, means, variances, likelihoods = zip(*found, strict=True)
-    return np.array(densities), Part.of(1 / len(theta), np.array(means), np.array(variances), likelihoods)
+            if plain:
+                mean, variance, density = (each[rows] for each in posterior.cavities())
+            else:
+                mean, variance, density = _leave_units_out(posterior.definite, units, effects)
+            if not plain and not grouped:
+                density = placed.log_predictive(process.data.y[rows], mean, variance)
+            found.append((density, mean, variance, placed))
+        densities, means, variances, likelihoods = zip(*found, strict=True)
+        part = Part.of(1 / len(theta), np.array(means), np.array(variances), likelihoods)
+        return np.array(densities), corrected_cavities(part, process, theta, rows) if plain else part
 
 
-def _leave_out(
-    posterior: Posterior, units: list[Index], effects: Array | None
-) -> tuple[Array | None, Array, Array]:
-    """Return the units' joint log densities, unless they are rows, and f at each row without its unit."""
-    rows, joint = np.concatenate(units), None
-    grouped, private = len(rows) > len(units), effects is not None and effects.size
-    posterior = posterior.definite if grouped or private else posterior
-    mean, variance, _ = (part[rows] for part in posterior.cavities())
-    if not grouped and not private:
-        return None, mean, variance
-    function = posterior.function
+def left_out_mean(process: Process, theta: Array) -> Array:
+    """Return each row's mean of y given the other rows, at one θ."""
+    return Predictive([score_draws(process, theta[None], list(np.c_[: len(process.X)]))[1]]).moments()[0]
+
+
+def _leave_units_out(posterior: Posterior, units: list[Index], effects: Array | None) -> Cavities:
+    """Return f at each row without its unit, and the units' joint log densities."""
+    rows, function = np.concatenate(units), posterior.function
     places = np.split(np.arange(len(rows)), np.cumsum([len(unit) for unit in units])[:-1])
-    if effects is not None and private:
-        residual, covariance = predict_rows(posterior, rows)
-        precision = np.linalg.inv(covariance + effects @ effects.T)
-        blocks, weights = [precision[np.ix_(at, at)] for at in places], precision @ residual
-        if grouped:
-            offsets, pairs = posterior.offsets()[rows], zip(blocks, places, strict=True)
-            joint = np.array([log_conditional(block, weights[at]) + offsets[at].sum() for block, at in pairs])
-    else:
+    if effects is None:
         blocks, weights = function.precision_blocks(units), function.weights[rows]
-        joint = posterior.leave_groups_out(units)
+        density = posterior.leave_groups_out(units)
+    else:
+        residual, covariance = predict_rows(posterior, rows)
+        precision, offsets = np.linalg.inv(covariance + effects @ effects.T), posterior.offsets()[rows]
+        blocks, weights = [precision[np.ix_(at, at)] for at in places], precision @ residual
+        pairs = zip(blocks, places, strict=True)
+        density = np.array([log_conditional(block, weights[at]) + offsets[at].sum() for block, at in pairs])
     # f moves as the prediction of its site does, from leaving out the row to leaving out its unit.
-    alone = 1 / function.precision_diagonal()[rows]
-    mean, variance = mean + function.weights[rows] * alone, variance - alone
+    (mean, variance, _), alone = posterior.cavities(), 1 / function.precision_diagonal()
+    mean, variance = (mean + function.weights * alone)[rows], (variance - alone)[rows]
     for block, at in zip(blocks, places, strict=True):
         covariance = np.linalg.inv(block)
         mean[at] -= covariance @ weights[at]
         variance[at] += covariance.diagonal()
-    return joint, mean, variance
+    return Cavities(mean, variance, density)
 
 
 def predict_rows(posterior: Posterior, rows: Index) -> tuple[Array, Array]:

@@ -121,9 +121,10 @@ def loo_predict(
     Returns
     -------
     xarray.Dataset
-        Along ``row``: ``mean``, ``sd``, ``lower`` and ``upper`` as from `Fit.predict`; ``residual``, which is
-        y − mean, with classes as 0 and 1; and ``pit``, the probability of y or less, which is uniform if the
-        predictions are calibrated. For whole numbers it is drawn, by the fit's seed, within y's own step.
+        Along ``row``: ``mean``, ``median``, ``sd``, ``lower`` and ``upper`` as from `Fit.predict`;
+        ``residual``, which is y − mean, with classes as 0 and 1; and ``pit``, the probability of y or less,
+        which is uniform if the predictions are calibrated. For whole numbers it is drawn, by the fit's seed,
+        within y's own step.
     """
     require_fitted(fit)
     check_fraction("prob", prob)

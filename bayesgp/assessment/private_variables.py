@@ -1,7 +1,8 @@
 """Variables that only held-out rows inform, such as a group's own offset.
 
 A point fit without those rows leaves such a variable at its prior mode. Scoring the rows as if that value
-were known can be wrong by thousands of nats, so it is integrated over its prior instead.
+were known can be wrong by thousands of nats, so it is integrated over its prior instead. This matters only
+where X does not determine the mean; otherwise its normal variables are already part of the kernel.
 """
 
 import numpy as np
@@ -20,13 +21,13 @@ class PrivateVariableError(ValueError):
     """The held-out rows have a variable of their own that cannot be integrated out."""
 
 
-def private_effects(process: Process, prior: Hyperprior, u: Array, held: Index, uses_prior: bool) -> Array:
-    """Return A, such that their private variables add A Aᵀ to the covariance of the `held` rows."""
-    none = np.empty((len(held), 0))
-    if not (
-        any(map(process.is_per_row, ("mean", "noise"))) or process.places["slope"] in process.spans
-    ) or not len(u):
-        return none
+def private_effects(
+    process: Process, prior: Hyperprior, u: Array, held: Index, uses_prior: bool
+) -> Array | None:
+    """Return A, such that their private variables, if any, add A Aᵀ to the covariance of the `held` rows."""
+    by_rows = any(map(process.is_per_row, ("mean", "noise"))) or process.places["slope"] in process.spans
+    if not by_rows or not len(u):
+        return None
     unit = measure(process.data, process.likelihood).y_scale
 
     def by_row(u: Array) -> Array:
@@ -41,12 +42,12 @@ def private_effects(process: Process, prior: Hyperprior, u: Array, held: Index, 
     size = np.linalg.norm(jacobian, axis=(0, 1))
     moving = np.eye(len(u))[:, size > 0] / size[size > 0]
     if not moving.size:
-        return none
+        return None
     others = np.concatenate(np.delete(jacobian, held, axis=1)) @ moving
     unseen = moving @ null_space(np.linalg.qr(others, mode="r"), rcond=1e-6)
     private = np.abs(jacobian[:, held] @ unseen).max(axis=(0, 2), initial=0.0) > 1e-4
     if not private.any():
-        return none
+        return None
 
     def curvature(move: Array) -> Array:
         return (prior.log_density(u - move)[1] - prior.log_density(u + move)[1]) / 2

@@ -130,14 +130,12 @@ class Member:
 
         def some(part: slice) -> Array:
             likelihood = self._likelihood(X[part], None if rows is None else rows[part])
-            return likelihood.moments(*self._marginals(X[part]))[0]
+            if "loo" in self.process.gives or len(self.process.X) > _FACTORIZED_ROWS:
+                return self.component.predictive(self.posterior, X[part], likelihood).moments()[0]
+            variance = self._factorized.predict(self.process.inputs(X[part]), self.term)[1]
+            return _mean_of_y(likelihood, self.center(X[part]), variance)
 
         return np.concatenate([some(part) for part in spans(len(X), 2048)])
-
-    def _marginals(self, X: Array) -> tuple[Array, Array]:
-        if "loo" in self.process.gives or len(self.process.X) > _FACTORIZED_ROWS:
-            return self.component.moments(self.posterior, X)
-        return self.center(X), self._factorized.predict(self.process.inputs(X), self.term)[1]
 
     @cached_property
     def _factorized(self) -> Conditioned:
@@ -160,8 +158,6 @@ class Member:
         likelihood, variance = self._likelihood(X, rows), self.own_variance(self.process.inputs(X))
         if likelihood.discrete and not variance.any():
             return likelihood.response
-        if likelihood.nodes == 1:
-            return lambda f: likelihood.moments(f, variance)[0]
         fields = [variance]
         likelihood.map(fields.append)
         if any(map(np.ptp, fields)):
@@ -170,10 +166,18 @@ class Member:
         return lambda f: _interpolated(one, variance[0], f.reshape(-1, 1), 512).reshape(f.shape)
 
 
+def _mean_of_y(likelihood: Likelihood, mean: Array, variance: Any) -> Array:
+    """Return it as `predict` would, for each normal f."""
+    cells = Part.of(1.0, mean.reshape(-1, mean.shape[-1]), variance, [likelihood]).map(
+        lambda a: a.reshape(1, -1)
+    )
+    return Predictive([cells]).moments()[0].reshape(mean.shape)
+
+
 def _interpolated(likelihood: Likelihood, variance: Any, f: Array, steps: int) -> Array:
     """Return the mean of y from a table for each column of f, since each value would take an integral."""
     low, width = f.min(axis=0), np.ptp(f, axis=0) + 1e-9
     knots = low + width * np.linspace(0, 1, steps + 1)[:, None]
-    table, place = likelihood.moments(knots, variance + 0 * knots)[0], steps * (f - low) / width
+    table, place = _mean_of_y(likelihood, knots, variance), steps * (f - low) / width
     left, columns = place.astype(int).clip(0, steps - 1), np.arange(f.shape[1])
     return table[left, columns] + (place - left) * np.diff(table, axis=0)[left, columns]

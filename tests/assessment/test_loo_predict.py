@@ -10,7 +10,7 @@ from tests.helpers import quick_fit, three_parameter_model
 from tests.quadrature import exact, fitted, x, y
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (optimum lies|effective sample|chains disagree)")
-SUMMARIES = ["mean", "sd", "lower", "upper"]
+SUMMARIES = ["mean", "sd", "lower", "upper", "median"]
 GROUPS = np.array(list("dcba") * 4)
 
 

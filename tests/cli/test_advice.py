@@ -8,12 +8,12 @@ import pytest
 
 import bayesgp as bg
 from bayesgp._findings import Advice, Finding, Option
-from bayesgp.cli import advice, compare
+from bayesgp.cli import advice, options
 
 
 def parsed():
     commands = argparse.ArgumentParser().add_subparsers()
-    compare.add_parser(commands)
+    options.add_compare(commands)
     return commands.choices["compare"].parse_args([])
 
 

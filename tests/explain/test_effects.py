@@ -134,3 +134,15 @@ def test_the_default_grid_resolves_the_bulk_of_a_skewed_input():
     skewed = np.column_stack([np.exp(12 * X[:, 0]), X[:, 1]])
     grid = bg.effects(quick_fit(bg.gp_model(skewed, y, warp_inputs=True)), 0)["x0"]
     assert np.histogram(skewed[:, 0], grid)[0].max() <= 6
+
+
+def test_effects_and_errors_beside_a_run_of_zero_counts_stay_on_the_scale_of_the_data():
+    rng = np.random.default_rng(4)
+    X = pd.DataFrame({"x": np.linspace(0, 10, 50), "other": rng.normal(size=50)})
+    y = rng.poisson(np.where(X["x"] < 5, 0, 300))
+    fit = quick_fit(bg.gp_model(X, y, likelihood="poisson"), starts=1)
+    found = bg.effects(fit, "x", grid=[2.0, 8.0])
+    expected = [float(fit.predict(X.assign(x=value))["mean"].mean()) for value in (2.0, 8.0)]
+    np.testing.assert_allclose(found["mean"], expected, rtol=1e-6)
+    assert found["mean"][0] < 1 and found["upper"][0] < 10 and found["lower"][1] < 300 < found["upper"][1]
+    assert bg.loo_predict(fit, folds=2, cores=1)["mean"][5:15].max() < 1

@@ -8,6 +8,7 @@ from scipy import stats
 from bayesgp._findings import Advice, Finding, Option
 from bayesgp._parallel.run import Run
 from bayesgp.assessment.checks import FALSE_ALARMS, RIVAL_ROWS
+from bayesgp.assessment.held_out import left_out_mean
 from bayesgp.fits.fit import Fit
 from bayesgp.methods.table import estimate
 from bayesgp.solvers.exact import MAX_ROWS, Exact
@@ -28,11 +29,8 @@ def basis_findings(fit: Fit) -> Iterator[Finding]:
     X = data.encoder.indicators(data.X) / fit.posed.scales.x_scale[data.encoder.owner]
     rows = np.sort(np.argsort(np.linalg.norm(X - np.median(X, axis=0), axis=1))[:RIVAL_ROWS])
     rival = estimate(fit.posed.refit_on(rows).with_solver(Exact()), "map", {}, Run(fit.seed))
-    exact, theta = rival.problem.process, rival.problem.prior.theta(rival.u[0, 0])
-    means = (
-        fit.left_out().at(rows).moments()[0],
-        exact.setting(theta).placed.moments(*exact.condition(theta).cavities()[:2])[0],
-    )
+    theta = rival.problem.prior.theta(rival.u[0, 0])
+    means = left_out_mean(process, fit.median_theta)[rows], left_out_mean(rival.problem.process, theta)
     own, other = (np.abs(data.y[rows] - mean) for mean in means)
     ratio = np.sum(own**2) / max(np.sum(other**2), 1e-300)
     if ratio > _ERROR_RATIO and stats.wilcoxon(own, other, alternative="greater").pvalue < FALSE_ALARMS:

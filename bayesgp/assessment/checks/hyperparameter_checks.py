@@ -9,6 +9,7 @@ from bayesgp._slots import Role
 from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.assessment.checks import NOISE_FREE
+from bayesgp.assessment.held_out import left_out_mean
 from bayesgp.fits.fit import Fit
 from bayesgp.fits.naming import theta_names
 from bayesgp.methods.rivals import distinct_optima
@@ -132,9 +133,7 @@ def _rivals(fit: Fit) -> Iterator[Finding]:
     best, *others = (optimum for optimum, _ in distinct_optima(fit.estimate))
 
     def residual(u: Array) -> Array:
-        theta = problem.prior.theta(u)
-        mean, variance, _ = process.condition(theta).cavities()
-        return process.data.y - process.setting(theta).placed.moments(mean, variance)[0]
+        return process.data.y - left_out_mean(process, problem.prior.theta(u))
 
     close = [other for other in others if other.value - best.value < _INDIFFERENT_NATS]
     reference = residual(best.u) if close else np.empty(0)

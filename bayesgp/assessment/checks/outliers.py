@@ -75,7 +75,7 @@ def _without(fit: Fit, suspect: np.ndarray) -> Array:
     process, prior, u = fit.process.like(refit.problem.process), refit.problem.prior, refit.u[0, 0]
     residual, covariance = predict_rows(process.condition(prior.theta(u)), held)
     effects, z = private_effects(process, prior, u, held, uses_prior=True), np.empty(len(suspect))
-    z[held] = residual / np.sqrt(covariance.diagonal() + (effects**2).sum(axis=1))
+    z[held] = residual / np.sqrt(covariance.diagonal() + (0 if effects is None else (effects**2).sum(axis=1)))
     residual, variance = refit.problem.process.condition(prior.theta(u)).function.leave_one_out()
     z[kept] = residual / np.sqrt(variance)
     return z

@@ -49,11 +49,12 @@ def zero_findings(process: Process, left_out: Predictive) -> Iterator[Finding]:
     A dispersion can stretch to explain the number of zeros, but not the lack of ones and twos beside them.
     """
     y = process.data.y
-    if process.likelihood.classifies or y.all():
+    if process.likelihood.classifies or y.all() or not y.any():
         return
-    median = np.maximum(left_out.quantile(0.5), 1.0)
-    low = y <= median
-    chance = (left_out.cdf(np.zeros(len(y))) / left_out.cdf(median))[low].clip(0, 1)
+    # A low count is one up to about the median of those above zero.
+    cut = np.maximum(left_out.quantile((1 + np.mean(y == 0)) / 2), 1.0)
+    low = y <= cut
+    chance = (left_out.cdf(np.zeros(len(y))) / left_out.cdf(cut))[low].clip(0, 1)
     zeros, expected = np.sum(y == 0), chance.sum()
     by_luck = stats.norm.isf(FALSE_ALARMS) * np.sqrt(chance @ (1 - chance))
     if zeros - expected > max(by_luck, _LEAST_SHARE * len(y)):
