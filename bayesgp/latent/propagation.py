@@ -182,7 +182,7 @@ class Propagated(Posterior):
         through = function.pull_leave_one_out(-d_m, d_v)
         d_g, d_w = to_update(*for_sites(d_m, d_v, through))
         likelihood = [-mass + d_g * slope - d_w * free * bend for mass, slope, bend in tilted.by_slot]
-        kernel, solver = through.kernel, through.solver
+        kernel, solver = through.kernel, cast(Array, through.solver)
         if own:
-            kernel, solver = kernel + own.kernel, None if solver is None else solver + own.solver
+            kernel, solver = kernel + own.kernel, solver if own.solver is None else solver + own.solver
         return Slopes(kernel, likelihood, d_g * curvature + d_w * w_by_m - g, solver)
