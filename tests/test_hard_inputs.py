@@ -95,6 +95,7 @@ def test_a_constant_column_is_named_and_ignored(reference):
         (TABLE, pd.Series(Y)[::-1], "indexes of X and y disagree"),
         (TABLE[1:], pd.Series(Y[1:]), "indexes of X and y disagree"),
         (np.zeros((3, 5001)), Y[:3], "limit is 5,000"),
+        ([f"id{i}" for i in range(501)], np.arange(501), "limit for categories is 500"),
         (pd.Series(range(501), dtype="category"), np.arange(501), "limit for categories is 500"),
     ],
 )

@@ -82,6 +82,8 @@ def _marks(columns: list[pd.Series], args: Namespace, separator: str) -> Marks:
     if args.thousands and args.thousands == args.decimal:
         raise ValueError("--thousands and --decimal must differ.")
     numeric = [cells for cells in columns if matching(cells, _NUMBER).mean() > 0.5]
+    # One cell of each shape will do.
+    numeric = [cells[~cells.str.replace("[1-9]", "1", regex=True).duplicated()] for cells in numeric]
     shown = [cells[~matching(cells, _EITHER)].str.extract(f"^{_NUMBER}$") for cells in numeric]
     decimals, thousands = (
         {getattr(args, kind)} - {None} or {mark for each in shown for mark in each[kind].dropna()}

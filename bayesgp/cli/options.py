@@ -45,7 +45,7 @@ def add_fit(commands: Any) -> None:
 
 def add_predict(commands: Any) -> None:
     """Add ``bayesgp predict``."""
-    summary = "write a table's rows with a saved model's mean, median, sd, lower and upper"
+    summary = "write a table's rows with a saved model's mean, sd, lower, upper and median"
     add = (command := _command(commands, "predict", "predict:run", summary)).add_argument
     add("model", type=path, metavar="MODEL.nc", help="from bayesgp fit or bayesgp compare")
     add("file", type=path, metavar="NEW", help="a table with the model's inputs, in any order")

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesgp._findings import Advice
 from bayesgp._text import counted, listing
 from bayesgp._types import Array, Index
-from bayesgp.data.labels import as_text, group_codes, group_levels, respelled
+from bayesgp.data.labels import as_text, first_cell, group_codes, group_levels, respelled
 from bayesgp.data.tables import as_frame, as_numbers, require_complete, to_numbers
 from bayesgp.data.times import DAY, EPOCH, instants, require_zone, zone_of
 
@@ -79,8 +79,11 @@ class Column:
             )
         if self.kind == "duration":
             return pd.to_timedelta(cells) / DAY
+        times = instants(cells)
+        if len(unread := cells[times.isna() & cells.notna()]):
+            raise ValueError(f"{first_cell(unread)}, which is no date. Write dates as in 2024-01-31.")
         require_zone(cells, self.zone, label)
-        return (instants(cells) - EPOCH) / DAY
+        return (times - EPOCH) / DAY
 
 
 @dataclass(frozen=True)
@@ -247,34 +250,32 @@ def learn_column(name: str, cells: pd.Series) -> Column:
     if content.startswith("mixed") and cells.map(pd.api.types.is_list_like).any():
         raise ValueError(f"{label} has cells that hold several values. Give each value a column.")
     declared = isinstance(cells.dtype, pd.CategoricalDtype)
-    if not declared and to_numbers(cells).notna().all():
+    numeric = np.zeros(len(cells), bool) if declared else to_numbers(cells).notna().to_numpy()
+    if numeric.all() and not declared:
         return Column(name, "number")
-    levels = tuple(sorted(set(as_text(cells.drop_duplicates()))))
-    if not declared:
-        _refuse_doubtful_categories(name, cells, levels)
-    if len(levels) > MAX_CATEGORIES:
-        text = "{} has {:,} distinct values; the limit for categories is {}. Merge some, or drop it.{}"
-        raise ValueError(Advice(text, label, len(levels), MAX_CATEGORIES, _if_groups(name)))
-    unseen = set(as_text(cells.cat.categories.to_series())).difference(levels) if declared else ()
-    return Column(name, "category", levels, unseen=tuple(sorted(unseen)))
 
-
-def _refuse_doubtful_categories(name: str, cells: pd.Series, levels: tuple[str, ...]) -> None:
-    """Ask for a declaration where text looks like numbers with a slip, or like an identifier."""
+    # Text may be numbers with a slip, or an identifier, so doubtful categories must be declared.
     declare = Advice(
         "If they really are categories, say so with X[{0!r}].astype('category').",
         name,
         shell="To leave it out, pass --drop {0!r}; if they really are categories, --categorical {0!r}.",
     )
-    numeric = to_numbers(cells).notna().to_numpy()
-    if numeric.mean() >= 0.5 or cells[numeric].nunique() > 10:
-        text = "Column {!r} holds numbers, but also {} in rows {}. Correct those, or make them missing. {}"
-        words = cells[~numeric]
-        raise ValueError(Advice(text, name, listing(words.unique(), 3), listing(words.index), declare))
-    # Most levels of an identifier have one row, from which nothing can be learned about them.
-    if len(levels) > np.clip(len(cells) / 2, 9, 100):
+    if numeric.any() and (numeric.mean() >= 0.5 or cells[numeric].nunique() > 10):
+        text, words = "{} holds numbers, but also {} in rows {}. Correct or empty those. {}", cells[~numeric]
+        raise ValueError(Advice(text, label, listing(words.unique(), 3), listing(words.index), declare))
+    levels = tuple(sorted(set(as_text(cells.drop_duplicates()))))
+    if len(levels) > MAX_CATEGORIES:
         text = (
-            "Column {!r} has {:,} distinct texts in {:,} rows, such as {!r}. Drop it if it is an identifier, "
-            "or convert it if it holds dates. {}{}"
+            "{} has {:,} distinct values; the limit for categories is {}. Merge some, convert dates, or {}.{}"
         )
-        raise ValueError(Advice(text, name, len(levels), len(cells), levels[0], declare, _if_groups(name)))
+        drop = Advice("drop it", name, shell="pass --drop {!r}")
+        raise ValueError(Advice(text, label, len(levels), MAX_CATEGORIES, drop, _if_groups(name)))
+    # Most levels of an identifier have one row, which says nothing of other rows.
+    if not declared and len(levels) > np.clip(len(cells) / 2, 9, 100):
+        text = (
+            "{} has {:,} distinct texts in {:,} rows, such as {!r}. Drop it if it is an identifier, or "
+            "convert it if it holds dates. {}{}"
+        )
+        raise ValueError(Advice(text, label, len(levels), len(cells), levels[0], declare, _if_groups(name)))
+    unseen = set(as_text(cells.cat.categories.to_series())).difference(levels) if declared else ()
+    return Column(name, "category", levels, unseen=tuple(sorted(unseen)))

@@ -70,7 +70,7 @@ def as_column(values: Any, name: str, X: Any, rows: pd.Index) -> pd.Series:
 def to_numbers(cells: pd.Series) -> pd.Series:
     """Convert cells to floats, with NaN for any that is no number."""
     numbers = cells if cells.dtype.kind in "biuf" else pd.to_numeric(cells.astype(object), errors="coerce")
-    return pd.Series(numbers.to_numpy(dtype=float, na_value=np.nan), cells.index, name=cells.name)
+    return numbers if numbers.dtype == float else numbers.astype(float)
 
 
 def as_numbers(cells: pd.Series, label: str) -> pd.Series:
@@ -95,8 +95,9 @@ def incomplete(cells: pd.Series) -> np.ndarray:
 
 def require_complete(cells: pd.Series, label: str, remedy: str) -> pd.Series:
     """Return `cells`, or raise an error that names the rows where they are missing or infinite."""
-    if len(rows := cells.index[incomplete(cells)]):
-        raise ValueError(f"{label} is missing or infinite (NaN or inf) in rows {listing(rows)}. {remedy}")
+    if (gaps := incomplete(cells)).any():
+        rows = listing(cells.index[gaps])
+        raise ValueError(f"{label} is missing or infinite (NaN or inf) in rows {rows}. {remedy}")
     return cells
 
 

@@ -15,8 +15,8 @@ NAIVE = ""
 
 
 def instants(cells: pd.Series) -> pd.Series:
-    """Turn dates, periods or ISO 8601 text into times in UTC, which stands for no zone too."""
-    return pd.to_datetime(_timestamps(cells), utc=True, format="ISO8601")
+    """Turn dates, periods or ISO 8601 text into times in UTC, which stands for no zone too; else NaT."""
+    return pd.to_datetime(_timestamps(cells), utc=True, format="ISO8601", errors="coerce")
 
 
 def zone_of(cells: pd.Series, label: str) -> str:

@@ -4,10 +4,9 @@ import pytest
 
 import bayesgp as bg
 from bayesgp.cli import main
-from bayesgp.fits import predictor
 from tests.helpers import base_data, quick_fit
 
-SUMMARIES = list(predictor.SUMMARIES)
+SUMMARIES = ["mean", "sd", "lower", "upper", "median"]
 A, Y = base_data(30)
 X = pd.DataFrame(
     {
@@ -116,6 +115,7 @@ def test_an_error_advises_only_what_the_command_can_follow(predict, capsys, row,
         ("dose,site\n1,01\n", [], "no column 'day'"),
         ("dose,day,site\n1,2024-01-20,east\n", [], "unseen category 'east'"),
         ("dose,day,site\nlow,2024-01-20,01\n", [], "'low' in rows 2"),
+        ("dose,day,site\n1,soon,01\n", [], "'soon' in row 2, which is no date"),
         ("dose,day,site\n1,20,01\n", [], "held dates"),
         ("dose,day,site\n1,2024-01-20T10:00+02:00,01\n", [], "no time zone at fitting"),
         ("dose,day,site\n1,2024-01-20,\n", [], "rows 2. Pass --dropna"),
