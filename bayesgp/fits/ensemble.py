@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ from bayesgp.latent.base import Posterior
 from bayesgp.latent.corrections import WIDE, corrected_moments, is_corrected
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.likelihoods.links import Linked
 from bayesgp.model.assembly import known_noise
 from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.threads import spans
@@ -205,10 +204,6 @@ class Ensemble:
         mean, variance, *corrected = np.swapaxes(found, 0, 1)
         return Part.of([[c.weight] for c in components], mean, variance, likelihoods, *corrected)
 
-    def has(self, process: Process, term: str | None) -> bool:
-        """Whether a member has this term. Where it has not, the term is zero."""
-        return term in (None, "mean") or term in process.terms(self.members[process][0].theta)
-
     @cached_property
     def _regions(self) -> dict[Process, Region]:
         """Where each distinct table of inputs has rows. A new level of a group is what a model expects."""
@@ -282,7 +277,7 @@ def corrected_cavities(part: Part, process: Process, theta: Array, rows: Index) 
         setting, latent = process.setting(theta[draw]), (part.mean[draw], part.variance[draw])
         posterior = process.condition(theta[draw], posterior)
         found.append(corrected_moments(setting, posterior, setting.X[rows], *latent, own=rows))
-        plain.append(cast(Linked, setting.placed).g.moments(*latent))
+        plain.append(setting.placed.g.moments(*latent))
     missing = np.isnan(found)
     filled = np.where(missing & ~missing.all(axis=0), plain, found)
     return part._replace(corrected=tuple(filled[np.arange(len(theta)) * count // len(theta)].swapaxes(0, 1)))

@@ -38,8 +38,12 @@ class Part(NamedTuple):
         """Join components, given one likelihood each, placed at the rows."""
         first, *others = likelihoods
         joined = first.map(lambda *values: np.reshape(values, (len(values), -1)), *others)
-        corrected = (corrected or (np.nan, np.nan)) if is_corrected(first) else ()
-        return cls(weights, mean, variance, joined, corrected).map(lambda a: np.broadcast_to(a, mean.shape))
+        corrected = corrected or ((np.nan, np.nan) if is_corrected(first) else ())
+        return cls(weights, mean, variance, joined, corrected).broadcast()
+
+    def broadcast(self) -> Self:
+        """Give every number the shape of `mean`."""
+        return self.map(lambda array: np.broadcast_to(array, self.mean.shape))
 
     def map(self, function: Callable[..., Array], *others: Self) -> Self:
         """Apply `function` to each array, together with the same array of the `others`."""
@@ -60,9 +64,13 @@ class Part(NamedTuple):
         """Return the part's share of each row's average. A component without weight may be infinite."""
         return np.einsum("ij,ij->j", self.weights, np.where(self.weights > 0, values, 0.0))
 
+    def smooth(self) -> Self:
+        """Put `Likelihood.smooth` in place of the likelihood."""
+        return self._replace(likelihood=self.likelihood.smooth()).broadcast()
+
     def smooth_moments(self) -> Array:
-        """Return the mean and variance of each component of `Likelihood.smooth`."""
-        moments = self._replace(likelihood=self.likelihood.smooth()).ask("moments")
+        """Return the mean and variance of each component of `smooth`, corrected where it can be."""
+        moments = self.smooth().ask("moments")
         for power, (own, corrected) in enumerate(zip(moments, self.corrected, strict=False), 1):
             np.copyto(own, corrected * self.likelihood.size**power, where=~np.isnan(corrected))
         return moments
@@ -144,14 +152,14 @@ class Predictive:
         ruled = [(p, m) for p, m in zip(self.parts, moments, strict=True) if p.likelihood.largest is not None]
         if not ruled:
             return
-        smooth = type(self)([part._replace(likelihood=part.likelihood.smooth()) for part in self.parts])
+        smooth = type(self)([part.smooth() for part in self.parts])
         highest, widest = np.concatenate([each for _, each in ruled], axis=1).max(axis=1)
         skewed = highest > _SKEW * smooth._bracket(0.5)[0]
         if not len(rows := np.flatnonzero(skewed | (np.sqrt(widest) > _SKEW * smooth._bracket(0.99)[0]))):
             return
-        smooth, largest = smooth.at(rows), ruled[0][0].at(rows).likelihood.largest
+        smooth, largest = smooth.at(rows), ruled[0][0].smooth().at(rows).likelihood.largest
         median, top = (np.maximum(smooth.quantile(level), 0.0) for level in (0.5, 0.99))
-        stop = np.minimum(top, np.atleast_2d(largest)[0])
+        stop = np.minimum(top, largest[0])
         # E min(y, stop) = ∫ P(y > stop e⁻ᵗ) stop e⁻ᵗ dt.
         stopped = stop * sum(w * (1 - smooth.cdf(stop * np.exp(-t))) for t, w in np.transpose(laggauss(8)))
         for _, (center, spread) in ruled:

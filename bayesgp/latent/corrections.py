@@ -20,6 +20,7 @@ from scipy.special import softmax
 from bayesgp._types import Array, Index
 from bayesgp.latent.base import Posterior, Setting
 from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.links import Link
 from bayesgp.solvers.threads import spans
 
 #: With less variance of f, the normal errs by under 4% in the mean of a gamma-distributed rate.
@@ -106,7 +107,7 @@ def _look_up(table: Array, correlation: Array) -> Array:
     return (below @ table + above @ table).T
 
 
-def _mended(g: Any, f: Array, normal: Array, factors: Array, mean: Array, variance: Array) -> Array:
+def _mended(g: Link, f: Array, normal: Array, factors: Array, mean: Array, variance: Array) -> Array:
     """Return the moments under normal × factors on the grid `f`, where the factors matter."""
     values, weights = g.inverse(np.minimum(f, 300.0)), softmax(normal + factors, axis=0)
     center, before = (np.sum(each * values, axis=0) for each in (weights, softmax(normal, axis=0)))

@@ -13,6 +13,8 @@ from bayesgp._findings import Advice
 from bayesgp._slots import Role, Slot, is_symbolic, shown
 from bayesgp._text import listing
 from bayesgp._types import Array
+from bayesgp.likelihoods.links import IDENTITY, LOG
+from bayesgp.likelihoods.quadrature import Tilted
 
 
 class Sites(NamedTuple):
@@ -34,12 +36,10 @@ class Likelihood(ABC):
 
     #: What a fit's summary calls it. Saved fits are checked against `describe`.
     name: ClassVar[str]
+    #: The `Link`: `response` is `size` × g⁻¹(f).
+    g = IDENTITY
     #: Whether its `sites` are exact, so that f is integrated out in closed form and not by EP.
     conjugate: ClassVar[bool] = False
-    #: Whether the expected y is f itself.
-    linear: ClassVar[bool] = False
-    #: Whether y has an upper limit, as a share or a number of successes has.
-    bounded: ClassVar[bool] = False
     #: Whether it gives probabilities of whole numbers rather than densities.
     discrete: ClassVar[bool] = False
     #: Whether y holds labels of two classes.
@@ -50,6 +50,9 @@ class Likelihood(ABC):
     nodes: ClassVar[int] = 1
     #: The fields that are parameters, as unset slots.
     _SLOTS: ClassVar[tuple[Slot, ...]] = ()
+    #: The field that holds `size`, or the name of its column.
+    _SIZE: ClassVar[str] = ""
+    _largest = np.inf
 
     def __post_init__(self) -> None:
         for slot in self._SLOTS:
@@ -69,27 +72,40 @@ class Likelihood(ABC):
         return self._with(**{slot.name: value for slot, value in zip(self._SLOTS, values, strict=True)})
 
     @property
-    def column(self) -> str | None:
-        """The column of X that it reads, which is then no input of the kernel."""
-        return None
+    def linear(self) -> bool:
+        """Whether the expected y is f itself."""
+        return self.g is IDENTITY
 
-    def given(self, known: Array | None) -> Self:
-        """Copy it for rows with these values of `column`."""
-        return self
+    @property
+    def bounded(self) -> bool:
+        """Whether y has an upper limit, as a share or a number of successes has."""
+        return self.g.support[1] < np.inf
 
     @property
     def size(self) -> Any:
-        """The exposure or the number of trials, to which `response` is proportional."""
-        return 1.0
+        """The exposure or the number of trials; until it is `given`, the name of their column."""
+        size = getattr(self, self._SIZE, None)
+        return 1.0 if size is None else size
+
+    @property
+    def column(self) -> str | None:
+        """The column of X that it reads, which is then no input of the kernel."""
+        return self.size if isinstance(self.size, str) else None
+
+    def given(self, known: Array | None) -> Self:
+        """Copy it for rows with these values of `column`."""
+        return self._with(**{self._SIZE: known}) if self._SIZE and known is not None else self
+
+    def trained_on(self, y: Array, known: Array | None = None) -> Self:
+        """Copy it with whatever it measures on the training rows."""
+        if self.g.support != LOG.support or (self.column and known is None):
+            return self
+        return self._with(_largest=float(np.max(y / self.given(known).size)))
 
     @property
     def largest(self) -> Any:
         """Under an exponential link, the largest training y, scaled to each row's `size`; else None."""
-        return None
-
-    def trained_on(self, y: Array, known: Array | None = None) -> Self:
-        """Copy it with whatever it measures on the training rows."""
-        return self
+        return self.size * self._largest if self.g.support == LOG.support else None
 
     def at(self, X: Array) -> "Likelihood":
         """Return the likelihood of rows with these centered inputs, once it is bound to numbers."""
@@ -122,8 +138,12 @@ class Likelihood(ABC):
         return float(signal.mean()), float(signal.std())
 
     def response(self, f: Array) -> Array:
-        """Return what ``noise=False`` predicts. It must increase with f."""
-        return f
+        """Return what ``noise=False`` predicts."""
+        return self.size * self.g.inverse(f)
+
+    def linked(self, y: Array) -> Array:
+        """Undo `response`."""
+        return self.g.forward(np.clip(y / self.size, *self.g.support))
 
     @abstractmethod
     def noiseless(self) -> "Likelihood":
@@ -149,6 +169,10 @@ class Likelihood(ABC):
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Return the mean and variance of y, for f ~ N(mean, variance)."""
 
+    @abstractmethod
+    def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return values below and above a quantile of y, for f ~ N(mean, variance)."""
+
     def smooth(self) -> "Likelihood":
         """Return the likelihood of a continuous quantity that has y's mean: y, or its expected value."""
         return self
@@ -156,12 +180,6 @@ class Likelihood(ABC):
     def scatter(self, center: Array, spread: Array) -> Any:
         """Return how much more variance y has than `smooth`, whose mean and variance are given."""
         return 0.0
-
-    def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Return values below and above a quantile of y; here by Cantelli's inequality."""
-        center, spread = self.moments(mean, variance)
-        odds = level / (1 - level)
-        return center - np.sqrt(spread / odds), center + np.sqrt(spread * odds)
 
     def map(self, function: Callable[..., Any], *others: Self) -> Self:
         """Copy it with `function` applied to each numeric field, its own and those of `others`."""
@@ -173,6 +191,11 @@ class Likelihood(ABC):
             elif isinstance(value, float | np.ndarray):
                 changes[name] = function(value, *rest)
         return self._with(**changes)
+
+    def _check_support(self, y: Array, labels: pd.Index, subject: str, remedy: str) -> None:
+        low, high = self.g.support
+        need = f"above {low:g}" if high == np.inf else f"strictly between {low:g} and {high:g}"
+        refuse_rows(~self.g.takes(y), y, labels, f"{subject} needs y {need}", remedy)
 
     def _with(self, **changes: Any) -> Self:
         new = object.__new__(type(self))
@@ -194,16 +217,6 @@ class Conjugate(Likelihood):
     @abstractmethod
     def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
         """Turn derivatives for the sites into a gradient for each slot; for a single value, by row."""
-
-
-class Tilted(NamedTuple):
-    """log Z = log ∫ p(y | f) N(f | mean, variance) df, by row, with its derivatives."""
-
-    log_mass: Array
-    #: The first two, or all four, derivatives for the mean.
-    slopes: Sequence[Array]
-    #: For each slot, the derivatives for it of `log_mass` and of the first two `slopes`.
-    by_slot: Sequence[Sequence[Array]] = ()
 
 
 class Approximated(Likelihood):

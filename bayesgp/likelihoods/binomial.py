@@ -1,7 +1,7 @@
 """Successes out of one or several trials."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,10 @@ from scipy.special import betainc, betaln, expit, log_ndtr, logit, ndtr, ndtri
 
 from bayesgp._checks import check_choice, check_count
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Sites, Tilted, refuse_rows
+from bayesgp.likelihoods.base import Sites, refuse_rows
 from bayesgp.likelihoods.family import Family
 from bayesgp.likelihoods.links import LOGIT, PROBIT, Link
-from bayesgp.likelihoods.quadrature import log_trials
+from bayesgp.likelihoods.quadrature import Tilted, log_trials
 from bayesgp.solvers.base import LOG_2PI
 
 # A logit is about this many probits.
@@ -24,11 +24,7 @@ class _Trials(Family):
 
     trials: Any
 
-    discrete, bounded, log_concave = True, True, True
-
-    @property
-    def size(self) -> Any:
-        return self.trials
+    discrete, log_concave, _SIZE = True, True, "trials"
 
     def sites(self, y: Array) -> Sites:
         successes, failures = y + 0.5, np.maximum(self.trials - y, 0.0) + 0.5
@@ -83,21 +79,10 @@ class Binomial(_Trials):
         if not isinstance(self.trials, str):
             check_count("trials, unless it names a column of X,", self.trials)
 
-    @property
-    def column(self) -> str | None:
-        """The column of trials."""
-        return self.trials if isinstance(self.trials, str) else None
-
-    def given(self, known: Array | None) -> Self:
-        """Take these rows' trials."""
-        return self if known is None else self._with(trials=known)
-
     def check_known(self, known: Array, labels: pd.Index) -> None:
         """Refuse anything but whole numbers of trials."""
         need = f"The number of trials {self.trials!r} must be a whole number of at least 1"
-        refuse_rows(
-            (known < 1) | (known != np.round(known)), known, labels, need, "Drop or correct those rows."
-        )
+        refuse_rows((known < 1) | (known % 1 != 0), known, labels, need, "Drop or correct those rows.")
 
     def check(self, y: Array, labels: pd.Index) -> None:
         """Refuse anything but counts up to the number of trials."""
@@ -126,7 +111,7 @@ class Bernoulli(_Trials):
         check_choice("link", self.link, ("probit", "logit"))
 
     @property
-    def g(self) -> Link:
+    def g(self) -> Link:  # type: ignore[override]
         """The link."""
         return PROBIT if self.link == "probit" else LOGIT
 

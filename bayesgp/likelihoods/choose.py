@@ -32,11 +32,10 @@ def choose_likelihood(
     if not isinstance(likelihood, Gaussian):
         for name, value in (("transform", transform), ("noise", noise)):
             if value is not None:
+                own = " StudentT takes scale=." if name == "noise" and type(likelihood) is StudentT else ""
                 raise ValueError(
                     f"{name}= needs the Gaussian likelihood, not the {likelihood.describe()}, so leave one "
-                    "of the two out."
-                    + " StudentT takes scale=."
-                    * (name == "noise" and hasattr(likelihood, "scale"))
+                    f"of the two out.{own}"
                 )
         return likelihood
     if isinstance(noise, str):

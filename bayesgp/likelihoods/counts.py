@@ -1,7 +1,7 @@
 """Counts whose expected value is exposure × eᶠ."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ _LARGEST_RATE = 1e15
 class _Counts(Family):
     exposure: Any
 
-    g, discrete, log_concave = LOG, True, True
+    g, discrete, log_concave, _SIZE = LOG, True, True, "exposure"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -30,17 +30,6 @@ class _Counts(Family):
                 "exposure must be the name of a column of X, so that new rows can have one too. The columns "
                 "of an array are named 'x0', 'x1' and so on."
             )
-
-    @property
-    def column(self) -> str | None:
-        return self.exposure
-
-    @property
-    def size(self) -> Any:
-        return 1.0 if self.exposure is None else self.exposure
-
-    def given(self, known: Array | None) -> Self:
-        return self if known is None else self._with(exposure=known)
 
     def check_known(self, known: Array, labels: pd.Index) -> None:
         need = f"The exposure {self.exposure!r} must be positive"
@@ -83,7 +72,7 @@ class Poisson(_Counts):
     def log_density(self, y: Array, f: Array) -> Array:
         """Measure it from its peak: y f and the rate are near y log y, and their rounding would stall EP."""
         count = np.maximum(y, 1.0)
-        excess = f - self.inverse(count)
+        excess = f - self.linked(count)
         stirling = -0.5 * np.log(2 * np.pi * count) - 1 / (12 * count)
         peak = np.where(y < 1e4, y * np.log(count) - count - gammaln(y + 1), stirling)
         return y * excess - count * np.expm1(excess) + peak

@@ -1,17 +1,16 @@
 """Any distribution of y given f, with a link to its expected value, integrated by quadrature."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Approximated, Likelihood, Sites, Tilted, refuse_rows
-from bayesgp.likelihoods.links import Linked
-from bayesgp.likelihoods.quadrature import BEND, DROP, NORMAL, rule, smooth_nodes, tilt, total
+from bayesgp.likelihoods.base import Approximated, Likelihood, Sites, refuse_rows
+from bayesgp.likelihoods.gaussian import Gaussian
+from bayesgp.likelihoods.quadrature import BEND, DROP, NORMAL, Tilted, rule, smooth_nodes, tilt, total
+from bayesgp.likelihoods.transformed import Expected
 from bayesgp.solvers.base import LOG_2PI
 
 #: Knots for a normal that the likelihood has cut off on one side only.
@@ -20,7 +19,7 @@ _FAR = (-8.0, -4.0, -1.5, 1.5, 4.0, 8.0)
 _HEAVY = tuple(side * knot for side in (-1, 1) for knot in (1.0, *(20 * 3.0 ** np.arange(1, 6))))
 
 
-class Family(Linked, Approximated):
+class Family(Approximated):
     """A distribution whose mean is `response`.
 
     A subclass gives a `name` and the link `g`, and writes `log_density`, `probability`, `variance` and
@@ -71,23 +70,19 @@ class Family(Linked, Approximated):
         remedy = "For a rate or a share, give the count as y, and name a column as exposure= or trials=."
         return refuse_rows((y < 0) | (y != np.round(y)), y, labels, need, f"{remedy} Otherwise {other}")
 
-    def inverse(self, expected: Array) -> Array:
-        """Undo `response`."""
-        return self.g.forward(np.clip(expected / self.size, *self.g.support))
-
     def signal(self, y: Array) -> Array:
         """Return g(y), with half a count added to keep zeros finite."""
-        return self.inverse(y + 0.5 * self.discrete)
+        return self.linked(y + 0.5 * self.discrete)
 
     def sites(self, y: Array) -> Sites:
         """Guess g(y), with its variance by the delta method."""
         start = y + 0.5 * self.discrete
         slope = np.exp(self.g.log_slope(start / self.size)) / self.size
-        return Sites(self.inverse(start), self.variance(start) * slope**2)
+        return Sites(self.linked(start), self.variance(start) * slope**2)
 
     def noiseless(self) -> Likelihood:
         """Return the likelihood of the expected value itself."""
-        return Expected(self)
+        return Expected(Gaussian(0.0), self.g, self.size, self.largest)
 
     smooth = noiseless
 
@@ -99,6 +94,12 @@ class Family(Linked, Approximated):
         """Return the mean and variance of y."""
         center, spread = self.smooth().moments(mean, variance)
         return center, spread + self.scatter(center, spread)
+
+    def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Bound a quantile by Cantelli's inequality."""
+        center, spread = self.moments(mean, variance)
+        odds = level / (1 - level)
+        return center - np.sqrt(spread / odds), center + np.sqrt(spread * odds)
 
     def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
         """Return the probability of y or less."""
@@ -161,58 +162,3 @@ class Family(Linked, Approximated):
             reach = reach + np.abs(mean - mode) + np.abs(bend - mode)
             knots += [(mean - mode, sd, NORMAL), (bend - mode, sharpness, _HEAVY)]
         return mode, *rule(mode.shape, reach, *knots)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Expected(Likelihood):
-    """The probability or expected count itself, which is what ``noise=False`` predicts."""
-
-    of: Family
-
-    nodes = 80
-
-    @property
-    def size(self) -> Any:
-        """The family's."""
-        return self.of.size
-
-    @property
-    def largest(self) -> Any:
-        """The family's."""
-        return self.of.largest
-
-    def describe(self) -> str:
-        """Name it."""
-        return self.of.describe()
-
-    def sites(self, y: Array) -> Sites:
-        """Return f."""
-        return Sites(self.of.inverse(y), 0.0)
-
-    def noiseless(self) -> Likelihood:
-        """Return itself."""
-        return self
-
-    def draw(self, f: Array, rng: np.random.Generator) -> Array:
-        """Return the expected value."""
-        return self.of.response(f)
-
-    def log_predictive(self, *arguments: Any) -> NoReturn:
-        """Refuse."""
-        raise ValueError(
-            f"y is scored by its probability under the {self.describe()} likelihood. Omit noise=."
-        )
-
-    def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
-        """Return the probability that the expected value is y or less."""
-        with np.errstate(divide="ignore"):
-            return ndtr((self.of.inverse(y) - mean) / np.sqrt(variance + 1e-300))
-
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Return the mean and variance of the expected value."""
-        center, spread = self.of.g.moments(mean, variance)
-        return self.size * center, self.size**2 * spread
-
-    def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Return the quantile itself, twice."""
-        return (self.of.response(mean + ndtri(level) * np.sqrt(variance)),) * 2

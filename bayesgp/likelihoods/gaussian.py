@@ -22,7 +22,7 @@ class Gaussian(Conjugate):
     #: A standard deviation, one or per row.
     noise: Any = None
 
-    name, linear = "Gaussian", True
+    name = "Gaussian"
     _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("noise", Role.NOISE, None, per_row=True),)
 
     def __post_init__(self) -> None:

@@ -1,15 +1,13 @@
-"""Links: increasing maps g from the scale of y to that of f, and what likelihoods with one share."""
+"""Links: increasing maps g from the scale of y to that of f."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit, logit, ndtr, ndtri, owens_t
 
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Likelihood, refuse_rows
 from bayesgp.likelihoods.quadrature import spread_of
 from bayesgp.solvers.base import log_normal
 
@@ -49,34 +47,7 @@ def _probit_moments(mean: Array, variance: Array) -> tuple[Array, Array]:
     return ndtr(z), np.maximum(ndtr(z) * ndtr(-z) - 2 * owens_t(z, (1 + 2 * variance) ** -0.5), 0.0)
 
 
+IDENTITY = Link(np.positive, np.positive, np.zeros_like, own_moments=lambda *moments: moments)
 LOG = Link(np.log, np.exp, lambda y: -np.log(y), (0.0, np.inf), _log_normal_moments)
 LOGIT = Link(logit, expit, lambda y: -np.log(y) - np.log1p(-y), (0.0, 1.0))
 PROBIT = Link(ndtri, ndtr, lambda y: -log_normal(ndtri(y), np.ones(())), (0.0, 1.0), _probit_moments)
-
-
-class Linked(Likelihood):
-    """A likelihood whose `response` is `size` × g⁻¹(f)."""
-
-    #: The link.
-    g: Any
-    _largest = np.inf
-
-    def response(self, f: Array) -> Array:
-        """Undo the link."""
-        return self.size * self.g.inverse(f)
-
-    def _check_support(self, y: Array, labels: pd.Index, subject: str, remedy: str) -> None:
-        low, high = self.g.support
-        need = f"above {low:g}" if high == np.inf else f"strictly between {low:g} and {high:g}"
-        refuse_rows(~self.g.takes(y), y, labels, f"{subject} needs y {need}", remedy)
-
-    def trained_on(self, y: Array, known: Array | None = None) -> Self:
-        """Note the largest y for its size."""
-        if self.column and known is None:
-            return self
-        return self._with(_largest=float(np.max(y / self.given(known).size)))
-
-    @property
-    def largest(self) -> Any:
-        """The largest training y, if the link is exponential."""
-        return self.size * self._largest if self.g.support == LOG.support else None

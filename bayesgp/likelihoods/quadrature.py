@@ -5,13 +5,12 @@ it. So Gauss–Legendre rules run between knots that follow both.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import roots_hermitenorm
 
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Tilted
 
 #: Between the knots below, six nodes give integrals to about 1e-6.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
@@ -73,6 +72,16 @@ def spread_of(
 def total(weights: Array, values: Array) -> Array:
     """Sum over the nodes."""
     return np.einsum("k...,k...->...", weights, values)
+
+
+class Tilted(NamedTuple):
+    """log Z = log ∫ p(y | f) N(f | mean, variance) df, by row, with its derivatives."""
+
+    log_mass: Array
+    #: The first two, or all four, derivatives for the mean.
+    slopes: Sequence[Array]
+    #: For each slot, the derivatives for it of `log_mass` and of the first two `slopes`.
+    by_slot: Sequence[Sequence[Array]] = ()
 
 
 def tilt(mass: Array, shift: Any, pull: Array, precision: Array, scores: Sequence[Array] | None) -> Tilted:

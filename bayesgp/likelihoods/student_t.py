@@ -11,9 +11,9 @@ from scipy.stats import mode
 from bayesgp._findings import Advice, Option
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Approximated, Likelihood, Sites, Tilted
+from bayesgp.likelihoods.base import Approximated, Likelihood, Sites
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.likelihoods.quadrature import DROP, tilt, total
+from bayesgp.likelihoods.quadrature import DROP, Tilted, tilt, total
 from bayesgp.solvers.base import LOG_2PI
 
 #: The nodes of the log precision: enough for log densities to 1e-4, even with nu = 1.
@@ -37,7 +37,7 @@ class StudentT(Approximated):
     nu: Any = None
     scale: Any = None
 
-    name, linear, nodes = "Student-t", True, len(_GRID)
+    name, nodes = "Student-t", len(_GRID)
     _SLOTS: ClassVar[tuple[Slot, ...]] = (
         Slot("nu", Role.DEGREES, None, default=4.0),
         Slot("scale", Role.NOISE, None),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Conjugate, Likelihood, Sites
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.likelihoods.links import LOG, LOGIT, Link, Linked
+from bayesgp.likelihoods.links import IDENTITY, LOG, LOGIT, Link
 from bayesgp.likelihoods.quadrature import spread_of
 
 #: Box-Cox is a power up to this multiple of the largest training y, which ordinary new rows stay below.
@@ -24,7 +24,7 @@ _FOR_SHARES = Advice(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Transformed(Linked, Conjugate):
+class Transformed(Conjugate):
     """g(y) = f + noise. A subclass gives a `name` and the link `g`."""
 
     inner: Gaussian = field(default_factory=Gaussian)
@@ -86,11 +86,12 @@ class Transformed(Linked, Conjugate):
     def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
         """Return the probability of y or less."""
         with np.errstate(divide="ignore"):
-            return self.inner.cdf(self.g.forward(np.clip(y, *self.g.support)), mean, variance)
+            return self.inner.cdf(self.linked(y), mean, variance)
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Add the noise, and transform back."""
-        return self.g.moments(*self.inner.moments(mean, variance))
+        center, spread = self.g.moments(*self.inner.moments(mean, variance))
+        return self.size * center, self.size**2 * spread
 
     def bracket(self, level: float, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Return the quantile itself, twice."""
@@ -106,7 +107,22 @@ class Log(Transformed):
 class Logit(Transformed):
     """g(y) = log(y / (1 − y))."""
 
-    name, g, bounded, nodes = "logit", LOGIT, True, 80
+    name, g, nodes = "logit", LOGIT, 80
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expected(Transformed):
+    """A family's probability or expected count, which ``noise=False`` predicts: its link, with no noise."""
+
+    g: Link = IDENTITY
+    size: Any = 1.0
+    largest: Any = None
+
+    name, nodes = "link's", 80
+
+    def log_predictive(self, *arguments: Any) -> NoReturn:
+        """Refuse."""
+        raise ValueError("y is scored by its probability under this likelihood. Omit noise=.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,7 +144,7 @@ class BoxCox(Transformed):
     _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("power", Role.POWER, None), Slot("pivot", Role.CENTER, None))
 
     @property
-    def g(self) -> Link:
+    def g(self) -> Link:  # type: ignore[override]
         """The link at these parameters."""
         return Link(self._forward, self._inverse, self._log_slope, LOG.support, self._moments)
 

@@ -13,7 +13,7 @@ from bayesgp._slots import Role, Slot
 from bayesgp.likelihoods import StudentT
 from bayesgp.likelihoods.base import Sites
 from bayesgp.likelihoods.family import Family
-from bayesgp.likelihoods.links import LOG, Link
+from bayesgp.likelihoods.links import IDENTITY, LOG
 from tests.helpers import base_data, quick_fit
 from tests.likelihoods.test_contract import on_grid
 
@@ -41,7 +41,7 @@ class Gamma(Family):
 class Heavy(Gamma):
     """Student-t noise with 3 degrees of freedom, whose scale is `shape`."""
 
-    name, g = "heavy", Link(np.positive, np.positive, np.zeros_like)
+    name, g = "heavy", IDENTITY
 
     def log_density(self, y, f):
         return stats.t.logpdf(y, 3, f, self.shape)
