@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.polynomial.laguerre import laggauss
 from scipy.optimize.elementwise import find_root
-from scipy.special import logsumexp, ndtri
+from scipy.special import gammaincinv, logsumexp, ndtri
 
 from bayesgp._types import Array
 from bayesgp.latent.corrections import is_corrected
@@ -154,8 +154,8 @@ class Predictive:
             return
         smooth = type(self)([part.smooth() for part in self.parts])
         highest, widest = np.concatenate([each for _, each in ruled], axis=1).max(axis=1)
-        skewed = highest > _SKEW * smooth._bracket(0.5)[0]
-        if not len(rows := np.flatnonzero(skewed | (np.sqrt(widest) > _SKEW * smooth._bracket(0.99)[0]))):
+        skewed = (smooth.cdf(highest / _SKEW) > 0.5) | (smooth.cdf(np.sqrt(widest) / _SKEW) > 0.99)
+        if not len(rows := np.flatnonzero(skewed)):
             return
         smooth, largest = smooth.at(rows), ruled[0][0].smooth().at(rows).likelihood.largest
         median, top = (np.maximum(smooth.quantile(level), 0.0) for level in (0.5, 0.99))
@@ -203,19 +203,16 @@ class Predictive:
         below, upto = self.levels(y)
         return below + rng.uniform(size=len(y)) * (upto - below)
 
-    def _bracket(self, level: float) -> tuple[Array, Array]:
-        """Bound a quantile, which lies between those of the components."""
-        ends = [part.ask("bracket", level) for part in self.parts]
-        return np.min([e[0].min(axis=0) for e in ends], 0), np.max([e[1].max(axis=0) for e in ends], 0)
-
     def quantile(self, level: float) -> Array:
         """Return a quantile of the mixture itself, not of a normal fitted to it."""
-        low, high = self._bracket(level)
+        # It lies between the components' quantiles.
+        lows, highs = np.concatenate([part.ask("bracket", level) for part in self.parts], axis=1)
+        low, high = lows.min(axis=0), highs.max(axis=0)
         if self.discrete:
             return self._least_count(level, low, high)
         wide, width = np.flatnonzero(high > low), np.minimum(high - low, 1e300)
 
-        def excess(share: Array, rows: Array) -> Array:
+        def excess(share: Array, rows: Any) -> Array:
             # As a normal score the CDF is nearly a line, whose root is found in a few steps.
             below = self.at(rows).cdf(low[rows] + share * width[rows])
             return ndtri(np.clip(below, 1e-300, 1 - 1e-16)) - ndtri(level)
@@ -228,11 +225,15 @@ class Predictive:
         return low
 
     def _least_count(self, level: float, low: Array, high: Array) -> Array:
-        """Bisect, on a log scale because the bracket can span many orders of magnitude."""
+        """Search outward from a gamma's quantile, and bisect on a log scale: the bracket can be vast."""
         low, high = np.floor(np.fmax(low, 0.0)), np.ceil(np.fmin(high, 2.0**52))
+        mean, sd = self.moments() if high.max() > 1 else (high, high)
+        with np.errstate(all="ignore"):
+            guess, reach = np.nan_to_num(np.round(gammaincinv((mean / sd) ** 2, level) * sd**2 / mean)), 0.0
         while len(open_rows := np.flatnonzero(low < high)):
-            a, b = low[open_rows], high[open_rows]
-            middle = np.clip(np.floor(np.sqrt((a + 1) * (b + 1)) - 1), a, b - 1)
+            a, b, near = low[open_rows], high[open_rows], guess[open_rows]
+            middle = np.floor(np.sqrt((a + 1) * (b + 1)) - 1).clip(near - reach, near + reach).clip(a, b - 1)
+            reach = 3 * reach + 1
             enough = self.at(open_rows).cdf(middle) >= level
             low[open_rows], high[open_rows] = np.where(enough, a, middle + 1), np.where(enough, middle, b)
         return low

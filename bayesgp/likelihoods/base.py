@@ -128,6 +128,10 @@ class Likelihood(ABC):
     def sites(self, y: Array) -> Sites:
         """Express y as normal observations of f."""
 
+    def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
+        """If `conjugate`, turn derivatives for the sites into each slot's gradient; for one value, by row."""
+        raise NotImplementedError
+
     def signal(self, y: Array) -> Array:
         """Return y on the scale of f, for guessing starts. No parameter may enter."""
         return y
@@ -213,10 +217,6 @@ class Conjugate(Likelihood):
 
     conjugate = True
     lacks: ClassVar[frozenset[str]] = frozenset()
-
-    @abstractmethod
-    def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
-        """Turn derivatives for the sites into a gradient for each slot; for a single value, by row."""
 
 
 class Approximated(Likelihood):

@@ -118,3 +118,11 @@ def test_a_left_out_zero_has_the_mean_of_the_exact_posterior():
     part = corrected_cavities(fit.left_out().parts[0], fit.process, fit.theta[0], rows)
     exact = np.average(expected[:, :8], axis=0, weights=weights)
     assert_allclose(Predictive([part]).moments()[0][1:6], exact[1:6], rtol=0.3)
+
+
+def test_the_sparse_solver_corrects_as_the_exact_one_does():
+    options = {"kernel": bg.kernels.SE(3.0), "likelihood": Poisson("n"), "mean": -9.0}
+    model = bg.gp_model(pd.DataFrame({"x": x, "n": 50}), COUNTS, solver=bg.solvers.Sparse(7), **options)
+    new = pd.DataFrame({"x": NEW, "n": 50})
+    found, exact = (fit.predict(new)["mean"] for fit in (quick_fit(model, starts=1), zeros("poisson")[0]))
+    assert_allclose(found, exact, rtol=0.05)

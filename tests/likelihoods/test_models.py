@@ -1,6 +1,7 @@
 """What each likelihood is for, against known answers, and what it refuses."""
 
 import json
+import re
 
 import arviz as az
 import numpy as np
@@ -95,6 +96,46 @@ def test_varying_noise_is_known_at_new_rows(solver):
     noise = np.sqrt(fit.predict(new)["sd"] ** 2 - fit.predict(new, noise=False)["sd"] ** 2).values
     assert_allclose(noise[:3], 0.05 * np.exp(2.5 * new[:3]), rtol=0.3)
     assert noise[3] < 2 * noise[2]
+
+
+def test_a_noise_that_grows_along_one_of_three_inputs_is_covered_at_both_ends():
+    inside, ends = [], []
+    for rng in map(RNG, range(8)):
+        X = rng.uniform(size=(1150, 3))
+        y = np.sin(6 * X[:, 0]) + X[:, 1] + 0.03 * 30 ** X[:, 0] * rng.normal(size=len(X))
+        found = quick_fit(bg.gp_model(X[:150], y[:150], noise="varying"), starts=2).predict(X[150:])
+        inside.extend(((found["lower"] < y[150:]) & (y[150:] < found["upper"])).values)
+        ends.extend(np.digitize(X[150:, 0], [0.2, 0.8]))
+    assert_allclose(pd.Series(inside).groupby(ends).mean(), 0.9, atol=0.05)
+
+
+def tied(kind):
+    X, rank = RNG(0).uniform(0, 6, (60, 2)), RNG(1).permutation(60)
+    if kind == "levels":
+        return np.repeat(np.arange(12.0), 5), np.repeat(np.arange(12.0), 5) + 0.5 * (rank < 6)
+    if kind == "clipped":
+        return X, (2 * np.sin(X[:, 0]) + 0.2 * RNG(2).normal(size=60)).clip(-0.5, 0.5)
+    return X, np.where(rank < 45, 7.0, RNG(2).gamma(2, 500, 60))
+
+
+@pytest.mark.parametrize("kind", ["one value", "clipped", "levels"])
+def test_student_t_refuses_ties_that_leave_it_no_scale_and_names_a_nu_that_fits(kind):
+    X, y = tied(kind)
+    with pytest.raises(ValueError, match="y is tied") as refusal:
+        bg.fit(bg.gp_model(X, y, likelihood="student-t"), "ml")
+    nu = float(re.search(r"nu=(\d+)", str(refusal.value))[1])
+    fit = quick_fit(bg.gp_model(X, y, likelihood="student-t", override={"nu": nu}), starts=1)
+    assert fit.summary().loc["scale", "value"] > 0.01 * y.std()
+    assert fit.score(X, y)["coverage"] > 0.8
+
+
+def test_student_t_takes_ties_up_to_nu_in_nu_plus_one_and_any_with_a_fixed_scale():
+    X, y = tied("one value")
+    for likelihood in (StudentT(nu=3.1), StudentT(scale=1.0)):
+        likelihood.check_learnable(X, y)
+    StudentT().check_learnable(X, np.round(3 * X[:, 0]))
+    with pytest.raises(ValueError, match="In 75% of the rows"):
+        StudentT(nu=3).check_learnable(X, y)
 
 
 def test_varying_noise_shrinks_to_a_constant():
