@@ -82,6 +82,17 @@ def test_quadrature_gives_the_derivatives_that_student_t_has_as_a_mixture():
     assert_allclose(found.by_slot[0], expected.by_slot[1], rtol=2e-3, atol=1e-4)
 
 
+def test_ep_with_outliers_settles_on_that_quadrature_as_on_the_mixture():
+    X, y = base_data(30)
+    y = y + 4.0 * np.isin(np.arange(30), [3, 17])
+    fits = [
+        quick_fit(bg.gp_model(X, y, likelihood=each, override={"amplitude": 1.0}), starts=1)
+        for each in (Heavy(0.15), StudentT(3.0, 0.15))
+    ]
+    assert fits[0].criteria["nle"] == pytest.approx(fits[1].criteria["nle"], abs=1e-3)
+    assert_allclose(*(fit.predict(X, noise=False).to_dataarray() for fit in fits), atol=1e-3)
+
+
 def test_a_gamma_likelihood_of_four_methods_fits_and_predicts_as_scipy_does():
     X, y = base_data(40)[0], np.random.default_rng(0).gamma(8.0, size=40)
     constant = {"kernel": bg.kernels.SE(1.0, 1e-3), "mean": np.log(y.mean())}
