@@ -17,6 +17,14 @@ def one_blas_thread():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def compiled_loops():
+    """The first fit after an install says that it compiles, which would surprise tests of what is printed."""
+    from bayesgp.native.loops.build import compiled
+
+    compiled()
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     folder = os.environ.get("BAYESGP_TEST_DATA")

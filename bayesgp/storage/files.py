@@ -99,7 +99,9 @@ def _unpacked(contents: Contents, model: Any, gp: Any) -> Fitted:
     for i, (name, description) in enumerate(zip(names, contents.description["members"], strict=True)):
         groups, arrays = _under(f"member{i}_", contents.groups), _under(f"member{i}_", contents.arrays)
         try:
-            members[name] = _unpacked(Contents(groups, description, arrays), models.get(name), gps.get(name))
+            members[name] = _unpacked(
+                Contents(groups, description, arrays, contents.version), models.get(name), gps.get(name)
+            )
         except ValueError as error:
             raise ValueError(
                 f"in its member {name!r}, whose model goes in model={{{name!r}: ...}}, {error}"

@@ -233,3 +233,17 @@ def test_a_newer_format_and_an_unknown_class_are_refused(path):
         file.attrs["bayesgp_format"] += 1
     with pytest.raises(ValueError, match="Upgrade bayesgp"):
         bg.load(path)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.arange("1600", "1630", dtype="datetime64[Y]").astype("datetime64[s]"),
+        np.arange("0001", "9000", 300, dtype="datetime64[Y]").astype("datetime64[s]"),
+        np.datetime64("2024-01-01", "ns") + np.arange(30) * 10**9 + np.arange(30),
+        np.where(np.arange(30) == 3, np.datetime64("NaT"), np.datetime64("2400-01-01", "us") + np.arange(30)),
+    ],
+)
+def test_rows_labelled_by_any_dates_keep_their_labels(labels, tmp_path):
+    loaded = reloaded(fit(bg.gp_model(pd.DataFrame(X, index=labels), Y)), tmp_path)
+    np.testing.assert_array_equal(loaded.idata["observed_data"]["row"], labels)

@@ -51,7 +51,7 @@ def integrate_mean(model: pm.Model, reading: Reading, among: Collection[str] | N
         level = graph_replace(mean.values, {mean.X: _quantities(X, process.data.encoder)}, strict=False)
         functions = functions | {"mean": mean._replace(values=block.at_prior_mean([mean.values])[0])}
     slopes = X @ slope if np.size(process.slots[places[1]].value) else 0.0
-    features = features_of(model, block, X, pt.zeros(X.shape[0], "float64") + level + slopes, "mean")
+    features = features_of(model, block, X, pt.as_tensor(level + slopes), "mean")
     for place in set(places).intersection(process.learned):
         values[place] = block.at_prior_mean([values[place]])[0]
 

@@ -9,6 +9,7 @@ from pytensor.graph.basic import Variable
 from bayesgp._slots import Role, Slot
 from bayesgp.data.training import Scales
 from bayesgp.kernels.features import Features
+from bayesgp.model.adoption.signs import operation
 from bayesgp.model.numeric.hyperprior import Hyperprior
 from bayesgp.model.numeric.integrated import Integrated
 from bayesgp.model.reduction.block import Block
@@ -21,7 +22,10 @@ def features_of(model: pm.Model, block: Block, X: Variable, predictor: Variable,
     (size,) = block.weights.type.shape
     # The predictor at z = 0, and then with each weight at 1 in turn.
     probes = {block.weights: pt.constant(np.eye(size + 1, size, -1))}
-    values = vectorize_graph(block.in_weights([predictor])[0], probes).astype("float64")
+    moving = sum(
+        term for term in summands(block.in_weights([predictor])[0]) if block.weights in ancestors([term])
+    )
+    values = vectorize_graph(pt.zeros(X.shape[0], "float64") + moving, probes).astype("float64")
     design = (values[1:] - values[0]).T
     # A refit on other rows measures the data's scales anew, so they must not be frozen in.
     scales = [v for v in model.data_vars if v.name in Scales._fields and v in ancestors([design])]
@@ -32,6 +36,13 @@ def features_of(model: pm.Model, block: Block, X: Variable, predictor: Variable,
     return Features(
         label, slots, [shape_of(unlabelled(v)) for v in inputs[1:]], freeze(inputs, [design]), backward
     )
+
+
+def summands(total: Variable) -> list[Variable]:
+    """Split a sum, however it is nested."""
+    if operation(total) not in ("Add", "ViewOp"):
+        return [total]
+    return [term for part in total.owner.inputs for term in summands(part)]
 
 
 def flat(variable: Variable) -> Variable:

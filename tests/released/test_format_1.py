@@ -1,4 +1,4 @@
-"""What the first release saved opens whole, and gives the answers that it gave then."""
+"""What commit 193a6ae saved opens whole, and gives the answers that it gave then."""
 
 import json
 import shutil
@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import bayesgp as bg
-from tests.released.cases import CASES, STUDY, answers, elpd
+from tests.released.cases_1 import CASES, STUDY, answers, elpd
 
 HERE = Path(__file__).parent
-RECORDED = json.loads((HERE / "answers.json").read_text())
+RECORDED = json.loads((HERE / "answers_1.json").read_text())
 RENAMED = {"posterior_predictive": "loo_predictive"}
 
 
@@ -36,7 +36,7 @@ def test_a_saved_fit_opens_whole_and_can_be_saved_again(name, tmp_path):
     case, recorded = CASES[name], dict(RECORDED[name])
     recorded["idata"] = {RENAMED.get(group, group): means for group, means in recorded["idata"].items()}
     given, released_elpd = case.given(), recorded.pop("elpd")
-    with ZipFile(HERE / "fits.zip") as archive:
+    with ZipFile(HERE / "fits_1.zip") as archive:
         fit = load(archive.extract(f"{name}.nc", tmp_path), given)
     fit.save(tmp_path / "again.nc")
     for copy in (fit, load(tmp_path / "again.nc", given)):

@@ -1,0 +1,35 @@
+"""What commit 4a9d6da saved opens whole, and gives the answers that it gave then."""
+
+import json
+from zipfile import ZipFile
+
+import numpy as np
+import pytest
+
+import bayesgp as bg
+from tests.released.make_2 import HERE, answers
+from tests.released.test_format_1 import assert_holds, load
+
+RECORDED = json.loads((HERE / "answers_2.json").read_text())
+
+
+def opened(name, folder):
+    with ZipFile(HERE / "fits_2.zip") as archive:
+        return load(archive.extract(f"{name}.nc", folder), {})
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_saved_fit_opens_whole_and_can_be_saved_again(name, tmp_path):
+    fit = opened(name, tmp_path)
+    fit.save(tmp_path / "again.nc")
+    for copy in (fit, load(tmp_path / "again.nc", {})):
+        assert_holds(answers(copy), RECORDED[name], name)
+
+
+def test_leave_one_out_draws_move_to_the_group_that_arviz_does_not_misread(tmp_path):
+    fit = opened("nuts", tmp_path)
+    assert fit.idata["loo_predictive"]["y"].shape == (2, 50, 32)
+    assert "posterior_predictive" not in fit.idata.children
+    assert np.isclose(
+        bg.loo(fit).elpd, fit.idata["log_likelihood"]["y"].mean(["chain", "draw"]).sum(), atol=3
+    )
