@@ -17,13 +17,13 @@ RECORDED = json.loads((HERE / "answers_1.json").read_text())
 RENAMED = {"posterior_predictive": "loo_predictive"}
 
 
-def assert_holds(found, recorded, where):
+def assert_holds(found, recorded, where, error=1e-9):
     """Everything recorded is still there; more may have been added."""
     if isinstance(recorded, dict):
         for key, value in recorded.items():
-            assert_holds(found[key], value, f"{where}/{key}")
+            assert_holds(found[key], value, f"{where}/{key}", error)
     else:
-        assert found == pytest.approx(recorded, rel=1e-6, abs=1e-9, nan_ok=True), where
+        assert found == pytest.approx(recorded, rel=1e-6, abs=error, nan_ok=True), where
 
 
 def load(path, given):

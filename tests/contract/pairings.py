@@ -1,0 +1,111 @@
+"""What must work with what. The tests hold the library to this, and docs/pairings.md is made from it.
+
+python -m tests.contract.pairings
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import bayesgp as bg
+from bayesgp.solvers.sparse.local import Automatic
+
+PAGE = Path(__file__).parents[2] / "docs/pairings.md"
+ROWS = 28
+
+_rng = np.random.default_rng(0)
+X = pd.DataFrame({"t": np.linspace(0, 5, ROWS), "b": _rng.uniform(-1, 1, ROWS)})
+F = np.sin(X["t"].to_numpy()) + 0.6 * X["b"].to_numpy()
+_NOISY = F + 0.25 * _rng.normal(size=ROWS)
+
+#: "large" is the default above 5,000 rows, with a basis small enough to miss some of the function.
+SOLVERS = {"exact": "exact", "sparse": bg.solvers.Sparse(10), "large": Automatic(5), "cg": "cg"}
+MEANS = ("constant", "linear", 0.0)
+KINDS = ("point", "draws", "stack")
+#: For each, its column in the tables, y, and the arguments of gp_model.
+LIKELIHOODS = {
+    "gaussian": ("Gaussian", _NOISY, {}),
+    "varying": ("Gaussian", _NOISY, {"noise": "varying"}),
+    "log": ("Log, logit", np.exp(_NOISY), {"transform": "log"}),
+    "logit": ("Log, logit", expit(_NOISY), {"transform": "logit"}),
+    "box-cox": ("Box-Cox", np.exp(_NOISY), {"transform": "box-cox"}),
+    "student-t": ("Student-t, classes, counts", _NOISY + 3 * (X.index == 9), {"likelihood": "student-t"}),
+    "bernoulli": ("Student-t, classes, counts", _rng.binomial(1, expit(3 * F)), {"likelihood": "bernoulli"}),
+    "binomial": (
+        "Student-t, classes, counts",
+        _rng.binomial(8, expit(F)),
+        {"likelihood": bg.likelihoods.Binomial(8)},
+    ),
+    "poisson": ("Student-t, classes, counts", _rng.poisson(3 * np.exp(F)), {"likelihood": "poisson"}),
+    "negative-binomial": (
+        "Student-t, classes, counts",
+        _rng.poisson(3 * np.exp(_NOISY)),
+        {"likelihood": "negative-binomial"},
+    ),
+}
+COLUMNS = list(dict.fromkeys(column for column, _, _ in LIKELIHOODS.values()))
+
+#: What each row of the tables needs: leave-one-out terms, squared errors on a fixed scale, or a basis.
+METHODS = {
+    ("ml", "map", "laplace", "nuts"): set(),
+    ("loo-nlp", "mixed"): {"loo"},
+    ("loo-mse",): {"loo", "squares"},
+    ("validation",): {"squares"},
+    ("train-mse",): {"squares", "basis"},
+}
+USES = {
+    ("predict", "score", "sample_functions", "term=", "save"): set(),
+    ("effects", "importance", "replicate", "diagnose"): set(),
+    ("validation=", "forecast="): set(),
+    ("loo", "loo_predict", "compare", "groups="): {"loo"},
+}
+
+
+def works(name, column, solver):
+    """Whether a method or a use works on a kind of y with a solver."""
+    needs = next(needs for names, needs in (METHODS | USES).items() if name in names)
+    needs = needs | ({"loo"} if column == COLUMNS[-1] else set())
+    has = {"loo"} if solver != "cg" else set()
+    has |= {"squares"} if column in COLUMNS[:2] else set()
+    has |= {"basis"} if solver in ("sparse", "large") else set()
+    return needs <= has
+
+
+def _table(title, rows):
+    def cell(name, column):
+        good = [solver for solver in ("exact", "sparse", "cg") if works(name, column, solver)]
+        return "all" if len(good) == 3 else ", ".join(good) or "none"
+
+    lines = [[title, *COLUMNS], ["---"] * (len(COLUMNS) + 1)]
+    lines += [[", ".join(f"`{n}`" for n in names), *(cell(names[0], c) for c in COLUMNS)] for names in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def page():
+    return f"""# What works with what
+
+Can you use this method, or this function, on your kind of y? Each cell names the [solvers](large-data.md)
+with which you can. Anything else is refused, with a sentence that says why. The default above 5,000 rows
+counts as "sparse", and "Gaussian" includes varying noise.
+
+This page is written by `python -m tests.contract.pairings`. The tests in that folder compare the values of
+every cell with ones worked out in another way.
+
+## Methods
+
+{_table("Method", METHODS)}
+
+## Using a fit
+
+These hold for every mean, and for point fits, draws and stacks alike, with three exceptions. `replicate`
+needs a single fit, such as one of a stack's `fits`. Its kind `"loo"` needs what `loo` needs. `term=` refuses
+a stack whose members differ in link, transform or Box-Cox power.
+
+{_table("Use", USES)}
+"""
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
