@@ -86,7 +86,7 @@ def test_ep_with_outliers_settles_on_that_quadrature_as_on_the_mixture():
     X, y = base_data(30)
     y = y + 4.0 * np.isin(np.arange(30), [3, 17])
     fits = [
-        quick_fit(bg.gp_model(X, y, likelihood=each, override={"amplitude": 1.0}), starts=1)
+        quick_fit(bg.gp_model(X, y, likelihood=each, mean=0.5, kernel=bg.kernels.SE(0.4)), "ml", starts=1)
         for each in (Heavy(0.15), StudentT(3.0, 0.15))
     ]
     assert fits[0].criteria["nle"] == pytest.approx(fits[1].criteria["nle"], abs=1e-3)
