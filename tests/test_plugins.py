@@ -10,10 +10,9 @@ from scipy import special, stats
 
 import bayesgp as bg
 from bayesgp._findings import Finding
-from bayesgp._slots import Slot
-from bayesgp.likelihoods.base import Sites
-from bayesgp.likelihoods.discrete import Discrete
-from bayesgp.likelihoods.transformed import log_normal_moments
+from bayesgp._slots import Role, Slot
+from bayesgp.likelihoods.family import Family
+from bayesgp.likelihoods.links import LOG
 from bayesgp.methods.base import Estimate, Method
 from bayesgp.methods.table import METHODS
 from bayesgp.optimize.objective import Objective
@@ -140,49 +139,23 @@ def test_methods_of_both_kinds_go_through_everything(methods, tmp_path):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Geometric(Discrete):
-    """Counts with the mean eᶠ × factor: a negative binomial whose alpha is 1."""
+class Geometric(Family):
+    """Counts with the mean eᶠ, which are geometric if `excess` is 1."""
 
-    factor: Any = None
-    _SLOTS = (Slot("factor", "shape", None),)
+    excess: Any = None
+    name, g, discrete, _SLOTS = "geometric", LOG, True, (Slot("excess", Role.SHAPE, None),)
 
-    def describe(self):
-        return "geometric"
+    def log_density(self, y, f):
+        return stats.nbinom.logpmf(y, 1 / self.excess, 1 / (1 + self.excess * np.exp(f)))
 
-    def sites(self, y):
-        return Sites(self.inverse(y + 0.5), 1 + 1 / (y + 0.5))
+    def probability(self, y, f):
+        return stats.nbinom.cdf(y, 1 / self.excess, 1 / (1 + self.excess * np.exp(f)))
 
-    def signal(self, y):
-        return np.log(y + 0.5)
-
-    def response(self, f):
-        return self.factor * np.exp(f)
-
-    def inverse(self, expected):
-        return np.log(expected / self.factor)
-
-    def response_moments(self, mean, variance):
-        return log_normal_moments(mean + np.log(self.factor), variance)
-
-    def moments(self, mean, variance):
-        rate, spread = self.response_moments(mean, variance)
-        return rate, rate + 2 * spread + rate**2
+    def variance(self, expected):
+        return expected + self.excess * expected**2
 
     def draw(self, f, rng):
-        return rng.geometric(1 / (1 + self.response(f))) - 1.0
-
-    def _log_density(self, y, f):
-        return y * (f + np.log(self.factor)) - (y + 1) * np.logaddexp(0, f + np.log(self.factor))
-
-    def _slopes(self, y, f):
-        share = special.expit(f + np.log(self.factor))
-        return y - (y + 1) * share, (y + 1) * share * (1 - share)
-
-    def _scores(self, y, f):
-        return [self._slopes(y, f)[0] / self.factor]
-
-    def _probability(self, y, f):
-        return stats.geom.cdf(y + 1, special.expit(-f - np.log(self.factor)).clip(1e-300))
+        return rng.negative_binomial(1 / self.excess, 1 / (1 + self.excess * np.exp(f))).astype(float)
 
 
 def test_a_likelihood_is_one_class():
@@ -195,5 +168,5 @@ def test_a_likelihood_is_one_class():
     }
     assert_allclose(*(fit.predict(X[:5]).to_dataarray() for fit in fits.values()), rtol=1e-4)
     assert np.ptp(bg.compare(fits, folds=2, **QUIET)["elpd"]) < 1e-3
-    learned = quick_fit(bg.gp_model(X, y, likelihood=Geometric(), mean=-3.0, kernel=bg.kernels.SE(0.4, 1.0)))
-    assert learned.summary().loc["factor", "value"] > 10
+    learned = quick_fit(bg.gp_model(X, y, likelihood=Geometric(), mean=1.0, kernel=bg.kernels.SE(0.4, 1.0)))
+    assert 0.4 < learned.summary().loc["excess", "value"] < 2.5

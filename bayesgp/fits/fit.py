@@ -18,7 +18,6 @@ from bayesgp.fits.predictive import Predictive
 from bayesgp.fits.predictor import Predictor
 from bayesgp.fits.summary import as_html, as_text
 from bayesgp.fits.tables import hyperparameter_table, optima_table
-from bayesgp.likelihoods.base import Conjugate
 from bayesgp.methods.base import DrawTerms, Estimate, terms_along
 from bayesgp.methods.table import METHODS
 from bayesgp.model.numeric.problem import Problem
@@ -165,7 +164,7 @@ class Fit(Predictor):
     def picks(self) -> Array:
         """Return the positions, among all chains' draws, of those that predict."""
         count = self.estimate.u.shape[0] * self.estimate.u.shape[1]
-        most = PREDICTIVE_DRAWS[not isinstance(self.process.likelihood, Conjugate)]
+        most = PREDICTIVE_DRAWS[not self.process.likelihood.conjugate]
         return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
     @cached_property

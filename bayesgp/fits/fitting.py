@@ -77,6 +77,7 @@ def fit(
     notice = Notice(f"Fitting by {method!r}", METHODS[method].quicker)
     run = Run.checked(seed, cores, method if progressbar else None, notice)
     problem = read_model(model, gp)
+    problem.process.check_learnable()
     found = estimate(problem, method, options, run)
     result = Fit(model, method, options, run.seed, problem.process.solver, found)
     for finding in (*convergence_findings(result), *suitability_findings(result)):

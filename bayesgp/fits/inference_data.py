@@ -10,6 +10,7 @@ from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp._version import __version__
 from bayesgp.data.training import Training
+from bayesgp.fits.ensemble import corrected_cavities
 from bayesgp.fits.predictive import Part, draw_each
 from bayesgp.fits.predictor import row_coordinate
 from bayesgp.methods.base import DrawTerms, Estimate
@@ -76,7 +77,8 @@ def by_row(name: str, values: Array, data: Training) -> xr.Dataset:
 def cavity_part(process: Process, theta: Array, terms: DrawTerms, picks: Any = slice(None)) -> Part:
     """Return p(yᵢ | y₋ᵢ, θ) for some of all chains' draws, with equal weights."""
     theta, mean, variance = (np.concatenate(draws)[picks] for draws in (theta, terms.mean, terms.variance))
-    return Part.of(1 / len(theta), mean, variance, [process.setting(point).placed for point in theta])
+    part = Part.of(1 / len(theta), mean, variance, [process.setting(point).placed for point in theta])
+    return corrected_cavities(part, process, theta, np.arange(mean.shape[1]))
 
 
 def leave_one_out_groups(

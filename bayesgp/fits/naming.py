@@ -2,6 +2,7 @@
 
 import re
 
+from bayesgp._slots import Role
 from bayesgp.fits.fit import Fit
 from bayesgp.fits.tables import flatten
 
@@ -21,7 +22,7 @@ def theta_names(fit: Fit) -> list[str]:
         slot, size = process.slots[position], span.stop - span.start
         if size > 1 and slot.per_column:
             names += [f"{slot.name}[{encoder.names[encoder.owner[j]]}]" for j in slot.columns or range(size)]
-        elif slot.role == "slope":
+        elif slot.role is Role.SLOPE:
             names += [f"slope[{term}]" for term in encoder.terms]
         else:
             names += [slot.name] * size

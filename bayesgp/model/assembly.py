@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayesgp._slots import Role, Slot, is_symbolic
-from bayesgp._types import Array, Index
+from bayesgp._types import Array
 from bayesgp.data.encoding import Encoder
-from bayesgp.data.tables import as_frame, per_row
-from bayesgp.data.training import Training, read_training, require_varying
+from bayesgp.data.reading import training_set
+from bayesgp.data.tables import per_row
+from bayesgp.data.training import Training
 from bayesgp.data.warps import Warp
 from bayesgp.kernels.base import Kernel, check_size
-from bayesgp.kernels.combine import Sum, group_columns
+from bayesgp.kernels.combine import Sum
 from bayesgp.kernels.polynomial import Polynomial
 from bayesgp.kernels.stationary import Stationary
 from bayesgp.likelihoods.base import Likelihood
@@ -48,8 +49,7 @@ def criteria(X: Any, y: Any, *, kernel: Kernel, noise: Any) -> dict[str, float]:
     require_kernel(kernel)
     if is_symbolic(noise) or any(is_symbolic(slot.value) for slot in kernel.slots()):
         raise TypeError("criteria takes numbers, not PyMC variables. To fit a model, use bg.fit.")
-    groups = group_columns(kernel, as_frame(X)[0].columns)
-    data, _ = read_training(X, y, remedy="Drop those rows first.", groups=groups)
+    data = training_set(X, y, kernel)
     likelihood = Gaussian(known_noise(noise, X, data.labels))
     process, _ = assemble(data, kernel=kernel, likelihood=likelihood, mean=0.0, solver="exact")
     conditioned = process.condition(np.empty(0))
@@ -87,36 +87,9 @@ def known_noise(noise: Any, X: Any, rows: pd.Index) -> Any:
     return noise
 
 
-def read_data(
-    X: Any, y: Any, kernel: Kernel, likelihood: Likelihood, remedy: str, dropna: bool = False
-) -> tuple[Training, Index]:
-    """Do as `read_training`, and refuse what the likelihood cannot take."""
-    groups = group_columns(kernel, as_frame(X)[0].columns)
-    data, kept = read_training(
-        X,
-        y,
-        dropna=dropna,
-        remedy=remedy,
-        known=likelihood.column,
-        classify=likelihood.classifies,
-        groups=groups,
-    )
-    if data.known is not None:
-        likelihood.check_known(data.known, data.labels)
-        known = next({c.name, j} for j, c in enumerate(data.encoder.columns) if c.kind == "known")
-        if any(known.intersection(getattr(leaf, "columns", None) or ()) for leaf, _ in Sum(kernel).leaves()):
-            raise ValueError(
-                f"The likelihood reads the column {likelihood.column!r}, so it is no input of the kernel. "
-                "Give the kernel a copy of it under another name."
-            )
-    likelihood.given(data.known).check(data.y, data.labels)
-    require_varying(data.y)
-    return data, kept
-
-
 def likelihood_slots(kernel: Kernel, likelihood: Likelihood) -> list[Slot]:
     """List the likelihood's slots, with a prefix on any name that the kernel has too."""
-    taken = {slot.name for slot in kernel.slots() if slot.role != "other"}
+    taken = {slot.name for slot in kernel.slots() if slot.role is not Role.OTHER}
     return [replace(s, name=f"likelihood_{s.name}") if s.name in taken else s for s in likelihood.slots()]
 
 
@@ -148,7 +121,7 @@ def _without_unreachable_categories(data: Training, kernel: Kernel, centered: bo
 def _warpable(encoder: Encoder, kernel: Kernel) -> list[int]:
     """List the matrix columns of plain numbers. A warp would destroy a period."""
     every = range(len(encoder.owner))
-    periodic = {j for slot in kernel.slots() if slot.role == "period" for j in slot.columns or every}
+    periodic = {j for slot in kernel.slots() if slot.role is Role.PERIOD for j in slot.columns or every}
     return [j for j in every if encoder.inputs[encoder.owner[j]].kind == "number" and j not in periodic]
 
 
@@ -177,10 +150,10 @@ def assemble(
     kernel = kernel.resolve(data.encoder.positions()).filled()
     values = []
     for slot in kernel.slots():
-        if slot.role != "other":
+        if slot.role is not Role.OTHER:
             check_size(slot, shape(slot.value), inputs)
         require_times(slot, data.encoder)
-        value = slot.value[0] if shape(slot.value) == (1,) and slot.role != "other" else slot.value
+        value = slot.value[0] if shape(slot.value) == (1,) and slot.role is not Role.OTHER else slot.value
         if slot.per_column and shape(value) and width > inputs:
             counts = np.bincount(owner)[list(slot.columns or range(inputs))]
             value = value[np.repeat(np.arange(len(counts)), counts)]
@@ -193,7 +166,7 @@ def assemble(
         Slot("slope", Role.SLOPE, np.empty(0) if slope is None else slope, owner="mean"),
     ]
     for slot in others:
-        found, single = shape(slot.value), slot.role not in ("slope", "weights", "units")
+        found, single = shape(slot.value), slot.role not in (Role.SLOPE, Role.WEIGHTS, Role.UNITS)
         if single and found not in ((), (1,)) and not (slot.per_row and found == (rows,)):
             by_row = f" or one per row ({rows:,})" if slot.per_row else ""
             raise ValueError(f"{slot.name} has shape {found}. Give one value{by_row}.")
@@ -206,7 +179,9 @@ def assemble(
     process = Process(
         _without_unreachable_categories(data, kernel, centered=origin is not None),
         kernel,
-        likelihood.bind([slot.value for slot in others if slot.owner == "likelihood"]).trained_on(data.y),
+        likelihood.bind([slot.value for slot in others if slot.owner == "likelihood"]).trained_on(
+            data.y, data.known
+        ),
         (*kernel.slots(), *others),
         learned,
         choose_solver(solver, kernel, data.X, marginals=not likelihood.conjugate),

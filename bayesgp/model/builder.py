@@ -25,14 +25,12 @@ from bayesgp.model.assembly import likelihood_slots, require_times
 from bayesgp.model.marginal import add_likelihood
 from bayesgp.model.numeric.process import measure
 from bayesgp.model.priors.base import RAW, Prior, add_log_normal, add_log_normals
-from bayesgp.model.priors.vector import SharedSpreadRV
+from bayesgp.model.priors.noise import add_weights, weight_labels
 from bayesgp.model.tracing.linker import graph_work, shape_of
 
-_AMPLITUDES = ("amplitude", "factor")
-# Varying noise has about this many weights, and by their prior varies by about this share of itself.
-_WEIGHTS, _MOST_HARMONICS, _NOISE_VARIATION = 12, 6, 0.3
+_AMPLITUDES = (Role.AMPLITUDE, Role.FACTOR)
 #: The standard deviation of the logarithm, by role, where it is not 1.
-_SPREADS = {"degrees": 1.3, "dispersion": 2.0}
+_SPREADS = {Role.DEGREES: 1.3, Role.DISPERSION: 2.0}
 
 
 @graph_work()
@@ -86,10 +84,10 @@ def _with_amplitudes(kernel: Kernel, override: Mapping[str, Any]) -> Kernel:
 
 def _overriding(name: str, value: Any, slots: list[Slot], data: Training) -> Any:
     """Check one entry of `override`, and turn durations into days."""
-    named = {slot.name: slot for slot in slots if slot.role not in ("units", "center")}
+    named = {slot.name: slot for slot in slots if slot.role not in (Role.UNITS, Role.CENTER)}
     check_choice("hyperparameter", name, named)
     if is_symbolic(value) or not (
-        in_days(value)[1] or named[name].role in ("degrees", "dispersion", "power")
+        in_days(value)[1] or named[name].role in (Role.DEGREES, Role.DISPERSION, Role.POWER)
     ):
         return value
     slot = checked_value(named[name], value)
@@ -117,15 +115,15 @@ class _Builder:
         name, role = slot.name, slot.role
         if slot.value is not None and not is_symbolic(slot.value):
             return slot.value
-        if role in ("factor", "offset") and slot.value is None and not slot.weighs:
+        if role in (Role.FACTOR, Role.OFFSET) and slot.value is None and not slot.weighs:
             return slot.default
-        if role in ("units", "center"):
-            return self.x_scale[self.encoder.owner] if role == "units" else self.y_center
-        if role == "weights":
+        if role in (Role.UNITS, Role.CENTER):
+            return self.x_scale[self.encoder.owner] if role is Role.UNITS else self.y_center
+        if role is Role.WEIGHTS:
             return self._weights(slot)
-        if role == "slope":
+        if role is Role.SLOPE:
             return self._slope(slot)
-        if role not in ("lengthscale", "period"):
+        if role.units != "x":
             return self._given(slot, None, None) if slot.value is not None else self._scalar(slot)
         x_scale, names, dim = self.x_scale, self.encoder.names, "input"
         if slot.columns is not None:
@@ -145,19 +143,19 @@ class _Builder:
         return pm.Deterministic(name, x_scale * unit, dims=dim)
 
     def _scalar(self, slot: Slot) -> Any:
-        if slot.role == "amplitude":
+        if slot.role is Role.AMPLITUDE:
             scale = self.y_scale if slot.gain == 1 else self.y_scale / slot.gain
             return pm.Deterministic(slot.name, scale * self.prior._amplitude(slot.name))
-        if slot.role == "noise":
+        if slot.role is Role.NOISE:
             return pm.Deterministic(slot.name, self.y_scale * self.prior._noise(slot.name))
-        if slot.role == "mean":
+        if slot.role is Role.MEAN:
             return pm.Deterministic(
                 slot.name, self.y_center + self.y_scale * pm.Normal(slot.name + RAW, 0, 1.5)
             )
-        if slot.role == "power":
+        if slot.role is Role.POWER:
             return pm.Deterministic(slot.name, 2 * pt.sigmoid(pm.Normal(slot.name + RAW, -1.1, 1.5)))
         value = add_log_normal(slot.name, float(np.log(slot.default)), _SPREADS.get(slot.role, 1.0))
-        return pm.Deterministic(slot.name, 2 + value if slot.role == "degrees" else value)
+        return pm.Deterministic(slot.name, 2 + value if slot.role is Role.DEGREES else value)
 
     def _quantities(self, purpose: str) -> tuple[list[str], Index]:
         """Return the names and positions of the matrix columns that are not a group's codes."""
@@ -169,7 +167,7 @@ class _Builder:
     def padded(self, slot: Slot) -> Any:
         """Return `value`, with zeros for the columns of groups if it runs along the matrix columns."""
         values, used = self.value(slot), ~self.encoder.coded
-        if slot.role not in ("slope", "weights") or used.all():
+        if slot.role not in (Role.SLOPE, Role.WEIGHTS) or used.all():
             return values
         values = values if is_symbolic(values) else np.atleast_1d(values)
         size = shape_of(values)[0] if is_symbolic(values) else len(values)
@@ -180,14 +178,11 @@ class _Builder:
 
     def _weights(self, slot: Slot) -> Any:
         terms = self._quantities("noise='varying'")[0]
-        harmonics = range(1, np.clip(_WEIGHTS // len(terms), 1, _MOST_HARMONICS) + 1)
-        self.model.add_coord("noise_term", [f"{term}, {k}" for term in terms for k in harmonics])
-        size, scale = len(terms) * len(harmonics), _NOISE_VARIATION / np.sqrt(len(terms))
+        labels = weight_labels(terms)
+        self.model.add_coord("noise_term", labels)
         if slot.value is not None:
-            return self._given(slot, size, "noise_term")
-        return pm.Deterministic(
-            slot.name, SharedSpreadRV.add(slot.name + RAW, 0.0, scale, size), dims="noise_term"
-        )
+            return self._given(slot, len(labels), "noise_term")
+        return pm.Deterministic(slot.name, add_weights(slot.name, len(terms), len(labels)), dims="noise_term")
 
     def _slope(self, slot: Slot) -> Any:
         terms, kept = self._quantities("mean='linear'")

@@ -1,6 +1,5 @@
 """`gp_model`: a ready-made model with priors relative to the data."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,13 +9,12 @@ import pymc as pm
 from bayesgp import kernels
 from bayesgp._checks import check_choice
 from bayesgp._slots import is_symbolic
-from bayesgp._text import counted, listing
-from bayesgp.data.tables import as_frame
+from bayesgp.data.reading import training_set
 from bayesgp.kernels.base import Kernel
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.model import priors
-from bayesgp.model.assembly import known_noise, read_data, require_kernel
+from bayesgp.model.assembly import known_noise, require_kernel
 from bayesgp.model.builder import build
 from bayesgp.model.priors.base import Prior
 from bayesgp.solvers.base import Solver
@@ -107,18 +105,10 @@ def gp_model(
     if callable(noise) and not is_symbolic(noise):
         raise TypeError("gp_model takes noise='varying'. For a noise function of your own, use bg.Marginal.")
 
-    data, kept = read_data(X, y, kernel, chosen, "Pass dropna=True to drop incomplete rows.", dropna)
+    data = training_set(X, y, kernel, chosen, dropna=bool(dropna), drop_constant=True)
     if noise is not None and not isinstance(noise, str):
-        noise = known_noise(noise, X, as_frame(X)[0].index)
-        noise = noise[kept] if isinstance(noise, np.ndarray) else noise
-    constant = data.constant_inputs()
-    if constant == data.encoder.names:
-        raise ValueError("Every column of X is constant, so there is nothing to predict from. Check X.")
-    if constant:
-        warnings.warn(
-            f"Ignoring {counted(len(constant), 'constant column')}: {listing(constant, 20)}.", stacklevel=2
-        )
-        data = data.without(constant)
+        single = is_symbolic(noise) or np.size(noise) == 1
+        noise = known_noise(noise if single else data.per_row(noise, "noise", X), None, data.labels)
     options = {
         "ard": bool(ard),
         "override": dict(override or {}),

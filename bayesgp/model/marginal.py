@@ -11,12 +11,13 @@ import pytensor.tensor as pt
 
 from bayesgp._slots import is_symbolic
 from bayesgp._types import Array
+from bayesgp.data.reading import training_set
 from bayesgp.data.training import Training
 from bayesgp.kernels.base import Kernel
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.model.assembly import assemble, known_noise, number_or_per_row, read_data, require_kernel
+from bayesgp.model.assembly import assemble, known_noise, number_or_per_row, require_kernel
 from bayesgp.model.random_variable import Specification, marginal_rv
 from bayesgp.model.tracing.linker import evaluate, graph_work, shape_of
 from bayesgp.model.tracing.named_inputs import column_names, with_names
@@ -85,13 +86,7 @@ def Marginal(
     if is_symbolic(X) and (names := column_names(model, X)) is not None:
         current[0] = pd.DataFrame(current[0], columns=names)
         current[1] = np.asarray(current[1])
-    data, _ = read_data(
-        current[0],
-        current[1],
-        kernel,
-        likelihood,
-        "Drop those rows first, for example with DataFrame.dropna().",
-    )
+    data = training_set(*current, kernel, likelihood)
     if is_symbolic(X) and data.known is not None:
         raise ValueError(
             f"The likelihood reads the column {likelihood.column!r}, so give X as a table, not pm.Data."

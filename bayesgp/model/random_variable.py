@@ -39,9 +39,8 @@ class Specification:
                 "or use Fit.predict to predict at them."
             )
         self.process.likelihood.given(data.known).check(y, data.labels)
-        return replace(
-            self.process, data=replace(data, X=X, y=y), likelihood=self.process.likelihood.trained_on(y)
-        )
+        likelihood = self.process.likelihood.trained_on(y, data.known)
+        return replace(self.process, data=replace(data, X=X, y=y), likelihood=likelihood)
 
 
 class _SolverOp(Op):

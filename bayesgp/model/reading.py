@@ -13,8 +13,8 @@ from pytensor.tensor.basic import Join
 from pytensor.tensor.elemwise import DimShuffle
 
 from bayesgp._text import listing
+from bayesgp.data.reading import training_set
 from bayesgp.data.tables import as_frame
-from bayesgp.data.training import read_training
 from bayesgp.model.adoption.adopt import adopt
 from bayesgp.model.builder import build
 from bayesgp.model.marginal import fixed_value
@@ -101,7 +101,7 @@ def read_process(model: pm.Model, gp: Any) -> tuple[Process, list[Any], dict[str
     _, theta, X = rv.owner.inputs
     process = specification.on(fixed_value(X, "X"), fixed_value(model.rvs_to_values[rv], "y"))
     if process is not specification.process:
-        read_training(process.data.X, process.data.y, remedy="Set complete data.")
+        training_set(process.data.X, process.data.y)
     return _labelled(model, rv, process), _parts(theta) if process.learned else [], specification.functions
 
 

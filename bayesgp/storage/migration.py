@@ -68,7 +68,7 @@ def _drop_level(contents: Contents) -> None:
 
 
 def has_revised_prior(contents: Contents, data: Training) -> bool:
-    """Whether the library's priors for these rows have changed since: format 3's follow clusters of rows."""
+    """Whether the library's priors for these rows have changed since: since format 3 they follow clusters."""
     return contents.version < 3 and bool(data.clustering().any())
 
 

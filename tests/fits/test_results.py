@@ -18,7 +18,7 @@ def test_rows_far_outside_the_data_are_marked(tmp_path):
     )
     fits = {"both": quick_fit(bg.gp_model(table, y)), "one": quick_fit(bg.gp_model(table[["a"]], y))}
     predicted = fits["both"].predict(new)
-    assert list(predicted.to_dataframe()) == ["mean", "sd", "lower", "upper"]
+    assert list(predicted.to_dataframe()) == ["mean", "sd", "lower", "upper", "median"]
     assert list(predicted.isel(row=predicted.outside).row) == ["r", "s"]
     assert list(fits["one"].predict(new).outside) == [2]
     assert list(bg.stack(fits, {"both": 1, "one": 1}).predict(new).outside) == [2, 3]

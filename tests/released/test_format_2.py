@@ -15,16 +15,23 @@ RECORDED = json.loads((HERE / "answers_2.json").read_text())
 CORRECTED = {"student_t": 0.02}
 
 
+def reopened(path, name):
+    if name != "varying_noise":
+        return load(path, {})
+    with pytest.warns(UserWarning, match="saved under other priors"):
+        return bg.load(path)
+
+
 def opened(name, folder):
     with ZipFile(HERE / "fits_2.zip") as archive:
-        return load(archive.extract(f"{name}.nc", folder), {})
+        return reopened(archive.extract(f"{name}.nc", folder), name)
 
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_a_saved_fit_opens_whole_and_can_be_saved_again(name, tmp_path):
     fit = opened(name, tmp_path)
     fit.save(tmp_path / "again.nc")
-    for copy in (fit, load(tmp_path / "again.nc", {})):
+    for copy in (fit, bg.load(tmp_path / "again.nc")):
         assert_holds(answers(copy), RECORDED[name], name, CORRECTED.get(name, 1e-9))
 
 

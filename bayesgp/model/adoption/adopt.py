@@ -15,7 +15,7 @@ from pytensor.graph import ancestors
 from pytensor.graph.basic import Variable, equal_computations
 
 from bayesgp._slots import is_symbolic
-from bayesgp.data.training import read_training, require_varying
+from bayesgp.data.reading import training_set
 from bayesgp.kernels.combine import Sum
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.adoption.graphs import GraphReader
@@ -50,8 +50,7 @@ def adopt(model: pm.Model, rv: Variable, gp: Any) -> tuple[Adopted, list[Variabl
             _require_source(gp, rv, mean, covariance)
             X = fixed_value(pt.as_tensor(gp.X), "X")
             function, noise = (ObjectReader(model, X).read(part) for part in (gp.cov_func, gp.sigma))
-    data, _ = read_training(X, y, remedy="Drop those rows first.")
-    require_varying(data.y)
+    data = training_set(X, y, likelihood=Gaussian())
     labels = model.coords.get(next(iter(model.named_vars_to_dims.get(rv.name, ())), None))
     data = replace(
         data,

@@ -31,7 +31,8 @@ class Problem:
         """Pose the problem as if only these rows existed: the others no longer inform any scale."""
         process = self.process.select(rows)
         warp = process.warp.learn(process.data.X, process.warp.columns)
-        process = replace(process, warp=warp, likelihood=process.likelihood.trained_on(process.data.y))
+        likelihood = process.likelihood.trained_on(process.data.y, process.data.known)
+        process = replace(process, warp=warp, likelihood=likelihood)
         scales = measure(process.data, process.likelihood, fallback=self.scales)
         if not self.relative:
             return replace(self, process=process, scales=scales)

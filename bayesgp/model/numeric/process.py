@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from bayesgp._slots import Slot
+from bayesgp._slots import Role, Slot
 from bayesgp._types import Array, Index
 from bayesgp.data.training import Scales, Training, is_constant
 from bayesgp.data.warps import Warp
@@ -16,7 +16,7 @@ from bayesgp.kernels.combine import Sum, named_terms
 from bayesgp.kernels.features import Features
 from bayesgp.latent import choose
 from bayesgp.latent.base import Posterior, Setting, Slopes
-from bayesgp.likelihoods.base import Conjugate, Likelihood
+from bayesgp.likelihoods.base import Likelihood
 from bayesgp.model.numeric.means import UNKNOWN
 from bayesgp.solvers import cholesky
 from bayesgp.solvers.base import Solver
@@ -97,6 +97,11 @@ class Process:
                 f"{purpose} needs normal residuals on a fixed scale, which the likelihood "
                 f"({self.likelihood.describe()}) does not have. Use 'map', 'ml', 'loo-nlp' or 'nuts'."
             )
+
+    def check_learnable(self) -> None:
+        """Refuse rows on which the likelihood's learned parameters have no optimum."""
+        values = [None if i in self.learned else slot.value for i, slot in enumerate(self.slots)]
+        self.likelihood.bind(values[self._owned[1]]).check_learnable(self.data.X, self.data.y)
 
     @property
     def seconds(self) -> float:
@@ -194,7 +199,7 @@ class Process:
         by_slot = [*slopes.likelihood, slopes.mean]
         for position, span in self.spans.items():
             slot, size = self.slots[position], span.stop - span.start
-            if slot.role == "slope":
+            if slot.role is Role.SLOPE:
                 parts.append(slopes.mean @ self.X)
             elif slot.owner != "kernel":
                 part = by_slot[position - self._owned[1].start]
@@ -227,7 +232,7 @@ class Process:
         if len(X) > MAX_ROWS:
             raise ValueError(f"Simulating all rows jointly is limited to {MAX_ROWS:,} rows, not {len(X):,}.")
         # Normal noise is drawn together with the function, whose covariance alone is often singular.
-        normal = isinstance(self.likelihood, Conjugate)
+        normal = self.likelihood.conjugate
         factor = cholesky.factorize(lambda: np.array(kernel.block(X, X)[0], order="C").T, normal * variance)[
             0
         ]
