@@ -14,6 +14,7 @@ from bayesgp.likelihoods import StudentT
 from bayesgp.likelihoods.base import Sites
 from bayesgp.likelihoods.family import Family
 from bayesgp.likelihoods.links import IDENTITY, LOG
+from bayesgp.model.reading import read_model
 from tests.helpers import base_data, quick_fit
 from tests.likelihoods.test_contract import on_grid
 
@@ -85,12 +86,13 @@ def test_quadrature_gives_the_derivatives_that_student_t_has_as_a_mixture():
 def test_ep_with_outliers_settles_on_that_quadrature_as_on_the_mixture():
     X, y = base_data(30)
     y = y + 4.0 * np.isin(np.arange(30), [3, 17])
-    fits = [
-        quick_fit(bg.gp_model(X, y, likelihood=each, mean=0.5, kernel=bg.kernels.SE(0.4)), "ml", starts=1)
+    processes = (
+        read_model(bg.gp_model(X, y, likelihood=each, mean=0.5, kernel=bg.kernels.SE(0.4))).process
         for each in (Heavy(0.15), StudentT(3.0, 0.15))
-    ]
-    assert fits[0].criteria["nle"] == pytest.approx(fits[1].criteria["nle"], abs=1e-3)
-    assert_allclose(*(fit.predict(X, noise=False).to_dataarray() for fit in fits), atol=1e-3)
+    )
+    found, expected = (process.condition(np.array([0.9])) for process in processes)
+    assert found.value("nle") == pytest.approx(expected.value("nle"), abs=1e-4)
+    assert_allclose(found.cavities(), expected.cavities(), atol=1e-3)
 
 
 def test_a_gamma_likelihood_of_four_methods_fits_and_predicts_as_scipy_does():
