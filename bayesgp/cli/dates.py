@@ -56,14 +56,18 @@ def as_dates(cells: pd.Series, layout: str | None) -> pd.Series | None:
 
 def _layouts(example: str) -> list[str]:
     """List the layouts in which one date can be read."""
-    if re.match(r"\d{4}-", example):
+
+    def fits(layout: str) -> bool:
+        return bool(pd.notna(pd.to_datetime(example, format=layout, errors="coerce")))
+
+    if re.match(r"\d{4}-", example) and fits("ISO8601"):
         return ["ISO8601"]
     found = {day.replace(" ", mark) + clock for day, mark, clock in itertools.product(_DAYS, "/.- ", _CLOCKS)}
     with warnings.catch_warnings(action="ignore"):
         guesses = {guess_datetime_format(example, dayfirst=first) for first in (False, True)}
     # Nobody writes the day between the year and the month.
     found |= {guess for guess in guesses if guess and not re.match("%Y.%d", guess)}
-    return sorted(each for each in found if pd.notna(pd.to_datetime(example, format=each, errors="coerce")))
+    return sorted(filter(fits, found))
 
 
 def _parsed(cells: pd.Series, layout: str) -> pd.Series:
