@@ -26,7 +26,7 @@ WEIGHINGS = ("mae_loo", "mse_loo", "mse_forecast")
 # What a row counts for. This gave the least test error on the benchmark's tables.
 _TEMPER = 0.08
 # The later half of a series holds about five independent forecasts, however many rows it has.
-_FORECASTS = 5
+_FORECASTS = 5.0
 
 
 class Score(NamedTuple):
@@ -46,7 +46,9 @@ def score(fitted: Estimate, weighing: str, positive: bool) -> Score:
         process = process.select(np.unique(first_copy(process.data)))
     y, left_out = process.data.y, _left_out(process, theta)
     if weighing == "mse_forecast":
-        loss, power, rows = np.mean(_forecast_errors(fitted) ** 2), _FORECASTS, round(_FORECASTS / _TEMPER)
+        loss, power = np.mean(_forecast_errors(fitted) ** 2), _FORECASTS
+        # A series counts as the table whose errors would get that power.
+        rows = round(power / _TEMPER)
     else:
         # The likelihood of Laplace errors for an order of 1, and of normal ones for 2.
         order = 1 if weighing == "mae_loo" else 2
