@@ -66,6 +66,7 @@ def assess(fitted: Fitted, units: list[Index], folds: int | None, refit: bool, r
                 "rows with bg.compare(fits, validation=(X, y)), or fit with solver='sparse'."
             )
     rows = len(fitted.process.data.y)
+    procedure: Procedure
     if isinstance(fitted, Stack):
         if fitted.procedure is None:
             return _mix(fitted, units, folds, refit, run)

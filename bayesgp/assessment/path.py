@@ -15,6 +15,7 @@ from bayesgp.methods.table import check_method
 from bayesgp.model.builder import build
 from bayesgp.model.reading import read_model, recipe_of
 
+#: Half-decades, from where the lengthscales are nearly tied to where they are nearly free.
 _STRENGTHS = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
 
 

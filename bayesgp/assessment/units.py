@@ -9,6 +9,7 @@ from bayesgp._text import listing
 from bayesgp._types import Array, Index
 from bayesgp.data.tables import as_column
 
+#: Each refit then has nine tenths of the rows, and so nearly the hyperparameters of the whole.
 DEFAULT_FOLDS = 10
 
 

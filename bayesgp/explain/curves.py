@@ -9,25 +9,23 @@ import xarray as xr
 
 from bayesgp._checks import check_fraction
 from bayesgp._types import Array, Index
+from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.explain.averages import Average, Rows, average
 from bayesgp.explain.grids import Grid
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import band, conditioned, thinned
 from bayesgp.explain.population import Population, is_plug_in
 from bayesgp.fits.ensemble import Ensemble
-from bayesgp.fits.predictor import Predictor, ensemble_of
 
-#: The least number of draws of the hyperparameters, and how many functions are drawn in all.
+#: The least number of draws of the hyperparameters, and how many functions are drawn in all. That many put
+#: a band's ends within a tenth of a standard deviation.
 _DRAWS, _FUNCTIONS = 10, 600
-#: The most rows to average over: in closed form, over draws of one GP, and over draws of many.
-#: Three or more effects at once get half of the last two.
-_ROWS = 1000, 500, 250
-#: The most rows from which those are chosen.
-_POOL = 20_000
+#: The most rows to average over, and the most from which those are chosen. The cost grows with their square.
+_ROWS, _POOL = 1000, 20_000
 
 
 def effects(
-    fit: Predictor,
+    fit: Fitted,
     input: Hashable,
     by: Hashable | None = None,
     grid: Any = None,
@@ -64,7 +62,7 @@ def effects(
         could be, unless `input` or `by` names the group.
     """
     check_fraction("prob", prob)
-    ensemble = ensemble_of(fit)
+    ensemble = require_fitted(fit).ensemble
     return curves(ensemble, [Grid.of(ensemble, Inputs(ensemble), input, by, grid, slope)], prob)[0]
 
 
@@ -83,9 +81,8 @@ def curves(ensemble: Ensemble, grids: Sequence[Grid], prob: float) -> list[xr.Da
         plug_in = is_plug_in(ensemble.members[member.process])
         pooled = [grid.pooled(member.process) for grid in grids]
         gps = {groups: Population(member, groups, plug_in) if groups else member for groups in set(pooled)}
-        found.append(
-            [average(gps[p], *each, draws, rng) for p, *each in zip(pooled, grids, rows, strict=True)]
-        )
+        asked = zip(pooled, grids, rows, strict=True)
+        found.append([average(gps[groups], grid, own, draws, rng) for groups, grid, own in asked])
         weights.append(member.weight)
     by_grid = zip(grids, zip(*found, strict=True), strict=True)
     return [_summarize(grid, averages, np.array(weights), prob) for grid, averages in by_grid]
@@ -106,7 +103,8 @@ def _rows(ensemble: Ensemble, grid: Grid, several: bool) -> Rows:
     count = len(grid.inputs.data.y)
     curved = [process for process in ensemble.members if not process.likelihood.linear]
     drawn = sum(len(ensemble.members[process]) for process in curved)
-    most = _ROWS[0 if not drawn else 1 if drawn == 1 else 2] // (2 if drawn and several else 1)
+    # Under a link each cell factorizes its rows' covariance, for each GP and each effect.
+    most = _ROWS // (2 * (1 + (drawn > 1)) * (1 + several)) if drawn else _ROWS
     sizes = [process.data.known for process in curved if process.data.known is not None]
     sizes += [np.arange(count, dtype=float) for process in curved if process.is_per_row("noise")]
     table = np.column_stack([*map(grid.background, ensemble.members), *sizes])

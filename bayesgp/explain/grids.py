@@ -16,10 +16,11 @@ from bayesgp.explain.population import NEW_LEVEL
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.model.numeric.process import Process
 
+#: A grid of 100 by 100, which takes about a minute.
 MAX_CELLS = 10_000
 #: Up to this many distinct values are a grid as they stand, for the input and for `by`.
 _FEW = 12, 5
-#: A slope's half step, in units of the input's shortest scale.
+#: A slope's half step, in units of the input's shortest scale, which leaves an error of about 1e-5.
 _STEP = 0.005
 
 

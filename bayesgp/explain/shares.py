@@ -9,11 +9,11 @@ from scipy.stats import qmc
 
 from bayesgp._checks import check_fraction
 from bayesgp._types import Array
+from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.explain.dependence import partners
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import WORK, Member, conditioned, thinned
 from bayesgp.fits.ensemble import Ensemble
-from bayesgp.fits.predictor import Predictor, ensemble_of
 from bayesgp.model.numeric.process import Process
 
 #: The least number of draws of the hyperparameters, and how many functions are drawn in all.
@@ -24,7 +24,7 @@ _PAIRS = 128
 _BLOCKS = 8
 
 
-def importance(fit: Predictor, *, prob: float = 0.9) -> pd.DataFrame:
+def importance(fit: Fitted, *, prob: float = 0.9) -> pd.DataFrame:
     """Share out the variance of the fitted function among the inputs.
 
     The function is the ``mean`` of ``predict``, so it is in y's units and includes the model's mean. The
@@ -45,7 +45,7 @@ def importance(fit: Predictor, *, prob: float = 0.9) -> pd.DataFrame:
         one that the data cannot tell their shares apart.
     """
     check_fraction("prob", prob)
-    ensemble = ensemble_of(fit)
+    ensemble = require_fitted(fit).ensemble
     inputs, rng = Inputs(ensemble), np.random.default_rng(0)
     width, rows = len(inputs.names), len(inputs.data.y)
     per_point = (width + 2) * (rows + 50) * (1 if all(p.likelihood.linear for p in ensemble.members) else 3)

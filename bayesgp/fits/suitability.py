@@ -11,7 +11,7 @@ from bayesgp.data.training import spacing
 from bayesgp.fits.fit import Fit
 from bayesgp.series.clock import CALENDAR, span_text
 
-# Above this, a count is close enough to normal.
+# From about this mean on, a Poisson's 90% interval is a normal's, and stays above zero.
 _SMALL_COUNT = 5
 
 
@@ -54,7 +54,7 @@ def _short_periods(fit: Fit) -> Iterator[Finding]:
                 message += (
                     f" On dates, a bare number means days: period={period:.4g} is no count of years or rows."
                 )
-                remedy = "Give a duration, such as period=pd.Timedelta(days=365.2425) for a year."
+                remedy = "Give a duration, such as period=pd.DateOffset(years=1)."
             yield Finding("short-period", message, remedy, (slot.name,))
 
 
@@ -83,7 +83,10 @@ def _discrete_target(fit: Fit) -> Iterator[Finding]:
             Advice("Use {}.", Option(likelihood="bernoulli")),
             (data.target,),
         )
-    elif values[0] >= 0 and (values == values.round()).all() and np.median(data.y) <= _SMALL_COUNT:
+    # Zeros are left out of the median, or large amounts beside a spike at zero would pass for small counts.
+    elif (
+        values[0] >= 0 and (values == values.round()).all() and np.median(data.y[data.y > 0]) <= _SMALL_COUNT
+    ):
         yield Finding(
             "discrete-target",
             f"{data.target} looks like small counts (whole numbers with median {np.median(data.y):g}), but "

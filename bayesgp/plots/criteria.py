@@ -85,10 +85,6 @@ def profile(fit: Fit, name: str, *, factor: float = 10.0, ax: Axes | None = None
     factor : float, default 10
         How far to go in each direction.
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
     require_fit(fit)
     criteria, sweep = _available(fit), _Sweep(fit, name, factor, 61)
@@ -116,10 +112,6 @@ def surface(
     x, y : str
         Two hyperparameters, named as for `profile`.
     criterion : {"nle", "nlp_loo", "mse_loo"}, default "nle"
-
-    Returns
-    -------
-    matplotlib Axes
     """
     require_fit(fit)
     check_choice("criterion", criterion, _available(fit))

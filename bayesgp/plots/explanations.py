@@ -14,22 +14,22 @@ from matplotlib.lines import Line2D
 from bayesgp._checks import check_fraction
 from bayesgp._text import plot_label
 from bayesgp._types import Array, Index
+from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.explain import shares
 from bayesgp.explain.curves import curves, residuals
 from bayesgp.explain.grids import Grid
 from bayesgp.explain.inputs import Inputs
-from bayesgp.fits.predictor import Predictor, ensemble_of
 from bayesgp.plots.canvas import legend_above, rows_of, target_label
 
 #: As many as a reader can tell apart in one picture.
 _MOST_BARS, _MOST_PANELS, _MOST_CURVES, _MOST_POINTS = 20, 6, 10, 1500
-#: A panel is drawn by default for an input with at least this share.
+#: A smaller share is a flat line on the y axis that all panels have in common.
 _NOTABLE = 0.005
 #: The data are thin where fewer than this many rows, or 1% of them, lie within 7% of the input's range.
 _THIN = 3
 
 
-def importance(fit: Predictor | pd.DataFrame, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+def importance(fit: Fitted | pd.DataFrame, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
     """Plot the shares of the fitted function's variance, for the 20 most important inputs.
 
     Parameters
@@ -38,10 +38,6 @@ def importance(fit: Predictor | pd.DataFrame, *, prob: float = 0.9, ax: Axes | N
     prob : float, default 0.9
         The probability inside the intervals, unless a table is given.
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
     given = isinstance(fit, pd.DataFrame) and "correlated_with" in fit
     table: Any = fit if given else shares.importance(fit, prob=prob)
@@ -64,7 +60,7 @@ def importance(fit: Predictor | pd.DataFrame, *, prob: float = 0.9, ax: Axes | N
 
 
 def effects(
-    fit: Predictor,
+    fit: Fitted,
     inputs: Any = None,
     *,
     by: Hashable | None = None,
@@ -94,7 +90,7 @@ def effects(
     ndarray of matplotlib Axes
     """
     check_fraction("prob", prob)
-    ensemble = ensemble_of(fit)
+    ensemble = require_fitted(fit).ensemble
     table, panels = Inputs(ensemble), None if ax is None else np.ravel(ax)
     by = None if by is None else table.find(by)
     if inputs is None:

@@ -20,6 +20,7 @@ from bayesgp.fits.tables import flatten
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.plots.canvas import axes, legend_above, rows_of
 
+# As many rows as fit on a page.
 _MOST_INPUTS = 25
 # Relevances within this factor of each other are no ranking.
 _TIED = 1.5
@@ -35,10 +36,6 @@ def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None
     name : str
         A row of `Fit.summary`, such as "noise" or "lengthscale[age]".
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
     fits = {fits.method: fits} if isinstance(fits, Fit) else fits
     first, *_ = map(require_fit, check_fits(fits).values())
@@ -90,10 +87,6 @@ def relevance(fit: Fit, *, ax: Axes | None = None) -> Axes:
     fit : Fit
         Draws, and integrated slopes, are shown by their median and central 90% interval.
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
     require_fit(fit)
     geometry, components, rng = (

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
+from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.data.labels import as_text
-from bayesgp.fits.predictor import Predictor, ensemble_of
 from bayesgp.plots.canvas import axes, legend_above, target_label
 
 #: More names would overlap into a blot.
@@ -18,7 +18,7 @@ _MOST_TICKS = 100
 
 
 def prediction(
-    fit: Predictor,
+    fit: Fitted,
     along: Hashable | None = None,
     *,
     at: Mapping[Any, Any] | None = None,
@@ -38,12 +38,8 @@ def prediction(
     prob : float, default 0.9
         The probability inside the bands. The band for new observations needs one noise for all rows.
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
-    ensemble = ensemble_of(fit)
+    ensemble = require_fitted(fit).ensemble
     data = ensemble.components[0].process.data
     table = data.encoder.decode(data.X)
     at = {} if at is None else {data.encoder.name_of(label): value for label, value in dict(at).items()}

@@ -37,10 +37,6 @@ def calibration(
     progressbar, cores
         As for `loo`.
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
     fair = loo_predict(fit, prob=prob, progressbar=progressbar, cores=cores)
     return draw_calibration(axes(ax), fit.process.data, fair["mean"].values, fair["pit"].values, prob)

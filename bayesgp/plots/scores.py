@@ -24,10 +24,6 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     table : pandas.DataFrame
         From `compare`.
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
     if not isinstance(table, pd.DataFrame) or "elpd_plugin" not in table:
         raise TypeError("comparison takes the table that bg.compare returns.")
@@ -53,10 +49,6 @@ def path(result: xr.Dataset, name: str = "elpd", *, ax: Axes | None = None) -> A
         What to plot against the prior's strength: "elpd", drawn beside its plug-in value, a criterion, or a
         hyperparameter such as "lengthscale".
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
     check_choice("variable", name, [str(key) for key in result.data_vars])
     ax, result = axes(ax), result.sortby("strength")
@@ -83,12 +75,8 @@ def _name_lines(ax: Axes, lines: list[Any], values: xr.DataArray) -> None:
         style = {"color": f"C{rank % 10}", "linestyle": "--" if rank >= 10 else "-"}
         lines[index].set(**style if named else {"color": "0.8", "zorder": 1})
         entries[plot_label(values[values.dims[1]].values[index]) if named else "the others"] = lines[index]
-    style: dict[str, Any] = {"frameon": False, "fontsize": "small", "labelspacing": 0.3, "reverse": True}
+    layout: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "labelspacing": 0.3}
+    columns = 1 + (len(entries) > 16)
     ax.legend(
-        entries.values(),
-        entries,
-        loc="center left",
-        bbox_to_anchor=(1, 0.5),
-        ncols=1 + (len(entries) > 16),
-        **style,
+        entries.values(), entries, reverse=True, frameon=False, fontsize="small", ncols=columns, **layout
     )

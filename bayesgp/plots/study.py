@@ -20,10 +20,6 @@ def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
     ranking : Ranking
         From `study.rank`, on at least two data sets and two strategies.
     ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     # Its import takes seconds, which the other plots should not pay.
     from scikit_posthocs import critical_difference_diagram

@@ -110,7 +110,8 @@ def test_the_baseline_takes_the_transform_of_the_fits(transform):
         logs = cross_val_predict(
             LinearRegression(), X[TRAIN], np.log(positive[TRAIN]), groups=groups, cv=LeaveOneGroupOut()
         )
-        noise = np.std(np.log(positive[TRAIN]) - logs)
+        # The noise, too, is estimated without the rows that it scores.
+        noise = [np.std((np.log(positive[TRAIN]) - logs)[groups != own]) for own in groups]
         theirs = stats.lognorm(noise, scale=np.exp(logs)).logpdf(positive[TRAIN]).sum()
         table = bg.compare({"gp": fit}, groups, folds=5, baselines=True, cores=1)
         assert table["elpd"]["linear"] == pytest.approx(theirs, rel=0.02)

@@ -1,6 +1,7 @@
 """Findings about the values of the hyperparameters."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -102,7 +103,7 @@ def _acts_otherwise(fit: Fit, geometry: Geometry, theta: Array) -> np.ndarray:
     process, u, owner = fit.process, fit.estimate.u[0, 0], fit.process.data.encoder.owner
     kernel, X = process.unpack(theta).kernel, process.data.X
 
-    def parts(X: Array) -> list[Array]:
+    def parts(X: Array) -> list[Any]:
         likelihood = process.new_likelihood(X, theta, u)
         noise = likelihood.given(process.data.known).sites(process.data.y).variance if likelihood else 0.0
         return [process.mean_at(X, theta, u), kernel.block(process.inputs(X), process.X[:10])[0], noise]

@@ -27,6 +27,7 @@ _LEAST_TIMES = 20
 _CORRELATION, _CYCLE_SHARE = 0.15, 0.02
 # Errors below this share of y's steps are those of interpolating a formula, and are smooth under any model.
 _EXACT = 0.02
+_MISSED = ", so the kernel misses some structure and forecast intervals are probably wrong"
 
 
 def interpolation_caveat(column: Column) -> str:
@@ -58,53 +59,42 @@ def _within_series(fit: Fit, column: Column, errors: pd.Series) -> Iterator[Find
     if np.ptp(series) and (correlated := _autocorrelation(z.to_numpy(), series)):
         labels = [c.name for c in fit.process.data.encoder.inputs if c.kind not in ORDERED]
         given = labels[0] if len(labels) == 1 else labels
-        yield Finding(
-            "autocorrelated",
-            f"Within each level of {given!r}, the errors of predicting each row from the earlier ones along "
-            f"{column.name!r} are autocorrelated ({correlated[1]:.2f} at lag {correlated[0]}), so the kernel "
-            "misses some structure and forecast intervals are probably wrong.",
-            Advice(
-                "Give each level a curve of its own: add kernels.Group(columns={0!r}) * "
-                "kernels.Matern(nu=0.5). {1}",
-                given,
-                interpolation_caveat(column),
-                shell="Fit each level of {0!r} on its own. {1}",
-            ),
-            (column.name, *labels),
+        remedy = Advice(
+            "Give each level a curve of its own: add kernels.Group(columns={!r}) * kernels.Matern(nu=0.5).",
+            given,
+            shell="Fit each level of {!r} on its own.",
+        )
+        yield _finding(
+            "autocorrelated", f"{correlated} within each level of {given!r}{_MISSED}", remedy, column, *labels
         )
 
 
 def _common(column: Column, times: Array, z: Array) -> Iterator[Finding]:
     """Look at what all rows of a time have in common."""
-    caveat = interpolation_caveat(column)
     if correlated := _autocorrelation(z, np.zeros(len(z), dtype=int)):
-        yield Finding(
+        rough = "Add a rough term, such as kernels.Matern(nu=0.5), or one for a cycle."
+        yield _finding(
             "autocorrelated",
-            f"The errors of predicting each row from the earlier ones along {column.name!r} are "
-            f"autocorrelated ({correlated[1]:.2f} at lag {correlated[0]}), so the kernel misses some "
-            "structure and forecast intervals are probably wrong.",
-            Advice(
-                "Add a rough term, such as kernels.Matern(nu=0.5), or one for a cycle. {1}",
-                Option(kernel="matern12"),
-                caveat,
-                shell="Try {}. {}",
-            ),
-            (column.name,),
+            correlated + _MISSED,
+            Advice(rough, Option(kernel="matern12"), shell="Try {}."),
+            column,
         )
     season, share = leftover_season(column, times, z, FALSE_ALARMS) or (None, 0.0)
     if season and share > _CYCLE_SHARE:
-        yield Finding(
-            "cycle",
-            f"A cycle with a period of {span_text(season.period, column)} in {column.name!r} is left in the "
-            f"errors of predicting each row from the earlier ones, and is {share:.0%} of their variance.",
-            Advice(
-                "Add {0} to the kernel. {1}",
-                season.source,
-                caveat,
-                shell="Add the time within the cycle as a column. {1}",
-            ),
-            (column.name,),
+        fault = (
+            f"hold a cycle with a period of {span_text(season.period, column)}: {share:.0%} of their variance"
         )
+        remedy = Advice(
+            "Add {} to the kernel.", season.source, shell="Add the time within the cycle as a column."
+        )
+        yield _finding("cycle", fault, remedy, column)
+
+
+def _finding(code: str, fault: str, remedy: str, column: Column, *labels: str) -> Finding:
+    message = f"The errors of predicting each row from the earlier ones along {column.name!r} {fault}."
+    return Finding(
+        code, message, Advice("{} {}", remedy, interpolation_caveat(column)), (column.name, *labels)
+    )
 
 
 def _innovations(fit: Fit, column: Column) -> pd.Series | None:
@@ -142,8 +132,8 @@ def _pooled(errors: pd.Series, by: list[str]) -> pd.Series:
     return z - z.mean()
 
 
-def _autocorrelation(z: Array, series: Index) -> tuple[int, float] | None:
-    """Return the lag and size of the largest autocorrelation within series, if a portmanteau test rejects."""
+def _autocorrelation(z: Array, series: Index) -> str | None:
+    """Describe the largest autocorrelation within series, if a portmanteau test rejects."""
     most = min(max(int(np.bincount(series).max()) // 5, 2), 30)
     products = [z[lag:] * z[:-lag] * (series[lag:] == series[:-lag]) for lag in range(1, most + 1)]
     # Each lag has its own variance, which holds under varying noise too (Lobato, Nankervis & Savin, 2001).
@@ -152,4 +142,4 @@ def _autocorrelation(z: Array, series: Index) -> tuple[int, float] | None:
     correlations = np.array([p.sum() for p in products]) / max(z @ z, 1e-300)
     worst = int(np.abs(correlations).argmax())
     found = chance < FALSE_ALARMS / 2 and abs(correlations[worst]) > _CORRELATION
-    return (worst + 1, float(correlations[worst])) if found else None
+    return f"are autocorrelated ({correlations[worst]:.2f} at lag {worst + 1})" if found else None
