@@ -14,7 +14,6 @@ from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.latent.base import Posterior
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.base import Conditioned
 from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.threads import spans
@@ -27,11 +26,6 @@ BLOCK = 2**16
 _MOST_DRAWS, _NEGLIGIBLE = 200, 1e-3
 #: As many rows as are factorized in a fraction of a second.
 _FACTORIZED_ROWS = 2000
-
-
-def is_linear(process: Process) -> bool:
-    """Whether the expected y is f itself."""
-    return process.likelihood.linear
 
 
 def thinned(ensemble: Ensemble, work: float, least: int) -> Ensemble:
