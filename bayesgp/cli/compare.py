@@ -12,7 +12,6 @@ from sklearn.datasets import load_diabetes
 import bayesgp as bg
 from bayesgp.assessment.comparison import doubt
 from bayesgp.cli import advice, files, models
-from bayesgp.cli.options import add_compare as add_parser  # noqa: F401
 from bayesgp.fits.convergence import convergence_findings
 from bayesgp.methods.table import METHODS
 from bayesgp.model.reading import read_model

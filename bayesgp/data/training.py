@@ -15,8 +15,8 @@ from bayesgp.data.tables import as_column, as_frame, incomplete, per_row
 
 #: Gradients hold fourth powers of the data, which must stay within the range of doubles.
 MAX_MAGNITUDE = 1e50
-# A value is remote if it is this many times as far from the median as all the ordinary ones: a gap that even
-# a lognormal sample hardly ever has, and a code such as -999 nearly always.
+# A value is remote if it is this many times as far from the median as all the ordinary ones: far more than
+# neighbors in a skewed tail differ, and less than a code such as -999 does.
 _REMOTE = 15.0
 
 
@@ -63,35 +63,26 @@ class Training:
             values, X = as_column(values, name, X, self.complete.index)[self.complete.to_numpy()], None
         return per_row(values, name, X, self.labels)
 
-    def constant_inputs(self) -> list[str]:
-        """Name the inputs that have one value only."""
-        varying = set(self.encoder.owner[~is_constant(self.X)])
-        return [name for position, name in enumerate(self.encoder.names) if position not in varying]
-
-    def without(self, names: list[str]) -> Self:
-        """Leave some inputs out."""
-        kept = [self.encoder.names[position] not in names for position in self.encoder.owner]
-        return replace(self, X=np.ascontiguousarray(self.X[:, kept]), encoder=self.encoder.ignoring(names))
+    def _by_input(self) -> Array:
+        """Return one matrix column for each input."""
+        return self.X[:, np.unique(self.encoder.owner, return_index=True)[1]]
 
     def scales(self, fallback: Scales | None = None) -> Scales:
         """Measure the data; what is constant takes its scale from `fallback`, or 1."""
-        first = np.unique(self.encoder.owner, return_index=True)[1]
-        X = self.X[:, first]
+        X = self._by_input()
         spread = X.std(axis=0, where=~is_remote(X))
         x_scale = np.where(is_constant(X), fallback.x_scale if fallback else 1.0, spread)
         x_scale[[bool(column.levels) for column in self.encoder.inputs]] = 1.0
         y_scale = (fallback.y_scale if fallback else 1.0) if is_constant(self.y) else self.y.std()
-        return Scales(
-            self.encoder.indicators(self.X).mean(axis=0), x_scale, float(self.y.mean()), float(y_scale)
-        )
+        x_center = self.encoder.indicators(self.X).mean(axis=0)
+        return Scales(x_center, x_scale, float(self.y.mean()), float(y_scale))
 
     def clustering(self) -> Array:
         """Return, per input, the log of its spread over that of evenly laid values with its median gap.
 
         Up to 2, which a prior relative to the spread still reaches, it counts as 0: there are no clusters.
         """
-        X = self.X[:, np.unique(self.encoder.owner, return_index=True)[1]]
-        even = np.array([len(np.unique(x)) * spacing(x, 0.5) for x in X.T]) / np.sqrt(12)
+        even = np.array([len(np.unique(x)) * spacing(x, 0.5) for x in self._by_input().T]) / np.sqrt(12)
         excess = np.log(np.maximum(self.scales().x_scale / even, 1.0))
         return np.where(excess > 2, excess, 0.0)
 
@@ -122,6 +113,7 @@ def is_remote(values: Array) -> Any:
 def spacing(values: Array, quantile: float) -> float:
     """Return a quantile of the gaps between a column's distinct values; infinity if it has only one."""
     gaps = np.diff(np.sort(values))
+    # Values that differ only by rounding are not distinct.
     gaps = np.sort(gaps[gaps > 1e-12 * gaps.sum()])
     return float(gaps[int(quantile * len(gaps))]) if len(gaps) else np.inf
 
