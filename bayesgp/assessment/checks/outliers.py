@@ -10,6 +10,7 @@ from bayesgp._parallel.run import Run
 from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.assessment.checks import FALSE_ALARMS
+from bayesgp.assessment.checks.remedies import for_tails
 from bayesgp.assessment.held_out import predict_rows
 from bayesgp.assessment.private_variables import PrivateVariableError, private_effects
 from bayesgp.data.training import is_remote
@@ -22,8 +23,8 @@ _ROUNDS = 3
 _AFFORDABLE_SECONDS, _MOST_SUSPECTS = 0.1, 500
 
 
-def outlier_findings(fit: Fit, z: Array, remedy: str) -> Iterator[Finding]:
-    """Report outliers, given the standardized leave-one-out residuals and what would allow for them.
+def outlier_findings(fit: Fit, z: Array) -> Iterator[Finding]:
+    """Report outliers, given the standardized leave-one-out residuals.
 
     Outliers inflate the fitted noise, so suspects are picked on a robust scale. Each is then judged by a fit
     that has seen none of them, which also clears a good row beside a bad one.
@@ -56,7 +57,7 @@ def outlier_findings(fit: Fit, z: Array, remedy: str) -> Iterator[Finding]:
             "outliers",
             f"The other rows cannot predict {'row' if len(rows) == 1 else 'rows'} {listing(rows)}: the "
             f"residual is up to {np.abs(z).max():,.1f} standard deviations.",
-            Advice("Check those values. If they are right, {}.", remedy),
+            Advice("Check those values. If they are right, {}.", for_tails(fit.process)),
             tuple(rows),
         )
 

@@ -21,6 +21,7 @@ from bayesgp.assessment.private_variables import PrivateVariableError
 from bayesgp.assessment.units import find_units
 from bayesgp.averaging.findings import heaviest
 from bayesgp.averaging.stack import Fitted, Stack
+from bayesgp.data.training import is_remote
 from bayesgp.fits.fit import Fit
 from bayesgp.fits.predictive import Predictive
 from bayesgp.methods.copies import first_copy
@@ -55,15 +56,16 @@ def row_findings(fitted: Fitted, run: Run, folds: int | None = None) -> Iterator
     if likelihood.discrete:
         yield from dispersion_findings(fit)
         yield from (spikes := list(zero_findings(process, fair)))
+    # A spike fails the tests below too, whose remedies would help only if it is a remote value.
+    if spikes and not is_remote(y).any():
+        return
     # Plug-in values here: an over-fitted model's fair residuals would make outliers of ordinary rows.
     mean, sd = plugin.moments()
     normal = fitted is fit and likelihood.conjugate and likelihood.linear
     z = (y - mean) / sd if normal else _normal_scores(plugin, y)
-    yield from outlier_findings(fit, z, "mend the spike in y first" if spikes else for_tails(process))
-    # A spike fails these two tests as well, and their remedies would not help.
-    if not spikes:
-        yield from _calibration(process, fair.pit(y, run.rng("randomized levels")))
-    if not spikes and not likelihood.discrete:
+    yield from outlier_findings(fit, z)
+    yield from _calibration(process, fair.pit(y, run.rng("randomized levels")))
+    if not likelihood.discrete:
         yield from _varying_noise(process, z, mean)
 
 

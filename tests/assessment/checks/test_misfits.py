@@ -39,7 +39,7 @@ def test_a_spike_is_told_from_rounding(y, codes):
 
 def test_a_spike_is_not_sent_to_heavy_tails_and_its_remedy_works():
     found = bg.diagnose(quick_fit(bg.gp_model(x, AMOUNT * KEPT), starts=1), folds=2, cores=1)
-    assert "bernoulli" in str(found) and "student-t" not in str(found)
+    assert [each.code for each in found] == ["excess-zeros"] and "bernoulli" in found[0].remedy
     assert not bg.diagnose(quick_fit(bg.gp_model(x[KEPT], AMOUNT[KEPT], transform="log")), folds=2, cores=1)
 
 
