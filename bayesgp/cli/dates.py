@@ -18,9 +18,11 @@ _DATE = (
     rf"(\w+,? )?(\d\d?[-./ ]+)?({_MONTH})\.?[-/ ](\d\d?,? )?\d\d.*"
 )
 # What pandas does not guess: two-digit years, months without a day, and the twelve-hour clock.
-_DAYS = ("%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %m %y", "%m %d %y", "%y %m %d", "%m %Y")
-_DAYS += tuple(
-    each.format(month) for each in ("%d {} %Y", "%d {} %y", "{} %d, %Y", "{} %Y") for month in ("%b", "%B")
+# A space stands for any mark between the parts.
+_DAYS = (
+    *("%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+    *("%d %m %y", "%m %d %y", "%y %m %d", "%d %b %y", "%d %B %y"),
+    *("%m %Y", "%b %Y", "%B %Y"),
 )
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
