@@ -35,8 +35,8 @@ def auto(
 ) -> Stack:
     """Fit several GP structures and average their predictions, with nothing to tune.
 
-    The structures differ in smoothness, additive terms, warped inputs and, for a positive y, a Box-Cox
-    transform. Their weights follow from their leave-one-out errors, softly, because picking the best
+    The structures differ in smoothness, additive terms, warped inputs and, for a positive y, Box-Cox
+    transforms. Their weights follow from their leave-one-out errors, softly, because picking the best
     would over-fit. One that expects negative values of a positive y loses weight. Past 400 rows they are
     ranked on a sample, and only the best few see all rows.
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesgp._types import Array
 from bayesgp.data.training import Training
 from bayesgp.data.warps import Warp
 from bayesgp.kernels import SE, Additive, Kernel, Matern, Polynomial
@@ -35,6 +36,7 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "additive": {},
     "warped": {"warp_inputs": True},
     "box-cox": {"transform": "box-cox"},
+    "sqrt": {"transform": "box-cox", "override": {"power": 0.5}},
 }
 #: The first is `gp_model`'s default.
 _FOR_TABLES = (
@@ -89,8 +91,10 @@ def plan(process: Process, given: Mapping[str, Any]) -> tuple[list[Structure], s
     if (seasons := _seasons(process)) is not None:
         structures, loss = for_series(process.data, seasons, "box-cox" in usable), "mse_forecast"
     elif normal:
+        # On a skewed y the untransformed lose their weight, and a learned power neglects the large values.
+        roots = [f"{name}, sqrt" for name in _FOR_TABLES if "box-cox" not in name]
         # A few rows would dominate a sum of squares.
-        structures, loss = _for_table(_FOR_TABLES, usable), "mae_loo"
+        structures, loss = _for_table([*_FOR_TABLES, *roots], usable), "mae_loo"
     else:
         # Absolute errors would reward overconfident probabilities.
         structures, loss = _for_table(_FOR_OTHER_LIKELIHOODS, usable), "mse_loo"
@@ -125,7 +129,13 @@ def _usable(data: Training, given: Mapping[str, Any], normal: bool) -> set[str]:
         # Any transform of two values is a linear one.
         "box-cox": "transform" not in given and normal and unitless and values[0] > 0 and len(values) > 2,
     }
+    allowed["sqrt"] = allowed["box-cox"] and _is_skewed(data.y)
     return {name for name, fine in allowed.items() if fine}
+
+
+def _is_skewed(y: Array) -> bool:
+    """Whether the 90% interval of a normal around a positive y would reach below zero."""
+    return bool(y.mean() < 1.645 * y.std())
 
 
 def _for_table(names: Sequence[str], usable: set[str]) -> list[Structure]:
@@ -141,8 +151,8 @@ def _for_table(names: Sequence[str], usable: set[str]) -> list[Structure]:
 def for_series(data: Training, seasons: Sequence[Season], box_cox: bool) -> list[Structure]:
     """Add each trend to the seasons, whose shapes may change slowly."""
     cycles, structures = [season.kernel * Matern(nu=1.5) for season in seasons], {}
-    # Where a normal around y would reach below zero, the few that a long series gets must be transformed.
-    skewed = box_cox and data.y.mean() < 2 * data.y.std()
+    # The few structures that a long series gets must then be the transformed ones.
+    skewed = box_cox and _is_skewed(data.y)
     for entry in sorted(_FOR_SERIES, key=lambda entry: skewed and "box-cox" not in entry):
         trend, *changes = entry.split(", ")[: 1 + box_cox]
         terms = [_KERNELS[word] for word in trend.split(" + ")]
@@ -165,7 +175,7 @@ def _call(arguments: Mapping[str, Any]) -> str:
 
 def _source(name: str, value: Any) -> str:
     value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, str | float | int | None):
+    if isinstance(value, str | float | int | dict | None):
         return repr(value)
     if not type(value).__module__.startswith("bayesgp."):
         return name

@@ -91,6 +91,8 @@ def test_the_interval_of_a_positive_skewed_y_is_above_zero_and_covers():
     result = bg.auto(X[:50], y[:50], **QUIET)
     assert (result.fits["matern52"].predict(X[50:])["lower"] < 0).mean() > 0.3
     assert (result.predict(X[50:])["lower"] >= 0).all()
+    plain = result.fits["matern52"].score(X[50:], y[50:])
+    assert result.score(X[50:], y[50:])["mse"] < plain["mse"]
     assert 0.84 < result.score(X[50:], y[50:])["coverage"] < 0.96
 
 
@@ -186,6 +188,7 @@ def test_bad_arguments_are_named(arguments, message):
         bg.auto(X, y, **QUIET, **arguments)
 
 
+@pytest.mark.filterwarnings("ignore:.*sqrt. failed")
 def test_a_structure_that_fails_is_left_out_with_a_warning():
     with pytest.warns(UserWarning, match="box-cox' failed, and is left out.*fixed scale"):
         result = bg.auto(X, y, "loo-mse", regularize=True, **QUIET)
