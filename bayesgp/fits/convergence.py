@@ -1,22 +1,25 @@
 """Whether the optimizer or sampler did its job, and what in the data may have misled it."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
-from bayesgp._findings import Finding
+from bayesgp._findings import Advice, Finding, Option
+from bayesgp._slots import Role
 from bayesgp._text import listing
+from bayesgp._types import Array
 from bayesgp.data.training import is_remote
 from bayesgp.fits.fit import Fit
 from bayesgp.fits.naming import theta_names
 from bayesgp.methods.copies import copied_rows
 from bayesgp.methods.table import METHODS
-from bayesgp.optimize.challengers import explains_little, finer_gain, sparser_gain
 from bayesgp.optimize.geometry import Geometry
-from bayesgp.optimize.search import chart_for
-
-# Pure noise favors one of some tens of lengthscales by this much far less than once in a hundred times.
-_DECISIVE_NATS = 7.0
+from bayesgp.optimize.objective import Objective
+from bayesgp.optimize.restarts import LONG, OFF, afresh, replaced
+from bayesgp.optimize.staging import PILOT_ROWS
+from bayesgp.optimize.starts import ranked_inputs
+from bayesgp.solvers import Exact
 
 
 def convergence_findings(fit: Fit) -> Iterator[Finding]:
@@ -25,8 +28,6 @@ def convergence_findings(fit: Fit) -> Iterator[Finding]:
     yield from _copies(fit)
     if fit.is_point and fit.estimate.optima:
         yield from _optimizer(fit)
-    if fit.estimate.uses_prior:
-        yield from _hidden_structure(fit)
     yield from METHODS[fit.method].findings(fit.estimate, fit.table)
 
 
@@ -53,29 +54,11 @@ def _copies(fit: Fit) -> Iterator[Finding]:
         yield Finding(
             "copied-rows",
             "Nearly every row has an exact copy, which the fit takes as proof that y has no noise.",
-            "If the copies are not repeated measurements, drop them. If they are, use "
-            "gp_model(..., noise=0).",
+            Advice(
+                "If the copies are not repeated measurements, drop them. If they are, use {}.",
+                Option(noise=0),
+            ),
             tuple(fit.process.data.labels[copies]),
-        )
-
-
-def _hidden_structure(fit: Fit) -> Iterator[Finding]:
-    problem = fit.estimate.problem
-    geometry, u = Geometry(problem), np.median(np.concatenate(fit.estimate.u), axis=0)
-    if not explains_little(geometry, u):
-        return
-    # A copy is predicted by its twin at any short lengthscale.
-    rows = np.delete(np.arange(len(problem.process.X)), copied_rows(problem)[0])
-    gain, entry, length = finer_gain(geometry, u, rows)
-    if gain > _DECISIVE_NATS:
-        name = theta_names(fit)[entry]
-        yield Finding(
-            "hidden-structure",
-            f"The fit takes most of y for noise, but {name} near {length:.2g} has {gain:.0f} nats more "
-            "evidence. The prior all but rules out so short a value, as it does where rows lie in clusters.",
-            "Use fit(model, 'ml'). Or give the lengthscale a prior around that value, with "
-            "gp_model(..., override={'lengthscale': ...}).",
-            (name,),
         )
 
 
@@ -91,23 +74,44 @@ def _optimizer(fit: Fit) -> Iterator[Finding]:
             "'nuts'.",
         )
     geometry = Geometry(estimate.problem)
-    near = np.abs(chart_for(geometry, estimate.uses_prior, best.u).bounds - best.u) < 1e-6 * geometry.unit
+    near = np.abs(geometry.bounds(estimate.uses_prior) - best.u) < 1e-6 * geometry.unit
     entries = geometry.drives[near.any(axis=0)].any(axis=0)
     # An endless lengthscale only switches its input off, which `diagnose` explains.
-    entries &= ~((geometry.roles == "lengthscale") & (geometry.psi(best.u) > 0))
+    entries &= ~((geometry.roles == Role.LENGTHSCALE) & (geometry.scaled(best.u) > 0))
     if entries.any():
         names = tuple(dict.fromkeys(np.array(theta_names(fit))[entries].tolist()))
         yield Finding(
             "on-bound",
             f"The optimum lies on the bound of {listing(names)}, so that value is a limit and not an "
             "estimate.",
-            "Use the prior, with fit(model, 'map') or 'nuts', or fix the value.",
+            Advice("Use the prior, with {} or 'nuts', or fix the value.", Option(method="map")),
             names,
         )
-    if estimate.uses_prior and (gain := sparser_gain(geometry, best.u)):
+    if estimate.uses_prior and (gain := _sparser_gain(geometry, best.u)):
         yield Finding(
             "isotropic-mode",
             "The prior holds all lengthscales nearly equal at its mode, but a few of the inputs alone "
             f"explain y better, by {gain:.0f} nats.",
-            "Use gp_model(..., prior='sparse'), or select the inputs.",
+            Advice("Use {}, or select the inputs.", Option(prior="sparse")),
         )
+
+
+def _sparser_gain(geometry: Geometry, u: Array) -> float:
+    """If many lengthscales are alike at u, return the evidence that a few inputs alone would add, or 0."""
+    problem, scaled, gain = geometry.problem, geometry.scaled(u), 0.0
+    for slot, span in geometry.of_role(Role.LENGTHSCALE) if geometry.has_ard else ():
+        # The default prior starts to hold the lengthscales together past ten inputs.
+        if (width := span.stop - span.start) <= 10 or np.ptp(scaled[span]) > 1:
+            continue
+        sample = problem.select(np.random.default_rng(0).permutation(len(problem.process.X))[:PILOT_ROWS])
+        evidence, inputs = Objective(sample.with_solver(Exact())), ranked_inputs(Geometry(sample), slot)
+        here, lengths = evidence.value(u), ((-0.5, OFF), (0.7, OFF), (0.0, LONG))
+        for count, (on, off), noise in product((1, 2, 3, 5, 8), lengths, (0.2, 0.6)):
+            few = np.where(inputs[:count].any(axis=0), on + 0.5 * np.log(count / len(inputs)), off)
+            better = here - evidence.value(
+                geometry.locate(replaced(afresh(geometry, scaled, noise), span, few), u)
+            )
+            # Each input that is picked from many gains about log(width) by chance.
+            if better > (count + 1) * np.log(width):
+                gain = max(gain, better)
+    return gain

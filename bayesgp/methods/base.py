@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesgp._findings import Finding
+from bayesgp._findings import Advice, Finding
 from bayesgp._parallel.run import Report
 from bayesgp._types import Array
 from bayesgp.latent.base import Posterior
@@ -101,8 +101,11 @@ class Method(NamedTuple):
     @property
     def quicker(self) -> str:
         """What to suggest when it will take long."""
-        own = "starts=1" if self.kind == "point" else "draws=250, method 'map'"
-        return f"{own}, fewer rows, or solver=bg.solvers.Sparse(500) for Gaussian noise"
+        first = "starts=1, " if self.kind == "point" else "draws=250, method 'map', "
+        return Advice(
+            first + "fewer rows, or solver=bg.solvers.Sparse(500)",
+            shell=first.removeprefix("starts=1, ") + "fewer rows, or --solver sparse",
+        )
 
 
 def point_estimate(problem: Problem, u: Array, optima: list[Optimum], uses_prior: bool) -> Estimate:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from bayesgp._parallel.run import Run
+from bayesgp._slots import Role
 from bayesgp._types import Array
 from bayesgp.methods.base import Estimate, Method, point_estimate
 from bayesgp.model.numeric.problem import Problem
@@ -38,9 +39,7 @@ def rescale(problem: Problem, u: Array, factor: float) -> Array:
     geometry, process = Geometry(problem), problem.process
     # Which parameters carry the scale is up to the model, so it is matched on a few rows.
     probe = process.select(np.unique(np.linspace(0, len(process.data.y) - 1, 24).astype(int)))
-    moving = np.flatnonzero(
-        geometry.drives[:, np.isin(geometry.roles, ("amplitude", "factor", "noise", "other"))].any(axis=1)
-    )
+    moving = np.flatnonzero(geometry.moving(Role.AMPLITUDE, Role.FACTOR, Role.NOISE, Role.OTHER))
 
     def describe(u: Array) -> tuple[Array, Array, Array]:
         kernel, X, residual, variance = probe.arguments(problem.prior.theta(u))

@@ -5,6 +5,7 @@ from scipy.optimize import minimize_scalar
 
 from bayesgp._checks import check_choice
 from bayesgp._parallel.run import Run
+from bayesgp._slots import Role
 from bayesgp._types import Array
 from bayesgp.methods.base import Estimate, Method, point_estimate
 from bayesgp.methods.evidence import fit_ml
@@ -24,15 +25,15 @@ def fit_mixed(
     check_choice("criterion", criterion, ("nlp_loo", "mse_loo"))
     problem.process.require(NEEDS[criterion], f"'mixed' with {criterion!r}", "Use 'ml'")
     geometry = Geometry(problem)
-    lengthscales = (geometry.roles == "lengthscale") & geometry.drives.any(axis=0)
+    lengthscales = (geometry.roles == Role.LENGTHSCALE) & geometry.drives.any(axis=0)
     if not lengthscales.any():
         raise ValueError("'mixed' adjusts lengthscales, and this model learns none. Use 'ml' or 'loo-nlp'.")
     first = fit_ml(problem, run, starts=starts)
     u, objective = first.u[0, 0], Objective(first.problem, criterion)
-    psi = geometry.psi(u)
+    scaled = geometry.scaled(u)
 
     def shifted(shift: float) -> Array:
-        return geometry.locate(psi + shift * lengthscales, u) if shift else u
+        return geometry.locate(scaled + shift * lengthscales, u) if shift else u
 
     def value(shift: float) -> float:
         return objective.value(shifted(shift))

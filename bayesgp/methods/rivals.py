@@ -6,6 +6,7 @@ from bayesgp._types import Array
 from bayesgp.methods.base import Estimate
 from bayesgp.optimize.descent import Optimum
 
+# Descents along a flat direction stop up to this far apart.
 _SAME_NATS = 0.02
 
 

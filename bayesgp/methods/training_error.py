@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesgp._parallel.run import Run
+from bayesgp._slots import Role
 from bayesgp.methods.base import Estimate, Method, point_estimate
 from bayesgp.model.numeric.problem import Problem
-from bayesgp.optimize.descent import Chart, descend
+from bayesgp.optimize.descent import Region, descend
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.objective import Objective, profiled
 from bayesgp.optimize.staging import optimize
 
+#: With fewer rows for each weight, the training error rewards fitting the noise.
 ROWS_PER_BASIS_POINT = 20
 
 
@@ -34,9 +36,9 @@ def fit_train_mse(problem: Problem, run: Run, *, starts: int | None = None) -> E
         )
     problem, optima = optimize(_TrainingError(problem, "mse_train"), starts, run)
     geometry = Geometry(problem)
-    scales = geometry.drives[:, np.isin(geometry.roles, ("amplitude", "factor", "noise"))].any(axis=1)
-    chart = Chart(np.diag(geometry.unit)[:, scales], geometry.bounds())
-    u = descend(Objective(problem, "nlp_loo"), chart, optima[0].u).u
+    scales = geometry.moving(Role.AMPLITUDE, Role.FACTOR, Role.NOISE)
+    region = Region(np.diag(geometry.unit)[:, scales], geometry.bounds())
+    u = descend(Objective(problem, "nlp_loo"), region, optima[0].u).u
     return point_estimate(problem, u, optima, uses_prior=False)
 
 

@@ -15,6 +15,7 @@ from bayesgp.optimize.objective import Evaluation, Objective, profiled
 from bayesgp.optimize.staging import optimize
 from bayesgp.solvers.base import Gradient
 
+# The customary four fifths to fit, and one to score.
 _FRACTION = 0.2
 
 

@@ -10,13 +10,12 @@ from scipy.optimize import Bounds, OptimizeResult, minimize
 
 from bayesgp._parallel.run import Report
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Conjugate
 from bayesgp.model.numeric.problem import Problem
+from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.objective import Objective
 
+#: The gradients that one descent takes, for planning work and showing progress.
 TYPICAL_EVALUATIONS = 60
-# A challenger gives up when it is this many times its latest gain behind, or that gain is under these nats.
-_HOPELESS, _SETTLED, _CHALLENGE_STEPS = 6.0, 0.1, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +32,23 @@ class Optimum:
     wall: Array | None = None
 
 
-class Chart(NamedTuple):
-    """The region to search: u = start + directions @ v, within bounds on u."""
+class Region(NamedTuple):
+    """Where to search: u = start + directions @ v, within bounds on u."""
 
     #: A dense or sparse matrix.
     directions: Any
     bounds: Array
     #: Whether the objective has unit curvature in v. The bounds are then no box, and are kept by clipping.
-    whitened: bool = False
+    preconditioned: bool = False
+
+    @classmethod
+    def around(cls, u: Array, geometry: Geometry, penalized: bool, ard: bool = True) -> "Region":
+        """Return a criterion's region, with steps that suit the neighborhood of u."""
+        directions = geometry.sharpness(u)[:, None] * geometry.directions(penalized, ard)
+        return cls(directions, geometry.bounds(penalized))
 
 
-class Patience(NamedTuple):
+class Tolerances(NamedTuple):
     """When a descent stops. Slopes and gains are in nats."""
 
     slope: float
@@ -58,30 +63,31 @@ class Patience(NamedTuple):
     to_beat: float = np.inf
 
     @classmethod
-    def thorough(cls, problem: Problem) -> "Patience":
+    def tight(cls, problem: Problem) -> "Tolerances":
         """Go on to the optimum itself."""
         # More rows sharpen the optimum, so a larger gradient still means a small error in u.
         slack = min(max(len(problem.process.X) / 100, 1.0), 10.0)
         # An approximate evidence errs by more than a finer descent would gain.
-        loose = slack**2 if isinstance(problem.process.likelihood, Conjugate) else 100.0
+        loose = slack**2 if problem.process.likelihood.conjugate else 100.0
         return cls(1e-4 * loose, 2e-7 * loose, rough_slope=slack)
 
-    def spent(self, values: list[float]) -> bool:
+    def met(self, values: list[float]) -> bool:
         """Whether to stop, given the value after each step."""
 
         def gain(steps: int) -> float:
             return values[-1 - steps] - values[-1] if len(values) > steps else np.inf
 
-        behind, lately = values[-1] - self.to_beat, gain(_CHALLENGE_STEPS)
-        return gain(self.window) < self.gain or (behind > 0 and lately < max(behind / _HOPELESS, _SETTLED))
+        # A restart gives up when its last three steps closed under a sixth of the gap, or under 0.1 nats.
+        behind = values[-1] - self.to_beat
+        return gain(self.window) < self.gain or (behind > 0 and gain(3) < max(behind / 6, 0.1))
 
 
 def descend(
     objective: Objective,
-    chart: Chart,
+    region: Region,
     start: Array,
     report: Report = lambda _: None,
-    patience: Patience | None = None,
+    tolerances: Tolerances | None = None,
     first: tuple[float, Array] | None = None,
     known: Callable[[Array, float], object] = lambda *_: False,
 ) -> Optimum:
@@ -90,14 +96,14 @@ def descend(
     It stops at a u and value from which the rest of the way is `known`.
     """
     objective = objective.warm(rough=True)
-    T, start = chart.directions, np.clip(start, *chart.bounds)
-    limits, origin = patience or Patience.thorough(objective.problem), first or objective(start)[:2]
+    T, start = region.directions, np.clip(start, *region.bounds)
+    limits, origin = tolerances or Tolerances.tight(objective.problem), first or objective(start)[:2]
     if not np.isfinite(origin[0]) or not T.shape[1]:
         return Optimum(start, origin[0], start[None], evaluations=1)
-    # The first step gets length 1, or in a whitened chart is Newton's unless that would go far.
+    # The first step gets length 1, or if preconditioned is Newton's unless that would go far.
     slope = origin[1] @ T
     steepness = float(np.linalg.norm(slope))
-    stride = max(steepness / max(np.abs(T @ slope).max(), 1.0), 1.0) if chart.whitened else 1.0
+    stride = max(steepness / max(np.abs(T @ slope).max(), 1.0), 1.0) if region.preconditioned else 1.0
     scale = max(stride * steepness, 1.0)
     best, (least, gradient_at_best) = start, origin
     steps, values = [start], [least]
@@ -107,7 +113,7 @@ def descend(
     def scaled(v: Array) -> tuple[float, Array]:
         nonlocal best, least, gradient_at_best
         wanted = start + T @ (stride * v)
-        u = np.clip(wanted, *chart.bounds) if chart.whitened else wanted
+        u = np.clip(wanted, *region.bounds) if region.preconditioned else wanted
         value, gradient = objective(u)[:2] if v.any() else origin
         if value < least:
             best, least, gradient_at_best = u, value, gradient
@@ -120,7 +126,7 @@ def descend(
         steps.append(best)
         values.append(least)
         report(len(steps) / (len(steps) + min(limits.evaluations / 8, TYPICAL_EVALUATIONS / 2)))
-        if limits.spent(values) or known(best, least):
+        if limits.met(values) or known(best, least):
             raise StopIteration
 
     options = {"maxfun": limits.evaluations, "maxls": limits.line_steps, "maxcor": 30, "ftol": 0.0}
@@ -129,23 +135,23 @@ def descend(
         np.zeros(T.shape[1]),
         jac=True,
         method="L-BFGS-B",
-        bounds=None if chart.whitened else _box(chart, start),
+        bounds=None if region.preconditioned else _box(region, start),
         callback=record,
         options=options | {"gtol": limits.slope * stride / scale},
     )
-    held = np.abs(np.where(gradient_at_best > 0, *chart.bounds) - best) < 1e-9
+    held = np.abs(np.where(gradient_at_best > 0, *region.bounds) - best) < 1e-9
     steep = np.linalg.norm((gradient_at_best * ~held) @ T) > limits.rough_slope
     wall = next((u for u in reversed(failures) if u is not None), None) if steep else None
     # Status 2 is a failed line search, or the callback's stop: only the slope tells if that is an optimum.
-    stuck = steep and result.status == 2 and not limits.spent(values)
+    stuck = steep and result.status == 2 and not limits.met(values)
     converged = result.status != 1 and wall is None and not stuck
     return Optimum(best, float(least), np.array(steps), converged, result.nfev, wall)
 
 
-def _box(chart: Chart, start: Array) -> Bounds:
-    T = chart.directions
+def _box(region: Region, start: Array) -> Bounds:
+    T = region.directions
     with np.errstate(divide="ignore", invalid="ignore"):
-        ends = np.sort((chart.bounds - start)[:, :, None] / np.where(T == 0, np.nan, T), axis=0)
+        ends = np.sort((region.bounds - start)[:, :, None] / np.where(T == 0, np.nan, T), axis=0)
     return Bounds(np.nanmax(ends[0], axis=0), np.nanmin(ends[1], axis=0))
 
 

@@ -8,32 +8,33 @@ import numpy as np
 from scipy import fft
 from scipy.signal import find_peaks
 
+from bayesgp._slots import Role
 from bayesgp._types import Array
 from bayesgp.data.training import is_remote, spacing
 from bayesgp.optimize.geometry import Geometry
 
+# The FFT's size is bounded, and its peaks, which are one cycle wide, are seen at this many points.
 _MOST_CYCLES, _OVERSAMPLING = 2**15, 8
-_STRONGEST, _HARMONICS = 4, 3
 
 
-def candidate_periods(geometry: Geometry, theta: Array | None = None) -> dict[int, Array]:
-    """Return candidates in ψ for each learned period, by its start in θ: best first, a column per input.
+def candidate_periods(geometry: Geometry, whole: Geometry, theta: Array | None = None) -> dict[int, Array]:
+    """Return scaled candidates for each learned period, by its start in θ: best first, a column per input.
 
-    Each term is given what the others leave: those that are fixed, and those at `theta` or else the best
-    candidates of earlier terms.
+    They are found in the rows of `whole`. Each term is given what the others leave: those that are fixed, and
+    those at `theta` or else the best candidates of earlier terms.
     """
-    process, found = geometry.problem.process, {}
+    process, found = whole.problem.process, {}
     known = {
         i: slot.value if i not in process.spans or theta is None else theta[process.spans[i]]
         for i, slot in enumerate(process.slots)
-        if slot.role == "period" and (i not in process.spans or theta is not None)
+        if slot.role is Role.PERIOD and (i not in process.spans or theta is not None)
     }
     for i, span in process.spans.items():
-        if process.slots[i].role != "period":
+        if process.slots[i].role is not Role.PERIOD:
             continue
-        others = [(geometry.inputs_of(process.slots[j]) / period) for j, period in known.items() if j != i]
-        columns = geometry.inputs_of(process.slots[i]).T[: span.stop - span.start]
-        lists = [_periods(x, geometry.signal, others) for x in columns]
+        others = [(whole.inputs_of(process.slots[j]) / period) for j, period in known.items() if j != i]
+        columns = whole.inputs_of(process.slots[i]).T[: span.stop - span.start]
+        lists = [_periods(x, whole.signal, others) for x in columns]
         periods = np.transpose([np.resize(each, max(map(len, lists))) for each in lists])
         known.setdefault(i, periods[0])
         found[span.start] = np.log(periods / geometry.typical[span])
@@ -58,7 +59,7 @@ def _periods(x: Array, y: Array, others: list[Array]) -> Array:
     if len(np.unique(x)) < 6:
         return np.array([2 * span or 1.0])
     x = (x - x.min()) / span
-    harmonics = _HARMONICS if len(x) > 20 * len(others) else 1
+    harmonics = 3 if len(x) > 20 * len(others) else 1
     y = residual(np.hstack([np.vander(x, 3), *(waves(c[near], harmonics) for c in others)]), y)
     cycles = ranked_peaks(x, y)[0]
     ranked = np.resize(cycles, max(len(cycles), 3))
@@ -68,14 +69,14 @@ def _periods(x: Array, y: Array, others: list[Array]) -> Array:
 
 def ranked_peaks(x: Array, y: Array) -> tuple[Array, Array]:
     """Return the periodogram's peaks for x in [0, 1], best first, and the share of y that each one leaves."""
-    cycles = spectral_peaks(x, y)
+    cycles = _peaks(x, y)
     # A least-squares fit ranks close aliases better than the periodogram's height does.
     left = np.array([residual(np.c_[waves(c * x, 1), np.ones(len(x))], y).var() for c in cycles])
     order = np.argsort(left, kind="stable")
     return cycles[order], left[order] / (y.var() or 1.0)
 
 
-def spectral_peaks(x: Array, y: Array) -> Array:
+def _peaks(x: Array, y: Array) -> Array:
     """Return the strongest frequencies on the unit interval, and the strongest of each octave."""
     # With gaps, it is the spacing within a cluster that limits the frequency, not the number of rows.
     top = min(max(0.5 / spacing(x, 0.5), len(np.unique(x)) / 2), _MOST_CYCLES)
@@ -89,6 +90,6 @@ def spectral_peaks(x: Array, y: Array) -> Array:
     peaks = peaks[np.argsort(-power[peaks], kind="stable")]
     # A slow trend can outweigh every line, but only in its own octaves.
     leaders = np.unique(np.log2(peaks).astype(int), return_index=True)[1]
-    peaks = np.union1d(peaks[: 2 * _STRONGEST], peaks[leaders])
+    peaks = np.union1d(peaks[:8], peaks[leaders])
     left, middle, right = power[peaks - 1], power[peaks], power[peaks + 1]
     return (peaks + 0.5 * (left - right) / np.minimum(left - 2 * middle + right, -1e-300)) / _OVERSAMPLING

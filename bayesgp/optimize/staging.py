@@ -1,28 +1,29 @@
-"""Optimizing in stages when one evaluation is dear: starts on a sample of rows, then one descent on all."""
+"""Optimizing in the solver's `Stages`: a search on a sample of rows, then one descent on all."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from bayesgp._checks import check_count
 from bayesgp._parallel.run import Run, blas_threads
+from bayesgp._slots import Role
 from bayesgp._types import Array, Index
 from bayesgp.data.training import Scales
 from bayesgp.model.numeric.problem import Problem
-from bayesgp.optimize.descent import Chart, Optimum, require_finite
+from bayesgp.optimize.descent import Optimum, Region, curvature, require_finite
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.objective import Objective
-from bayesgp.optimize.polish import Polish, whitened
-from bayesgp.optimize.search import DEFAULT_STARTS, chart_for, search
+from bayesgp.optimize.refine import refine, refine_jointly
+from bayesgp.optimize.search import search
 from bayesgp.solvers import Exact
 from bayesgp.solvers.base import Solver
 
-#: The starts run on the first number of rows. Without a rehearsal, the best goes on with the second.
-PILOT_ROWS = (500, 1500)
-
-_CLUSTERS, _CLUSTERED_INPUTS = 4, 4
-# In ψ, the log of a ratio to the typical value.
-_LONGEST, _QUIETEST = 2.5, np.log(0.01)
+DEFAULT_STARTS = 4
+#: The size of the sample: a whole search on its exact GP takes a few seconds.
+PILOT_ROWS = 500
+# A sample of neighbors lies around this many rows. In more inputs than this, it is no denser than any other.
+_NEIGHBORHOODS, _FEW_INPUTS = 4, 4
 
 
 def optimize(
@@ -35,146 +36,126 @@ def optimize(
     starts = DEFAULT_STARTS if starts is None else starts
     check_count("starts", starts)
     problem = objective.problem
-    solver = problem.process.solver
+    solver, u = problem.process.solver, problem.prior.initial
     stages = solver.stages(*problem.process.X.shape)
     if stages.direct:
         return problem, search(objective, starts, run)
-
     seen = problem if rows is None else problem.select(rows)
 
-    def prepared(u: Array) -> Problem:
-        arguments = seen.process.arguments(problem.prior.theta(u))
-        return problem.with_solver(solver.prepare(*arguments, run.rng("solver")))
+    def prepared(u: Array) -> Objective:
+        return objective.on(problem.with_solver(_prepare(solver, seen, u, run)))
 
-    u = problem.prior.initial
+    def finish(objective: Objective, region: Region, u: Array) -> tuple[Problem, Optimum]:
+        if stages.own_steps and objective.problem.process.solver.free.size:
+            task = partial(refine_jointly, objective, region, steps=stages.own_steps)
+            moved, u = run.labelled("basis").map(task, [u], 0.0)[0]
+            objective = objective.on(moved)
+        return objective.problem, _refine(objective, region, u, run.labelled("all rows"))
+
     if not len(u) and not stages.own_steps:
-        problem = prepared(u)
-        optimum = Optimum(u, objective.on(problem).value(u), u[None], evaluations=1)
-        require_finite(problem, optimum)
-        return problem, [optimum]
+        fixed = prepared(u)
+        optimum = Optimum(u, fixed.value(u), u[None], evaluations=1)
+        require_finite(fixed.problem, optimum)
+        return fixed.problem, [optimum]
 
     evidence = Objective(seen, penalized=objective.penalized, jacobian=objective.jacobian)
     sample, piloted = _pilot(evidence, starts, run)
-    u, count = piloted, len(problem.process.data.y)
-    if rehearsal := solver.stages(*seen.process.X.shape).rehearsal:
-        sample, u = _rehearsal(evidence, *rehearsal, stages.error_in_noise, u, run)
-    chart = _chart(sample, u, count)
-    if stages.follows_lengthscales:
-        # A rehearsal's smaller solver has drawn the lengthscales out.
-        nudge = Polish(objective.on(prepared(u)), chart, evaluations=3)
-        u = _tempered(problem, _polish(nudge, u, run.labelled("basis"))[1].u)
-    ends = [_finish(objective.on(prepared(u)), chart, u, stages.own_steps, run)]
+    u, count = piloted, len(problem.process.X)
+    if smaller := solver.stages(*seen.process.X.shape).smaller:
+        # An approximation's optimum and curvature differ from the exact GP's. A smaller copy of it has them.
+        part = seen.select(run.rng("pilot rows").permutation(len(seen.process.X))[: smaller[0]])
+        sample = evidence.on(part.with_solver(_prepare(smaller[1], part, u, run)))
+        u = _with_noise_raised(sample.problem, u) if stages.low_rank else u
+        with blas_threads(sample.problem.seconds):
+            rough = _refine(sample, _preconditioned(sample, u, smaller[0]), u, run.labelled("pilot"), 500)
+        u = _revived(sample.problem, rough.u)
+    region = _preconditioned(sample, u, count)
+    if stages.low_rank:
+        # The smaller basis has drawn the lengthscales out, and the final one is chosen for them.
+        u = _revived(problem, _refine(prepared(u), region, u, run.labelled("basis"), 3).u)
+    ends = [finish(prepared(u), region, u)]
     if stages.restart:
         other = prepared(piloted)
-        u = search(objective.on(other), starts, run)[0].u
-        chart = _chart(evidence.on(other), u, count)
-        ends.append(_finish(objective.on(other), chart, u, stages.own_steps, run))
-    current, optimum = min(ends, key=lambda end: end[1].value)
-    require_finite(current, optimum)
-    return current, [optimum]
+        u = search(other, starts, run)[0].u
+        ends.append(finish(other, _preconditioned(evidence.on(other.problem), u, count), u))
+    problem, optimum = min(ends, key=lambda end: end[1].value)
+    require_finite(problem, optimum)
+    return problem, [optimum]
 
 
-def _polish(polish: Polish, u: Array, run: Run) -> tuple[Problem, Optimum]:
-    return run.map(polish, [u], 0.0)[0]
+def _prepare(solver: Solver, problem: Problem, u: Array, run: Run) -> Solver:
+    return solver.prepare(*problem.process.arguments(problem.prior.theta(u)), run.rng("solver"))
 
 
-def _finish(
-    objective: Objective, chart: Chart, u: Array, own_steps: int, run: Run
-) -> tuple[Problem, Optimum]:
-    """Descend on all rows, after moving the solver's own numbers if it has any."""
-    if own_steps and objective.problem.process.solver.free.size:
-        joint = Polish(objective, chart, jointly=True, evaluations=own_steps)
-        problem, optimum = _polish(joint, u, run.labelled("basis"))
-        objective, u = objective.on(problem), optimum.u
-    return _polish(Polish(objective, chart), u, run.labelled("all rows"))
+def _refine(objective: Objective, region: Region, u: Array, run: Run, rough: int = 0) -> Optimum:
+    return run.map(partial(refine, objective, region, rough=rough), [u], 0.0)[0]
 
 
-def _chart(sample: Objective, u: Array, rows: int) -> Chart:
-    """Return the region to search, whitened for this many rows by the curvature on a sample."""
-    problem = sample.problem
-    with blas_threads(problem.seconds):
-        return whitened(
-            chart_for(Geometry(problem), sample.penalized, u), sample, u, rows / len(problem.process.X)
-        )
+def _preconditioned(sample: Objective, u: Array, rows: int) -> Region:
+    """Return the region in which an objective on this many rows has unit curvature, judged by a sample."""
+    T, bounds, _ = Region.around(u, Geometry(sample.problem), sample.penalized)
+    if T.size:
+        with blas_threads(sample.problem.seconds):
+            _, curvatures, axes = curvature(sample, u, T)
+        # What a sample cannot see, all rows may: a flat direction gets a moderate step, not an endless one.
+        T = T @ axes / np.sqrt(rows / len(sample.problem.process.X) * np.maximum(np.abs(curvatures), 1.0))
+    return Region(T, bounds, preconditioned=True)
 
 
-def _settle(sample: Objective, chart: Chart, u: Array, run: Run) -> Array:
-    """Descend roughly on a sample, to a point from which a larger one can go on."""
-    with blas_threads(sample.problem.seconds):
-        u = _polish(Polish(sample, chart, rough=True), u, run.labelled("pilot"))[1].u
-    return _tempered(sample.problem, u)
-
-
-def _tempered(problem: Problem, u: Array) -> Array:
+def _revived(problem: Problem, u: Array) -> Array:
     """Undo a sample's switching off of weak inputs or the noise: no gradient leads back from there."""
     geometry = Geometry(problem)
-    psi = geometry.psi(u)
-    target = np.where(geometry.roles == "lengthscale", np.minimum(psi, _LONGEST), psi)
-    target = np.where(geometry.roles == "noise", np.maximum(psi, _QUIETEST), target)
-    return u if np.array_equal(psi, target) else geometry.locate(target, u)
+    scaled = geometry.scaled(u)
+    target = np.where(geometry.roles == Role.LENGTHSCALE, np.minimum(scaled, 2.5), scaled)
+    target = np.where(geometry.roles == Role.NOISE, np.maximum(scaled, np.log(0.01)), target)
+    return u if np.array_equal(scaled, target) else geometry.locate(target, u)
+
+
+def _with_noise_raised(problem: Problem, u: Array) -> Array:
+    """Raise the noise to cover what a basis misses; from below, the descent would only creep there."""
+    geometry = Geometry(problem)
+    noise = geometry.roles == Role.NOISE
+    if noise.sum() != 1 or not problem.process.likelihood.conjugate:
+        return u
+    kernel, X, residual, variance = problem.process.arguments(problem.prior.theta(u))
+    mean, spread = problem.process.solver.condition(kernel, X, residual, variance).predict(X)
+    shift = 0.5 * np.log(np.mean((residual - mean) ** 2 + spread) / variance.mean())
+    return geometry.locate(geometry.scaled(u) + shift * noise, u) if shift > 0 else u
 
 
 def _pilot(evidence: Objective, starts: int, run: Run) -> tuple[Objective, Array]:
     """Return the exact evidence on a sample of rows, and hyperparameters that suit it."""
     problem = evidence.problem
-    X, order, (few, more) = (
-        problem.process.X,
-        run.rng("pilot rows").permutation(len(problem.process.X)),
-        PILOT_ROWS,
-    )
+    X, encoder = problem.process.X, problem.process.data.encoder
+    order = run.rng("pilot rows").permutation(len(X))
 
     def on(rows: Index, scales: Scales = problem.scales) -> Objective:
         return evidence.on(replace(problem.select(rows).with_solver(Exact()), scales=scales))
 
     def best(sample: Objective) -> Array:
         with blas_threads(sample.problem.seconds):
-            return _tempered(problem, search(sample, starts, run.labelled("pilot"), problem)[0].u)
+            return _revived(problem, search(sample, starts, run.labelled("pilot"), problem)[0].u)
 
-    rows, more_rows = order[:few], order[:more]
-    u = best(on(rows))
-    encoder = problem.process.data.encoder
+    scattered = on(order[:PILOT_ROWS])
+    u = best(scattered)
     # Categories, groups and flags hold no fine detail, and add no direction to look for neighbors in.
     graded = ((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0) & ~encoder.coded
-    if len(X) > more and 0 < graded.sum() <= _CLUSTERED_INPUTS:
-        # Scattered rows take fine detail for noise. Clusters of neighbors see it, from starts on their scale.
-        Z = (X / Geometry(problem).column_scales)[:, graded]
-        clusters = _clusters(Z, order[:_CLUSTERS], few)
-        spread = np.sqrt(Z[clusters].var(axis=1).mean()) or 1.0
-        near = problem.scales.x_scale * np.where(np.bincount(encoder.owner, graded), spread, 1.0)
-        fine = best(on(np.unique(clusters), problem.scales._replace(x_scale=near)))
-        # Other rows, of both kinds, decide between the two.
-        mixed = [np.union1d(order[-n // 2 :], _clusters(Z, order[-_CLUSTERS:], n // 2)) for n in PILOT_ROWS]
-        if on(mixed[1]).value(fine) < on(mixed[1]).value(u):
-            (rows, more_rows), u = mixed, fine
-    if problem.process.solver.stages(*X.shape).rehearsal or len(X) < 2 * more:
-        return on(rows), u
-    return on(more_rows), _settle(on(more_rows), _chart(on(rows), u, more), u, run)
+    if len(X) <= 3 * PILOT_ROWS or not 0 < graded.sum() <= _FEW_INPUTS:
+        return scattered, u
+    # Scattered rows take fine detail for noise. Neighbors see it, from starts on their own scale.
+    Z = (X / Geometry(problem).column_scales)[:, graded]
+    near = _neighbors(Z, order[:_NEIGHBORHOODS], PILOT_ROWS)
+    spread = np.where(np.bincount(encoder.owner, graded), np.sqrt(Z[near].var(axis=1).mean()) or 1.0, 1.0)
+    fine = best(on(np.unique(near), problem.scales._replace(x_scale=problem.scales.x_scale * spread)))
+    # Other rows, of both kinds, decide between the two.
+    mixed, judge = (
+        on(np.union1d(order[-n:], _neighbors(Z, order[-_NEIGHBORHOODS:], n)))
+        for n in (PILOT_ROWS // 2, 3 * PILOT_ROWS // 2)
+    )
+    return (mixed, fine) if judge.value(fine) < judge.value(u) else (scattered, u)
 
 
-def _clusters(Z: Array, centers: Index, size: int) -> Index:
+def _neighbors(Z: Array, centers: Index, size: int) -> Index:
     """Return the rows nearest to each of the given ones, `size` in all."""
     distances = [((Z - Z[i]) ** 2).sum(axis=1) for i in centers]
     return np.argsort(distances, axis=1, kind="stable")[:, : size // len(centers)]
-
-
-def _rehearsal(
-    evidence: Objective, rows: int, smaller: Solver, error: float | None, u: Array, run: Run
-) -> tuple[Objective, Array]:
-    """Fit a smaller copy of the problem, whose optimum and curvature differ from the exact GP's."""
-    part = evidence.problem.select(run.rng("pilot rows").permutation(len(evidence.problem.process.X))[:rows])
-    sample = evidence.on(
-        part.with_solver(smaller.prepare(*part.process.arguments(part.prior.theta(u)), run.rng("solver")))
-    )
-    u = u if error is None else _with_room_for_error(sample.problem, error, u)
-    return sample, _settle(sample, _chart(sample, u, rows), u, run)
-
-
-def _with_room_for_error(problem: Problem, share: float, u: Array) -> Array:
-    """Raise the noise to cover what the solver misses; from below, the descent would only creep there."""
-    geometry = Geometry(problem)
-    if (geometry.roles == "noise").sum() != 1:
-        return u
-    kernel, X, residual, variance = problem.process.arguments(problem.prior.theta(u))
-    mean, spread = problem.process.solver.condition(kernel, X, residual, variance).predict(X)
-    shift = 0.5 * np.log(np.mean((residual - mean) ** 2 + share * spread) / variance.mean())
-    return geometry.locate(geometry.psi(u) + shift * (geometry.roles == "noise"), u) if shift > 0 else u

@@ -204,12 +204,10 @@ class Stages(NamedTuple):
 
     #: Run every start on all rows, with the solver as it is. No other field then applies.
     direct: bool = False
-    #: A number of rows and a smaller solver, on which to go on from the starts instead of a larger exact GP.
-    rehearsal: "tuple[int, Solver] | None" = None
-    #: If the noise must cover the solver's error: the share of its predictive variance that counts as error.
-    error_in_noise: float | None = None
-    #: Whether `Solver.prepare` follows the lengthscales, and so should see those that suit all rows.
-    follows_lengthscales: bool = False
+    #: A number of rows and a smaller solver, with which to go on from the sample's optimum.
+    smaller: "tuple[int, Solver] | None" = None
+    #: Whether it has a basis: one that suits the lengthscales, and leaves a part of y to the noise.
+    low_rank: bool = False
     #: Whether to run every start again with the prepared solver.
     restart: bool = False
     #: About how many gradients may move `Solver.free`.

@@ -12,10 +12,9 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 import bayesgp as bg
 from bayesgp.model.reading import read_model
-from bayesgp.optimize.descent import descend
+from bayesgp.optimize.descent import Region, descend
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.objective import Objective
-from bayesgp.optimize.search import chart_for
 from tests.benchmarks.hard_optima import FAMILIES
 from tests.benchmarks.tables import SETS, collect, split, standardized
 
@@ -45,7 +44,7 @@ def best_of_random_starts(name, seed, method):
     )
     starts = [geometry.locate(rng.uniform(low, np.where(roles == "noise", 0, 1.5))) for _ in range(50)]
     with np.errstate(all="ignore"):
-        ends = [descend(objective, chart_for(geometry, objective.penalized, u), u) for u in starts]
+        ends = [descend(objective, Region.around(u, geometry, objective.penalized), u) for u in starts]
     return {"value": min(end.value for end in ends)}
 
 

@@ -11,8 +11,8 @@ from bayesgp.fits.fit import require_fit
 from bayesgp.kernels import Periodic
 from bayesgp.methods.leave_one_out import rescale
 from bayesgp.model.reading import read_model
-from bayesgp.optimize import trails
-from bayesgp.optimize.descent import Chart, Optimum, descend
+from bayesgp.optimize import paths
+from bayesgp.optimize.descent import Optimum, Region, descend
 from bayesgp.optimize.geometry import BOUNDS, Geometry
 from bayesgp.optimize.objective import Evaluation, Objective
 from tests.benchmarks.hard_optima import seasons, wave
@@ -133,8 +133,8 @@ def test_a_failed_line_search_on_a_slope_is_not_convergence():
             return Evaluation(float(u @ u), np.full(2, 50.0))
 
     objective = Misleading(read_model(bg.gp_model(*base_data())))
-    chart = Chart(np.eye(2), np.tile([[-9.0], [9.0]], 2))
-    assert not descend(objective, chart, np.zeros(2)).converged
+    region = Region(np.eye(2), np.tile([[-9.0], [9.0]], 2))
+    assert not descend(objective, region, np.zeros(2)).converged
 
 
 @pytest.mark.parametrize(("factor", "gained"), [(4.0, 2.0), (1e6, 10.0)])
@@ -143,14 +143,14 @@ def test_rescaling_after_a_squared_error_stops_at_the_amplitude_bound(factor, ga
     geometry = Geometry(problem)
     amplitude, start = geometry.roles == "amplitude", BOUNDS["amplitude"][1] / 10
     u = rescale(problem, geometry.locate(np.where(amplitude, np.log(start), -1.0)), factor)
-    assert np.exp(geometry.psi(u)[amplitude]) == pytest.approx(start * gained)
+    assert np.exp(geometry.scaled(u)[amplitude]) == pytest.approx(start * gained)
 
 
 @pytest.mark.parametrize("method", ["ml", "map"])
 def test_a_descent_that_meets_an_earlier_path_is_spared_the_rest(monkeypatch, method):
     model = bg.gp_model(*base_data(60))
     spared = quick_fit(model, method).estimate.optima
-    monkeypatch.setattr(trails, "_NEAR", 0.0)
+    monkeypatch.setattr(paths, "_NEAR", 0.0)
     whole = quick_fit(model, method).estimate.optima
     assert spared[0].value == pytest.approx(whole[0].value, abs=1e-4)
     assert sum(end.evaluations for end in spared) < 0.9 * sum(end.evaluations for end in whole)
@@ -159,12 +159,12 @@ def test_a_descent_that_meets_an_earlier_path_is_spared_the_rest(monkeypatch, me
 def test_paths_do_not_meet_at_another_period_or_in_a_faint_input_of_a_quiet_table():
     def meets(model, role, shift, noise):
         geometry = Geometry(read_model(model))
-        psi = np.select([geometry.roles == "noise", geometry.roles == "period"], [noise, -3.0], 0.0)
-        psi[np.argmax(geometry.roles == "lengthscale")] = 3.0
-        u, seen = geometry.locate(psi), trails.Trails(geometry)
-        seen.finish(Optimum(u, 0.0, u[None]))
-        psi[np.argmax(geometry.roles == role)] += shift
-        return seen.end_from(geometry.locate(psi), 1.0) is not None
+        scaled = np.select([geometry.roles == "noise", geometry.roles == "period"], [noise, -3.0], 0.0)
+        scaled[np.argmax(geometry.roles == "lengthscale")] = 3.0
+        u, seen = geometry.locate(scaled), paths.Paths(geometry)
+        seen.add(Optimum(u, 0.0, u[None]))
+        scaled[np.argmax(geometry.roles == role)] += shift
+        return seen.end_from(geometry.locate(scaled), 1.0) is not None
 
     X, y = base_data()
     table, cycle = bg.gp_model(X, y), bg.gp_model(X[:, 0], y, kernel=Periodic())

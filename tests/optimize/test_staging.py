@@ -45,7 +45,7 @@ def test_a_good_approximation_finds_the_exact_optimum(solver, exact):
 
 def test_staging_the_exact_solver_ends_where_the_direct_search_does(monkeypatch, exact):
     monkeypatch.setattr("bayesgp.solvers.exact.DIRECT_ROWS", 100)
-    monkeypatch.setattr(staging, "PILOT_ROWS", (80, 160))
+    monkeypatch.setattr(staging, "PILOT_ROWS", 80)
     assert fit("exact").criteria["nle"] == pytest.approx(exact.criteria["nle"], abs=0.02)
 
 
@@ -101,7 +101,7 @@ def test_auto_approximates_past_its_limit_and_says_so():
 
 
 def test_detail_finer_than_the_pilot_sample_is_found(monkeypatch):
-    monkeypatch.setattr(staging, "PILOT_ROWS", (100, 300))
+    monkeypatch.setattr(staging, "PILOT_ROWS", 100)
     rng = np.random.default_rng(0)
     x = rng.uniform(size=3000)
     truth = np.sin(300 * x) + np.sin(470 * x)
@@ -110,7 +110,7 @@ def test_detail_finer_than_the_pilot_sample_is_found(monkeypatch):
 
 
 def test_a_category_does_not_hide_the_fine_detail(monkeypatch):
-    monkeypatch.setattr(staging, "PILOT_ROWS", (100, 300))
+    monkeypatch.setattr(staging, "PILOT_ROWS", 100)
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"x": rng.uniform(size=3000), "kind": rng.choice(list("abcd"), 3000)})
     truth = np.sin(300 * rows["x"]) + np.sin(470 * rows["x"])

@@ -11,8 +11,9 @@ import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
 from bayesgp._types import Array
+from bayesgp.data.reading import training_set
 from bayesgp.data.tables import as_frame, per_row
-from bayesgp.data.training import read_training, require_varying
+from bayesgp.data.training import require_varying
 from bayesgp.model.priors.vector import NormalsRV, towards_clusters
 
 #: Ends the names of the variables that live on the standardized scale.
@@ -58,7 +59,7 @@ class Prior(ABC):
         TensorVariable
             One lengthscale per column, in that column's units.
         """
-        data, _ = read_training(X, np.zeros(len(as_frame(X)[0])), remedy="Drop those rows first.")
+        data = training_set(X, np.zeros(len(as_frame(X)[0])))
         scale = data.scales().x_scale
         return _reported(name, scale * self._standardized(name, data.clustering(), ard, len(scale)))
 

@@ -7,6 +7,7 @@ import pymc as pm
 
 from bayesgp.model.priors.base import RAW, Prior
 
+# An exponential with this rate exceeds 1 with probability 0.05.
 _TAIL = -float(np.log(0.05))
 
 

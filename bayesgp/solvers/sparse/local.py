@@ -22,7 +22,7 @@ MARGINALS_SIZE = 500
 #: The bound is kept if its basis misses under this share of the noise variance: 5% of an interval's width.
 _NEGLIGIBLE = 0.1
 # Enough rows to set a variance within 3%, and to tell whether the bound will do.
-_HELD_OUT_ROWS, _REHEARSAL_ROWS = 2000, 10_000
+_HELD_OUT_ROWS, _FIRST_ROWS = 2000, 10_000
 # The basis may leave a hundredth of the noise variance, within these shares of a row's prior variance. The
 # first is just above the least pivot that `cholesky` takes.
 _TOLERANCES = 2e-11, 1e-9
@@ -102,8 +102,8 @@ class Local(Solver):
         return Sparse(self._count(rows)).seconds(rows, width) / 2
 
     def stages(self, rows: int, width: int) -> Stages:
-        """Rehearse on fewer rows, which are enough to tell whether the bound will do."""
-        return Stages(rehearsal=(min(rows // 2, _REHEARSAL_ROWS), Local(self.size, yields=False)))
+        """Begin on fewer rows, which are enough to tell whether the bound will do."""
+        return Stages(smaller=(min(rows // 2, _FIRST_ROWS), Local(self.size, yields=False)))
 
     def prepare(  # type: ignore[override]
         self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator

@@ -95,7 +95,7 @@ class Sparse(Solver):
         return 1e-3 + rows * k * (1.2e-8 + 2e-10 * width + 1e-10 * k) + 1.5e-10 * k**3
 
     def stages(self, rows: int, width: int) -> Stages:
-        """Rehearse on a smaller copy, since the optimum and its curvature differ from the exact GP's."""
+        """Go through a smaller copy, since the optimum and its curvature differ from the exact GP's."""
         size = self.count(rows)
         # No dearer than the exact GP on which the starts run anyway.
         cheap = rows * size * max(size, 100) <= 500**3
@@ -103,9 +103,8 @@ class Sparse(Solver):
             rows, size = (40 * size, size) if rows > 320 * size else (max(rows // 4, size), -(-size // 2))
         basis = "greedy" if self.basis == "optimized" else self.basis
         return Stages(
-            rehearsal=(rows, replace(self, size=size, basis=basis, points=None, scale=None)),
-            error_in_noise={"fitc": None, "vfe": 1.0}.get(self.approximation, 0.0),
-            follows_lengthscales=self.basis in ("greedy", "pivoted", "kmeans"),
+            smaller=(rows, replace(self, size=size, basis=basis, points=None, scale=None)),
+            low_rank=True,
             # A very small basis has many optima, some of which fit only the mean.
             restart=cheap,
             own_steps=self.steps if self.basis == "optimized" else 0,
