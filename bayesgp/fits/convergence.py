@@ -74,8 +74,8 @@ def _optimizer(fit: Fit) -> Iterator[Finding]:
             "'nuts'.",
         )
     geometry = Geometry(estimate.problem)
-    near = np.abs(geometry.bounds(estimate.uses_prior) - best.u) < 1e-6 * geometry.unit
-    entries = geometry.drives[near.any(axis=0)].any(axis=0)
+    lower, upper = geometry.bounds(estimate.uses_prior)
+    entries = geometry.drives[np.minimum(best.u - lower, upper - best.u) < 1e-6 * geometry.unit].any(axis=0)
     # An endless lengthscale only switches its input off, which `diagnose` explains.
     entries &= ~((geometry.roles == Role.LENGTHSCALE) & (geometry.scaled(best.u) > 0))
     if entries.any():

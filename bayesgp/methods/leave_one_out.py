@@ -66,13 +66,8 @@ def rescale(problem: Problem, u: Array, factor: float) -> Array:
     # The factor can be huge, and each stage must start near its solution.
     for log_factor in np.linspace(0, np.log(factor), 2 + int(abs(np.log(factor)) / 2))[1:]:
         step = least_squares(misfit, step, args=(log_factor,), gtol=1e-14, xtol=1e-14, max_nfev=30).x
-    if np.abs(misfit(step, np.log(factor))).max() >= 1e-6:
-        return u
-    # The scale is set as nearly as the bounds allow.
-    move, bounds = moved(step) - u, geometry.bounds()
-    room = (np.where(move < 0, *bounds) - u)[move != 0] / move[move != 0]
-    share = room[room > -1e-9].min(initial=1.0)
-    return u + max(share, 0.0) * move
+    # The search's bounds do not hold here: stopping at one would leave the intervals too narrow.
+    return moved(step) if np.abs(misfit(step, np.log(factor))).max() < 1e-6 else u
 
 
 LOO_NLP = Method(

@@ -70,7 +70,7 @@ def optimize(
             rough = _refine(sample, _preconditioned(sample, u, smaller[0]), u, run.labelled("pilot"), 500)
         u = _revived(sample.problem, rough.u)
     region = _preconditioned(sample, u, count)
-    if stages.low_rank:
+    if stages.low_rank and not stages.own_steps:
         # The smaller basis has drawn the lengthscales out, and the final one is chosen for them.
         u = _revived(problem, _refine(prepared(u), region, u, run.labelled("basis"), 3).u)
     ends = [finish(prepared(u), region, u)]

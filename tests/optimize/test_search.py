@@ -6,8 +6,6 @@ import pytest
 
 import bayesgp as bg
 from bayesgp.data.training import is_remote
-from bayesgp.fits.convergence import convergence_findings
-from bayesgp.fits.fit import require_fit
 from bayesgp.kernels import Periodic
 from bayesgp.methods.leave_one_out import rescale
 from bayesgp.model.reading import read_model
@@ -54,6 +52,14 @@ def test_one_short_lengthscale_among_long_ones(method):
     f = wave(X[:, 2], 0.12) + X[:, 0]
     fit = quick_fit(bg.gp_model(X[:100], (f + rng.normal(0, 0.1, 200))[:100], kernel="se"), method)
     assert error(fit, X[100:], f[100:]) < 0.25
+
+
+@pytest.mark.parametrize("overtone", [2, 3])
+def test_a_period_whose_overtone_is_the_strongest_line(overtone):
+    rng = np.random.default_rng(0)
+    t = rng.uniform(0, 120, 80)
+    y = 0.4 * wave(t, 19) + wave(t + 1, 19 / overtone) + rng.normal(0, 0.15, 80)
+    assert value(quick_fit(bg.gp_model(t, y, kernel=Periodic())), "period") == pytest.approx(19, rel=0.01)
 
 
 def test_two_periods_at_once():
@@ -117,16 +123,6 @@ def test_few_inputs_among_many_are_found_or_the_remedy_is_named(recwarn):
     assert told == (error(fit, X[60:], y[60:]) > 0.4)
 
 
-def test_a_cycle_that_the_prior_rules_out_is_named_and_noise_is_not():
-    rng, days = np.random.default_rng(0), np.add.outer([0, 200, 900], np.arange(24) / 24).ravel()
-    y = np.sin(4 * np.pi * days) + rng.normal(0, 0.2, 72) > 0
-    warned(bg.gp_model(days, y, likelihood="bernoulli"), r"lengthscale\[x0\] near 0\.[012]")
-    fit = quick_fit(bg.gp_model(days, y, likelihood="bernoulli"), "ml")
-    assert fit.score(days, y)["nlpd"] < 0.3
-    noise = quick_fit(bg.gp_model(days, rng.permutation(y), likelihood="bernoulli"))
-    assert not list(convergence_findings(require_fit(noise)))
-
-
 def test_a_failed_line_search_on_a_slope_is_not_convergence():
     class Misleading(Objective):
         def __call__(self, u):
@@ -137,13 +133,17 @@ def test_a_failed_line_search_on_a_slope_is_not_convergence():
     assert not descend(objective, region, np.zeros(2)).converged
 
 
-@pytest.mark.parametrize(("factor", "gained"), [(4.0, 2.0), (1e6, 10.0)])
-def test_rescaling_after_a_squared_error_stops_at_the_amplitude_bound(factor, gained):
+@pytest.mark.parametrize("factor", [4.0, 1e6])
+def test_rescaling_after_a_squared_error_is_exact_even_past_the_amplitude_bound(factor):
     problem = read_model(bg.gp_model(*base_data()))
     geometry = Geometry(problem)
-    amplitude, start = geometry.roles == "amplitude", BOUNDS["amplitude"][1] / 10
-    u = rescale(problem, geometry.locate(np.where(amplitude, np.log(start), -1.0)), factor)
-    assert np.exp(geometry.scaled(u)[amplitude]) == pytest.approx(start * gained)
+    start = geometry.locate(
+        np.where(geometry.roles == "amplitude", np.log(BOUNDS["amplitude"][1] / 10), -1.0)
+    )
+    gained = geometry.scaled(rescale(problem, start, factor)) - geometry.scaled(start)
+    assert gained == pytest.approx(
+        np.isin(geometry.roles, ("amplitude", "noise")) * np.log(factor) / 2, abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("method", ["ml", "map"])

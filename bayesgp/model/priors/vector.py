@@ -14,10 +14,6 @@ from scipy.special import gammaln
 
 from bayesgp._types import Array
 
-# On clustered rows, the probability that the function varies within clusters. It is under a half so that,
-# where y cannot tell, the mode and most draws stay on the scale of the spread.
-_WITHIN_CLUSTERS = 0.25
-
 
 def towards_clusters(clustering: Any) -> tuple[Any, Any]:
     """Return the shift and stretch of a log length: centered within clusters, with their spread in 2 sd."""
@@ -27,7 +23,8 @@ def towards_clusters(clustering: Any) -> tuple[Any, Any]:
 class VectorRV(SymbolicRandomVariable):
     """A vector whose parameters are a center, which has its length, and a scale.
 
-    A third parameter, each entry's `Training.clustering`, mixes it with a copy moved `towards_clusters`.
+    A third parameter, each entry's `Training.clustering`, mixes it evenly with a copy that is moved
+    `towards_clusters`: the function may vary between clusters of rows, or within them.
     """
 
     @staticmethod
@@ -106,7 +103,7 @@ def _operator(kind: type[VectorRV], size: int, mixed: bool) -> VectorRV:
     draw = kind.transform(z[0], z[1] / pt.sqrt(precision), center, scale)
     mixing = [pt.tensor(shape=(size,))] if mixed else []
     if mixed:
-        rng, within = pt.random.bernoulli(_WITHIN_CLUSTERS, rng=rng, return_next_rng=True)
+        rng, within = pt.random.bernoulli(0.5, rng=rng, return_next_rng=True)
         shift, stretch = towards_clusters(within * mixing[0])
         draw = center + shift + stretch * (draw - center)
     return kind(
@@ -125,11 +122,8 @@ def _vector_logprob(
         return usual
     shift, stretch = towards_clusters(*mixing)
     within = op.log_density(center + (values[0] - center - shift) / stretch, center, scale)
-    usual, within = (
-        usual + np.log1p(-_WITHIN_CLUSTERS),
-        within + np.log(_WITHIN_CLUSTERS) - pt.log(stretch).sum(),
-    )
-    return within + pt.softplus(usual - within)
+    within -= pt.log(stretch).sum()
+    return within + pt.softplus(usual - within) - np.log(2)
 
 
 @_support_point.register(VectorRV)
