@@ -170,7 +170,8 @@ def test_every_prior_finds_the_input_that_separates_two_classes(prior):
 
 @pytest.mark.parametrize("kind", ["log", "student-t", "probit", "poisson"])
 def test_pymc_evaluates_and_simulates_the_model(kind):
-    fit = fitted(kind)
+    # A learned intercept would be a variable to PyMC, but integrated out of the fit's evidence.
+    fit = quick_fit(bg.gp_model(*data(kind), mean=0.2, **KINDS[kind][0]), starts=1)
     names = fit.estimate.problem.prior.structure.free
     point = {name: fit.idata.posterior[name].values[0, 0] for name in names}
     log_evidence = fit.model.compile_logp(fit.model["y"], mode="FAST_COMPILE")(point)
