@@ -1,20 +1,16 @@
 """A checked training set, and its scales."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesgp._text import counted
 from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Encoder
-from bayesgp.data.response import encode_response, learn_classes
-from bayesgp.data.tables import as_column, as_frame, incomplete, per_row
+from bayesgp.data.response import encode_response
+from bayesgp.data.tables import as_column, per_row
 
-#: Gradients hold fourth powers of the data, which must stay within the range of doubles.
-MAX_MAGNITUDE = 1e50
 # A value is remote if it is this many times as far from the median as all the ordinary ones: far more than
 # neighbors in a skewed tail differ, and less than a code such as -999 does.
 _REMOTE = 15.0
@@ -118,47 +114,7 @@ def spacing(values: Array, quantile: float) -> float:
     return float(gaps[int(quantile * len(gaps))]) if len(gaps) else np.inf
 
 
-def read_training(
-    X: Any,
-    y: Any,
-    *,
-    dropna: bool = False,
-    remedy: str,
-    known: str | None = None,
-    classify: bool = False,
-    groups: Collection[str] = (),
-) -> tuple[Training, Index]:
-    """Check and encode a user's data, and return it with the positions of the rows that were kept."""
-    frame, named = as_frame(X)
-    column = as_column(y, "y", X, frame.index)
-    kept = np.arange(len(frame))
-    if dropna:
-        kept = np.flatnonzero(
-            ~np.any([incomplete(column), *(incomplete(c) for _, c in frame.items())], axis=0)
-        )
-        frame, column = frame.iloc[kept], column.iloc[kept]
-    if len(frame) < 2:
-        found = counted(len(frame), "complete row" if dropna else "row")
-        raise ValueError(f"The data has {found}. A Gaussian process needs at least 2 rows.")
-    classes = learn_classes(column) if classify else ()
-    values = encode_response(column, classes, remedy)
-    encoder = Encoder.learn(frame, named, known, groups)
-    target = "y" if column.name is None else str(column.name)
-    matrix = encoder.encode(frame, remedy)
-    sizes = np.abs(matrix).max(axis=0)
-    labels = (f"Column {encoder.names[position]!r}" for position in encoder.owner)
-    for label, size in (("y", np.abs(values).max()), *zip(labels, sizes, strict=True)):
-        if size and not 1 / MAX_MAGNITUDE <= size <= MAX_MAGNITUDE:
-            raise ValueError(
-                f"{label} has values of size {size:.0e}, outside the limits of {1 / MAX_MAGNITUDE:.0e} to "
-                f"{MAX_MAGNITUDE:.0e}. Rescale it, or correct a code for missing values."
-            )
-    return Training(matrix, values, encoder, frame.index, target, encoder.known(frame, remedy), classes), kept
-
-
 def require_varying(y: Array) -> None:
     """Refuse a target with nothing to explain."""
     if is_constant(y):
-        raise ValueError(
-            f"y is constant (every row is {y[0]:g}), so there is nothing to fit. Check the target."
-        )
+        raise ValueError(f"y is constant (every row is {y[0]:g}), so there is nothing to fit. Check y.")
