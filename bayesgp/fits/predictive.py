@@ -221,7 +221,9 @@ class Predictive:
             tolerances = {"fatol": 1e-9, "xatol": 1e-300, "xrtol": 1e-12}
             found = find_root(excess, (0.0, 1.0), args=(wide,), tolerances=tolerances)
             # Without a change of sign, the quantile is at the end where the CDF is nearer to the level.
-            low[wide] += width[wide] * np.where(found.status == -1, found.f_bracket[1] < 0, found.x)
+            # Where the CDF jumps over the level, it is at the top of the jump.
+            share = np.where(np.abs(found.f_x) > 1e-6, found.bracket[1], found.x)
+            low[wide] += width[wide] * np.where(found.status == -1, found.f_bracket[1] < 0, share)
         return low
 
     def _least_count(self, level: float, low: Array, high: Array) -> Array:

@@ -18,7 +18,7 @@ from bayesgp.likelihoods.quadrature import Tilted
 
 
 class Sites(NamedTuple):
-    """A likelihood as normal observations of f: exact for a `Conjugate` one, else a first guess."""
+    """A likelihood as normal observations of f: exact if it is `conjugate`, else a first guess."""
 
     value: Array
     variance: Any
@@ -210,13 +210,6 @@ class Likelihood(ABC):
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         listed = (f"{name}={shown(value)}" for name, value in given.items() if value is not None)
         return f"{type(self).__name__}({', '.join(listed)})"
-
-
-class Conjugate(Likelihood):
-    """A likelihood whose `sites` are exact, so that every solver takes it."""
-
-    conjugate = True
-    lacks: ClassVar[frozenset[str]] = frozenset()
 
 
 class Approximated(Likelihood):

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Conjugate, Likelihood, Sites
+from bayesgp.likelihoods.base import Likelihood, Sites
 from bayesgp.solvers.base import log_normal
 
 # Makes a variance of zero a step, and not 0 / 0.
@@ -16,13 +16,13 @@ _TINY = 1e-300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Gaussian(Conjugate):
+class Gaussian(Likelihood):
     """y = f + normal noise."""
 
     #: A standard deviation, one or per row.
     noise: Any = None
 
-    name = "Gaussian"
+    name, conjugate, lacks = "Gaussian", True, frozenset()
     _SLOTS: ClassVar[tuple[Slot, ...]] = (Slot("noise", Role.NOISE, None, per_row=True),)
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ from scipy.special import boxcox, inv_boxcox
 from bayesgp._findings import Advice
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Conjugate, Likelihood, Sites
+from bayesgp.likelihoods.base import Likelihood, Sites
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.likelihoods.links import IDENTITY, LOG, LOGIT, Link
 from bayesgp.likelihoods.quadrature import spread_of
@@ -24,10 +24,13 @@ _FOR_SHARES = Advice(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Transformed(Conjugate):
+class Transformed(Likelihood):
     """g(y) = f + noise. A subclass gives a `name` and the link `g`."""
 
     inner: Gaussian = field(default_factory=Gaussian)
+
+    conjugate = True
+    lacks: ClassVar[frozenset[str]] = frozenset()
 
     def slots(self) -> list[Slot]:
         """List the noise's parameters, then the transform's."""
@@ -86,7 +89,9 @@ class Transformed(Conjugate):
     def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
         """Return the probability of y or less."""
         with np.errstate(divide="ignore"):
-            return self.inner.cdf(self.linked(y), mean, variance)
+            upto = self.inner.cdf(self.linked(y), mean, variance)
+        # Box-Cox has a mass at 0, which no lower y may count.
+        return np.where(y < self.g.support[0], 0.0, upto)
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Add the noise, and transform back."""

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesgp as bg
-from bayesgp.fits.ensemble import corrected_cavities
 from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.likelihoods import Binomial, NegativeBinomial, Poisson
 from bayesgp.likelihoods.gaussian import Gaussian
@@ -76,6 +75,11 @@ def test_the_median_halves_a_mixture(likelihood):
     assert_allclose(found.quantile(0.5), np.median(found.draw(20_000, np.random.default_rng(0))), rtol=0.02)
 
 
+def test_box_cox_puts_nothing_below_zero_in_a_stack():
+    members = [mixture(BoxCox(Gaussian(0.2), 1.0, 0.0), [1.0], -1, 1), mixture(Gaussian(1.0), [1.0], 0, 3)]
+    assert Predictive.mixed(members, [1 - 1e-6, 1e-6]).quantile(0.05) == pytest.approx(0, abs=1e-9)
+
+
 # Eight rows: few enough for importance sampling from the prior, which knows nothing of EP.
 x, COUNTS = np.arange(8.0), np.array([0, 0, 0, 0, 0, 0, 0, 3])
 NEW = np.array([1.0, 3.0, 1.5, 4.5])
@@ -113,11 +117,10 @@ def test_at_and_between_zeros_the_mean_is_that_of_the_exact_posterior(name, nois
 
 
 def test_a_left_out_zero_has_the_mean_of_the_exact_posterior():
-    (fit, expected, log_density), rows = zeros("poisson"), np.arange(8)
+    fit, expected, log_density = zeros("poisson")
     weights = np.exp(log_density.clip(-700) @ (1 - np.eye(8)))
-    part = corrected_cavities(fit.left_out().parts[0], fit.process, fit.theta[0], rows)
     exact = np.average(expected[:, :8], axis=0, weights=weights)
-    assert_allclose(Predictive([part]).moments()[0][1:6], exact[1:6], rtol=0.3)
+    assert_allclose(fit.left_out().moments()[0][1:6], exact[1:6], rtol=0.3)
 
 
 def test_the_sparse_solver_corrects_as_the_exact_one_does():
@@ -126,3 +129,8 @@ def test_the_sparse_solver_corrects_as_the_exact_one_does():
     new = pd.DataFrame({"x": NEW, "n": 50})
     found, exact = (fit.predict(new)["mean"] for fit in (quick_fit(model, starts=1), zeros("poisson")[0]))
     assert_allclose(found, exact, rtol=0.05)
+
+
+def test_effects_have_the_mean_of_predict_among_zeros():
+    fit, X = zeros("poisson")[0], pd.DataFrame({"x": NEW[:2], "n": 50})
+    assert_allclose(bg.effects(fit, "x", grid=NEW[:2])["mean"], fit.predict(X)["mean"], rtol=1e-6)
