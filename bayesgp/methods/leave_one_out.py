@@ -1,11 +1,14 @@
 """Point fits on the leave-one-out criteria."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import least_squares
 
 from bayesgp._parallel.run import Run
 from bayesgp._slots import Role
 from bayesgp._types import Array
+from bayesgp.kernels.combine import Sum
 from bayesgp.methods.base import Estimate, Method, point_estimate
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.geometry import Geometry
@@ -27,11 +30,20 @@ def fit_loo_mse(
 ) -> Estimate:
     """Minimize the leave-one-out squared error, then set the overall scale, which it cannot see."""
     problem, optima = optimize(Objective(problem, "mse_loo", penalized=regularize), starts, run)
-    u = optima[0].u
-    residual, variance = problem.process.condition(problem.prior.theta(u)).function.leave_one_out()
-    # This factor on the covariance minimizes nlp_loo.
-    u = rescale(problem, u, float(np.mean(residual**2 / variance)))
-    return point_estimate(problem, u, optima, uses_prior=regularize)
+
+    def errors(theta: Array) -> tuple[Array, Array]:
+        return problem.process.condition(theta).function.leave_one_out()
+
+    return point_estimate(problem, calibrate(problem, optima[0].u, errors), optima, uses_prior=regularize)
+
+
+def calibrate(problem: Problem, u: Array, errors: Callable[[Array], tuple[Array, Array]]) -> Array:
+    """Scale the covariance until the residuals and variances that `errors` gives at θ agree on average."""
+    # One factor is exact, unless a linear mean is integrated out: its prior stays as it is.
+    for _ in range(1 if problem.integrated is None else 4):
+        residual, variance = errors(problem.prior.theta(u))
+        u = rescale(problem, u, float(np.mean(residual**2 / variance)))
+    return u
 
 
 def rescale(problem: Problem, u: Array, factor: float) -> Array:
@@ -39,11 +51,13 @@ def rescale(problem: Problem, u: Array, factor: float) -> Array:
     geometry, process = Geometry(problem), problem.process
     # Which parameters carry the scale is up to the model, so it is matched on a few rows.
     probe = process.select(np.unique(np.linspace(0, len(process.data.y) - 1, 24).astype(int)))
-    moving = np.flatnonzero(geometry.moving(Role.AMPLITUDE, Role.FACTOR, Role.NOISE, Role.OTHER))
+    moving = geometry.moving(Role.AMPLITUDE, Role.FACTOR, Role.NOISE, Role.OTHER)
 
     def describe(u: Array) -> tuple[Array, Array, Array]:
-        kernel, X, residual, variance = probe.arguments(problem.prior.theta(u))
-        return kernel.block(X, X)[0], variance, residual
+        theta = problem.prior.theta(u)
+        (kernel, X, residual, variance), mean = probe.arguments(theta), probe.features(theta)
+        own = kernel if mean is None else Sum(*Sum(kernel).parts[:-1])
+        return own.block(X, X)[0], variance, residual
 
     K, variance, residual = describe(u)
     noisy = variance > 0

@@ -9,7 +9,7 @@ from bayesgp._parallel.run import Run
 from bayesgp._types import Array, Index
 from bayesgp.latent.conjugate import through_sites
 from bayesgp.methods.base import Estimate, Method, point_estimate
-from bayesgp.methods.leave_one_out import rescale
+from bayesgp.methods.leave_one_out import calibrate
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.objective import Evaluation, Objective, profiled
 from bayesgp.optimize.staging import optimize
@@ -90,13 +90,15 @@ def fit_validation(
     objective = held_out_objective(problem, run, fraction, criterion)
     held, kept = objective.held, objective.kept
     problem, optima = optimize(objective, starts, run, kept)
-    u = optima[0].u
-    if objective.criterion == "mse":
-        # The squared error cannot see the overall scale. This factor on the covariance minimizes the nlpd.
-        theta, some = problem.prior.theta(u), run.rng("validation subset").permutation(held)[:2000]
+
+    def errors(theta: Array) -> tuple[Array, Array]:
+        some = run.rng("validation subset").permutation(held)[:2000]
         _, X, residual, variance = problem.process.select(some).arguments(theta)
         mean, spread = problem.process.select(kept).condition(theta).function.predict(X)
-        u = rescale(problem, u, float(np.mean((residual - mean) ** 2 / (spread + variance))))
+        return residual - mean, spread + variance
+
+    # The squared error cannot see the overall scale.
+    u = calibrate(problem, optima[0].u, errors) if objective.criterion == "mse" else optima[0].u
     return point_estimate(problem, u, optima, uses_prior=False)
 
 

@@ -78,9 +78,9 @@ class Geometry:
         """Return the learned slots of some roles, with their spans in θ."""
         return [(slot, span) for slot, span in self.slots if slot.role in roles]
 
-    def moving(self, *roles: Role) -> Array:
-        """Mark the entries of u that move a hyperparameter of these roles."""
-        return self.drives[:, np.isin(self.roles, roles)].any(axis=1)
+    def moving(self, *roles: Role) -> Index:
+        """Return the entries of u that move a hyperparameter of these roles."""
+        return np.flatnonzero(self.drives[:, np.isin(self.roles, roles)].any(axis=1))
 
     def scales_of(self, slot: Slot) -> Array:
         """Return the spread of each matrix column that a slot applies to."""

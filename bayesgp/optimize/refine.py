@@ -65,7 +65,7 @@ def refine_jointly(
     value, gradient = joint(start)[:2]
     # The solver's numbers move in the unit that has curvature 1 along their gradient.
     along, step = -gradient * own / (np.linalg.norm(gradient[own]) or 1.0), 1e-3
-    unit = max(abs((joint(start + step * along).gradient - gradient) @ along) / step, 1.0) ** -0.5
+    unit = max(abs(float((joint(start + step * along).gradient - gradient) @ along)) / step, 1.0) ** -0.5
     region = region._replace(
         directions=sparse.block_diag([region.directions, unit * sparse.eye_array(len(free))], "csr"),
         bounds=np.c_[region.bounds, np.tile([[-np.inf], [np.inf]], len(free))],

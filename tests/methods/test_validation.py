@@ -53,3 +53,10 @@ def test_the_basis_is_chosen_without_the_held_out_rows(monkeypatch):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         fit(**options)
+
+
+@pytest.mark.filterwarnings("ignore:The optimum lies on the bound")
+@pytest.mark.parametrize("options", [{"method": "loo-mse"}, {"method": "validation", "criterion": "mse"}])
+def test_a_squared_error_gives_calibrated_intervals_with_a_linear_mean(options):
+    found = bg.fit(bg.gp_model(*base_data(120), mean="linear"), seed=0, progressbar=False, **options)
+    assert 0.8 < found.score(*base_data(1000, seed=1))["coverage"] < 0.97

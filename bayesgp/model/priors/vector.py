@@ -69,23 +69,6 @@ class NormalsRV(VectorRV):
         return -(((value - center) / scale) ** 2 / 2 + pt.log(scale * np.sqrt(2 * np.pi))).sum()
 
 
-class SharedSpreadRV(VectorRV):
-    """Normal entries whose common spread is learned: a multivariate t."""
-
-    name = "shared_spread"
-    _print_name = ("SharedSpread", "\\operatorname{SharedSpread}")
-
-    @staticmethod
-    def transform(normal: Any, t: Any, center: Any, scale: Any) -> Any:
-        """Make a draw."""
-        return center + scale * t
-
-    @staticmethod
-    def log_density(value: Any, center: Any, scale: Any) -> Any:
-        """Return the log density."""
-        return log_t(((value - center) ** 2).sum(), scale, center.type.shape[0], 3.0)
-
-
 def log_t(squared_norm: Any, scale: Any, size: int, degrees: float) -> Any:
     """Return the log density of an isotropic multivariate t."""
     constant = gammaln((degrees + size) / 2) - gammaln(degrees / 2) - size / 2 * np.log(degrees * np.pi)
