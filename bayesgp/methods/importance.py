@@ -1,12 +1,17 @@
-"""Pareto-smoothed importance weights, by ArviZ."""
+"""Importance weights: their Pareto smoothing by ArviZ, and resampling by them."""
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from bayesgp._types import Array
 
 # Nearly equal weights have no tail to fit, and nothing to correct.
 _EVEN = np.log(1.01)
+
+
+def effective_size(log_ratios: Array) -> float:
+    """Return Kish's effective number of draws."""
+    return float(1 / np.sum(softmax(log_ratios) ** 2))
 
 
 def smooth(log_ratios: Array, efficiency: float = 1.0) -> tuple[Array, Array]:
@@ -34,6 +39,15 @@ def resample(weights: Array, count: int, rng: np.random.Generator) -> np.ndarray
     """Pick positions systematically, in their order, by weights that sum to 1."""
     marks = (np.arange(count) + rng.uniform()) / count
     return np.searchsorted(np.cumsum(weights), marks).clip(max=len(weights) - 1)
+
+
+def resample_chains(log_ratios: Array, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Resample each chain on its own, by raw weights, since smoothing them would bias the tails.
+
+    Repeats are neighbors, which ESS and R-hat count as a chain that stood still.
+    """
+    picks = [resample(weights, count, rng) for weights in softmax(log_ratios, axis=1)]
+    return np.arange(len(picks))[:, None], np.array(picks)
 
 
 def good_k(draws: int) -> float:

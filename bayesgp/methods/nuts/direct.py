@@ -42,8 +42,8 @@ def direct_gradients(settings: Settings) -> int:
     return TYPICAL_STEPS * settings.chains * ((settings.draws or DRAWS) + (settings.tune or _SHORT_TUNE))
 
 
-def sample_directly(mode: Mode, run: Run, settings: Settings) -> dict[str, np.ndarray]:
-    """Return u and the sampler's statistics, by chain and draw."""
+def sample_directly(mode: Mode, run: Run, settings: Settings) -> tuple[dict[str, np.ndarray], bool]:
+    """Return u and the sampler's statistics by chain and draw, and whether our settings failed to mix."""
     objective, chains, problem = mode.objective, settings.chains, mode.objective.problem
 
     def affordable_depth(iterations: int) -> int:
@@ -61,15 +61,16 @@ def sample_directly(mode: Mode, run: Run, settings: Settings) -> dict[str, np.nd
     chain = Chain(objective, coordinates, draws, tune, accept, depth)
     drawn = chain.run(initial, run.rng("draws"), run)
     if not settings.automatic or (found := health(geometry, drawn)).good:
-        return drawn
+        return drawn, False
 
     depth, steps = affordable_depth(MORE_DRAWS + _MORE_TUNE), drawn["n_steps"].mean()
     dear, depth = depth < _LEAST_DEPTH, max(depth, _LEAST_DEPTH_AGAIN)
     if steps > 2**depth or (dear and found.r_hat > _HOPELESS_R_HAT):
-        return drawn
+        return drawn, not found._replace(diverged=False).good
     # The mode's curvature has not served, so this run learns its own scales.
     coordinates, initial, _ = choose_coordinates(mode, chains, run.rng("chain starts"), whiten=False)
     accept = 0.96 if found.diverged or steps < 2 * TYPICAL_STEPS else accept
     depth = min(depth, round(np.log2(steps + 1)) + 2)
     chain = Chain(objective, coordinates, MORE_DRAWS, _MORE_TUNE, accept, depth)
-    return chain.run(initial, run.rng("draws"), run.labelled("again, longer"))
+    drawn = chain.run(initial, run.rng("draws"), run.labelled("again, longer"))
+    return drawn, not health(geometry, drawn)._replace(diverged=False).good

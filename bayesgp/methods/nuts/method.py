@@ -1,4 +1,4 @@
-"""Marginalizing the hyperparameters by NUTS: on a surrogate where that pays and works, else directly."""
+"""Marginalizing the hyperparameters by NUTS, and the choice among its routes to the posterior."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -12,10 +12,16 @@ from bayesgp.methods.base import Estimate, Method
 from bayesgp.methods.batches import terms_at
 from bayesgp.methods.chain_diagnostics import chain_findings, chain_notes
 from bayesgp.methods.nuts.direct import Settings, direct_gradients, sample_directly
-from bayesgp.methods.nuts.surrogate.correction import has_substitutes, sample_surrogate, surrogate_seconds
+from bayesgp.methods.nuts.mixture import has_substitutes, mixture_gradients, sample_mixture
+from bayesgp.methods.nuts.surrogate.correction import sample_surrogate, surrogate_gradients
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.mode import find_mode
 from bayesgp.optimize.objective import Objective
+
+# With fewer rows, NUTS in machine code is done before a surrogate is learned.
+_SURROGATE_ROWS = 80
+# On ridges, NUTS takes about this many times its usual steps.
+_RIDGED_STEPS = 3
 
 
 def fit_nuts(
@@ -39,18 +45,26 @@ def fit_nuts(
     if not (isinstance(surrogate, bool | np.bool_) or (isinstance(surrogate, str) and surrogate == "auto")):
         raise ValueError(f"surrogate must be 'auto', True or False, not {surrogate!r}.")
     settings, objective = Settings(chains, draws, tune, target_accept), Objective(problem, penalized=True)
-    direct, indirect = direct_gradients(settings) * objective.seconds, surrogate_seconds(objective, settings)
+    direct, mixture = direct_gradients(settings), mixture_gradients(problem, settings)
+    route, cost = sample_surrogate, surrogate_gradients(objective, settings)
+    tried = surrogate and cost < np.inf
     if surrogate == "auto":
-        surrogate = indirect < direct and not has_substitutes(problem)
-    tried = surrogate and indirect < np.inf
-    run.expect(*((indirect / run.cores, 1) if tried else (direct / chains, chains)))
+        # An interpolant can miss one of their regions unnoticed. Whoever tunes NUTS is given NUTS.
+        if has_substitutes(problem):
+            route, cost = sample_mixture, np.inf if tune or target_accept else mixture
+            direct *= _RIDGED_STEPS
+        tried = cost < direct and not (objective.compiled and len(problem.process.X) < _SURROGATE_ROWS)
+    seconds = (cost if tried else direct) * objective.seconds
+    run.expect(seconds / (tasks := run.cores if tried else chains), tasks)
 
     # The number of BLAS threads changes rounding, which a chain magnifies into other draws.
     with blas_threads(0.0):
         mode = find_mode(problem, starts, run)
-        if tried and (estimate := sample_surrogate(mode, run, settings)):
+        if tried and (estimate := route(mode, run, settings)):
             return estimate
-        stats = sample_directly(mode, run, settings)
+        stats, stuck = sample_directly(mode, run, settings)
+        if stuck and mixture < np.inf and (estimate := sample_mixture(mode, run, settings, stats["u"])):
+            return estimate
         u, diagnostics = stats.pop("u"), {"surrogate_failed": 1.0} if tried else {}
         terms = terms_at(mode.objective, u, run.labelled("scoring"))
     return Estimate(
@@ -61,6 +75,11 @@ def fit_nuts(
 def _notes(estimate: Estimate, table: pd.DataFrame) -> Iterator[str]:
     if efficiency := estimate.diagnostics.get("surrogate_efficiency"):
         yield f"Route: a surrogate of the evidence, corrected by exact weights ({efficiency:.0%} efficient)"
+    elif efficiency := estimate.diagnostics.get("mixture_efficiency"):
+        yield (
+            "Route: a mixture, for regions that NUTS crosses too seldom, corrected by exact weights "
+            f"({efficiency:.0%} efficient)"
+        )
     else:
         failed = "surrogate_failed" in estimate.diagnostics
         yield "Route: direct" + (", because the surrogate failed its check" if failed else "")

@@ -1,6 +1,5 @@
 import arviz as az
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
@@ -11,7 +10,6 @@ import bayesgp as bg
 from bayesgp._parallel.run import Run
 from bayesgp.methods.nuts.chain import Chain
 from bayesgp.methods.nuts.surrogate import correction
-from bayesgp.methods.nuts.surrogate.correction import has_substitutes
 from bayesgp.methods.nuts.surrogate.learning import Learner
 from bayesgp.methods.nuts.surrogate.posterior import Surrogate
 from bayesgp.model.reading import read_model
@@ -159,13 +157,3 @@ def test_auto_takes_it_for_many_rows_and_the_route_is_saved(tmp_path):
 def test_a_bad_choice_is_refused(bad):
     with pytest.raises(ValueError, match="surrogate must be 'auto', True or False"):
         sample(bg.gp_model(*base_data()), surrogate=bad)
-
-
-def test_the_default_route_is_direct_where_one_input_is_the_sum_of_others():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.uniform(size=(120, 2)), columns=["a", "b"]).assign(site=["x", "y", "z"] * 40)
-    y = np.sin(4 * X["a"]) + 0.2 * rng.normal(size=120)
-    assert not has_substitutes(read_model(bg.gp_model(X, y)))
-    assert not has_substitutes(read_model(bg.gp_model(X.assign(total=X["a"] + X["b"]), y, ard=False)))
-    fit = quick_fit(bg.gp_model(X.assign(total=X["a"] + X["b"]), y), "nuts", chains=2)
-    assert "Route: direct\n" in repr(fit)

@@ -7,13 +7,12 @@ from bayesgp._parallel.run import Run
 from bayesgp.methods.base import DrawTerms, Estimate
 from bayesgp.methods.batches import TERMS_COST, terms_at
 from bayesgp.methods.chain_diagnostics import health
-from bayesgp.methods.importance import resample, smooth
+from bayesgp.methods.importance import resample_chains, smooth
 from bayesgp.methods.nuts.chain import Chain
 from bayesgp.methods.nuts.coordinates import choose_coordinates
 from bayesgp.methods.nuts.direct import DRAWS, Settings
 from bayesgp.methods.nuts.surrogate.learning import Learner, learning_gradients
 from bayesgp.methods.nuts.surrogate.posterior import Surrogate
-from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.mode import Mode
 from bayesgp.optimize.objective import Objective
@@ -23,34 +22,16 @@ _LEAST_EFFICIENCY = 0.4
 _MAX_PARETO_K = 0.7
 # Below this, the weights are so even that the shape of their tail is of no account.
 _SLIGHT_WEIGHT = 4.0
-# Interpolating, and sampling the interpolant.
-_OWN_SECONDS = 2.0
 # Steps on the surrogate cost next to nothing, so only draws this far apart get an exact evaluation.
 _THIN, _THIN_AGAIN = 3, 12
 _SUSPECTS = 300
 # An attempt costs a small part of direct NUTS, and shows where to mend the surrogate.
 _ATTEMPTS, _HOPEFUL_EFFICIENCY = 4, 0.05
-# The least variance of a combination of standardized inputs, below which one is a function of the others.
-_REDUNDANT = 1e-3
 
 
-def has_substitutes(problem: Problem) -> bool:
-    """Whether some inputs can stand in for another.
-
-    The posterior then has a region for each choice among them, and a surrogate can miss one unnoticed.
-    """
-    encoder, X = problem.process.data.encoder, problem.process.data.X
-    numbers = X[:, [not encoder.inputs[owner].levels for owner in encoder.owner]]
-    numbers = numbers[:, np.ptp(numbers, axis=0) > 0]
-    if numbers.shape[1] < 2 or not Geometry(problem).has_ard:
-        return False
-    return bool(np.linalg.eigvalsh(np.corrcoef(numbers.T))[0] < _REDUNDANT)
-
-
-def surrogate_seconds(objective: Objective, settings: Settings) -> float:
-    """Guess the time of this route; infinite if there are too many hyperparameters to interpolate."""
-    draws = settings.chains * (settings.draws or DRAWS)
-    return _OWN_SECONDS + (learning_gradients(objective) + TERMS_COST * draws) * objective.seconds
+def surrogate_gradients(objective: Objective, settings: Settings) -> float:
+    """Guess the cost in gradients; infinite if there are too many hyperparameters to interpolate."""
+    return learning_gradients(objective) + TERMS_COST * settings.chains * (settings.draws or DRAWS)
 
 
 def sample_surrogate(mode: Mode, run: Run, settings: Settings) -> Estimate | None:
@@ -75,14 +56,11 @@ def _sample(mode: Mode, run: Run, settings: Settings) -> Estimate | None:
             surrogate.log_evidence(drawn["u"]),
         )
         ratios = -terms.nle - surrogate.power * guess
-        # Raw weights, since smoothing them would bias the tails. Each chain stands on its own.
         weights = softmax(ratios, axis=1)
         efficiency = 1 / np.mean((weights.shape[1] * weights) ** 2)
         even = weights.shape[1] * weights.max() < _SLIGHT_WEIGHT
         if efficiency >= _LEAST_EFFICIENCY and (even or smooth(ratios.ravel())[1] <= _MAX_PARETO_K):
-            # In order, so that repeats are neighbors, which ESS and R-hat count as a chain that stood still.
-            rng = run.rng("resampling")
-            picks = np.arange(len(weights))[:, None], np.array([resample(w, len(w), rng) for w in weights])
+            picks = resample_chains(ratios, ratios.shape[1], run.rng("resampling"))
             kept = {name: x[picks] for name, x in drawn.items()}
             # Where the chains themselves do not mix, direct ones would do no better.
             if not (settings.automatic and mixed) or health(geometry, kept).good:

@@ -27,15 +27,17 @@ _GOOD_EFFICIENCY = 0.8
 _REACH = 0.5
 
 
-def most_points(size: int, seconds: float) -> int:
+def most_points(objective: Objective, size: int) -> int:
     """Return the size of a full design. Its interpolant solves for 1 + `size` numbers at each point."""
-    return min((2600 if seconds < 1e-3 else 4000) // (1 + size), 40 * size, 320)
+    # That solve must not outlast the exact evaluations, which are cheap for few rows in machine code.
+    cheap = objective.compiled and len(objective.problem.process.X) < 300
+    return min((2600 if cheap else 4000) // (1 + size), 40 * size, 320)
 
 
 def learning_gradients(objective: Objective) -> float:
     """Guess the cost of learning, in gradients; infinite if a full design could not span the parameters."""
     size = int(Geometry(objective.problem).active.sum())
-    points = most_points(size, objective.seconds)
+    points = most_points(objective, size)
     return points + VALUE_COST * _SCREENED * _LEAST_ROUNDS if size and points >= 4 * size else np.inf
 
 
@@ -62,7 +64,7 @@ class Learner:
         self._axes = axes_of(Geometry(mode.objective.problem))
         self._design = design = Design(mode, self._run)
         size = len(self._axes.active)
-        self._most = most_points(size, design.evidence.seconds)
+        self._most = most_points(mode.objective, size)
         self._batch = -(-self._most // 8)
         # Weights cannot see mass that is never proposed, so both densities err wide.
         self._wide, self._final = max(_power(size, 0.3), 0.3), _power(size, 0.92)
