@@ -45,12 +45,25 @@ nav:
       - scikit-learn.md
       - command-line.md
   - Measurements:
-      - accuracy.md
-      - performance.md
-      - results.md
+      - measurements/accuracy.md
+      - measurements/coverage.md
+      - measurements/performance.md
+      - measurements/large-tables.md
+      - measurements/results.md
   - Reference:
       - api.md
-      - file-formats.md
-      - limits.md
       - pairings.md
-      - architecture.md
+      - reference/limits.md
+      - reference/priors.md
+      - reference/fitting.md
+      - reference/predictions.md
+      - reference/scores.md
+      - reference/findings.md
+      - reference/auto.md
+      - reference/solvers.md
+      - reference/studies.md
+      - reference/datasets.md
+      - reference/input-files.md
+      - file-formats.md
+  - changelog.md
+  - architecture.md
