@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from bayesgp._findings import Advice
 
+#: A user waits this long without wondering whether the call has hung.
 LONG_SECONDS = 60.0
 #: With no logging set up, Python writes warnings to stderr, which logs and notebooks show.
 logger = logging.getLogger("bayesgp")

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
 
+# Work that is quicker than this shows no bar.
 _REFRESH_SECONDS = 0.5
 # Until then, the pace is that of warm-up.
 _SETTLED_SECONDS = 8.0

@@ -5,6 +5,8 @@ from scipy.special import logsumexp, softmax
 
 from bayesgp._types import Array
 
+#: A mode this far below the best has a twentieth of its density, which is enough to move a 90% interval.
+RIVAL_NATS = 3.0
 # Nearly equal weights have no tail to fit, and nothing to correct.
 _EVEN = np.log(1.01)
 

@@ -14,14 +14,16 @@ from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp.methods.base import Estimate, Method
 from bayesgp.methods.batches import TERMS_COST, VALUE_COST, terms_at, values_at
-from bayesgp.methods.importance import good_k, resample, smooth
+from bayesgp.methods.importance import RIVAL_NATS, effective_size, good_k, resample, smooth
 from bayesgp.methods.rivals import distinct_optima
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.mode import Mode, find_mode
 
 # A weak input's lengthscale keeps the heavy tail of its prior, which the proposal must cover.
 _DEGREES = 4
+# The rounds of adaptation, which together cost half as much as the final sample.
 _ROUNDS = 3
+# With fewer effective draws, each end of a 90% interval rests on fewer than ten.
 _MIN_ESS = 200
 
 
@@ -66,13 +68,12 @@ def fit_laplace(problem: Problem, run: Run, *, starts: int | None = None, draws:
     # A fresh sample, because Pareto k on draws that the proposal was tuned to would flatter it.
     z = proposal.draw(3 * draws, rng)
     log_weights, pareto_k = smooth(log_posterior(z, "weighing") - proposal.log_density(z))
-    weights = np.exp(log_weights)
-    picks = resample(weights, draws, rng)
+    picks = resample(np.exp(log_weights), draws, rng)
     u = to_u(z[rng.permutation(picks)])[None]
     estimate = Estimate(problem, u, terms_at(mode.objective, u, run.labelled("scoring")), mode.optima)
     estimate.diagnostics.update(
         pareto_k=float(pareto_k),
-        ess=float(min(1 / (weights @ weights), draws)),
+        ess=float(min(effective_size(log_weights), draws)),
         missed_modes=_missed_modes(estimate, mode, z[picks]),
     )
     return estimate
@@ -83,10 +84,9 @@ def _adapt(proposal: _Proposal, z: Array, log_ratios: Array) -> _Proposal:
     size = z.shape[1]
     for power in 0.8 ** np.arange(30):
         # Tempering keeps a few heavy draws from collapsing the covariance.
-        weights = softmax(power * log_ratios)
-        effective = 1 / (weights @ weights)
-        if effective > min(5 * size, len(z) / 4):
+        if (effective := effective_size(power * log_ratios)) > min(5 * size, len(z) / 4):
             break
+    weights = softmax(power * log_ratios)
     center = weights @ z
     covariance = (z - center).T * weights @ (z - center)
     trust = effective / (effective + size)
@@ -100,7 +100,8 @@ def _missed_modes(estimate: Estimate, mode: Mode, z: Array) -> int:
     for rival, _ in distinct_optima(estimate, mode.root)[1:]:
         direction = np.linalg.solve(mode.root, rival.u - best.u)
         beyond = np.mean(z @ direction > 0.75 * direction @ direction)
-        missed += bool(rival.value - best.value < 3 and beyond < 0.1 * np.exp(best.value - rival.value))
+        gap = rival.value - best.value
+        missed += bool(gap < RIVAL_NATS and beyond < 0.1 * np.exp(-gap))
     return missed
 
 

@@ -18,11 +18,10 @@ _STATS = {name: name for name in ("diverging", "energy", "step_size", "n_steps")
     "reached_max_treedepth": "maxdepth_reached",
     "acceptance_rate": "mean_tree_accept",
 }
-MAX_DEPTH = 10
-TYPICAL_STEPS = 10
+#: nutpie's and Stan's limit, and the steps of a draw from an easy posterior.
+MAX_DEPTH, TYPICAL_STEPS = 10, 10
 # Trajectories are long until the first scales are learned, so a chain starts with the credit of some draws.
 _ADVANCE = 100
-_POLL_SECONDS = 0.1
 
 
 class Target(Protocol):
@@ -76,14 +75,15 @@ class Chain:
         routine = self.coordinates.around(
             target.compiled or from_python(target, len(self.coordinates.to_u(initial)), errors)
         )
+        # A start outside the posterior's support moves to the center, by halves.
         while not np.isfinite(target(self.coordinates.to_u(initial))[0]) and initial.any():
             initial = np.trunc(initial * 50) / 100
-        ledger = np.zeros(3, dtype=np.int64)
-        ledger[EARNED] = 2**self.mean_depth if self.mean_depth < self.max_depth else 2**32
-        ledger[CREDIT] = _ADVANCE * ledger[EARNED]
+        counters = np.zeros(3, dtype=np.int64)
+        counters[EARNED] = 2**self.mean_depth if self.mean_depth < self.max_depth else 2**32
+        counters[CREDIT] = _ADVANCE * counters[EARNED]
         # Not blocking, because nutpie would answer Ctrl-C with a silently shortened trace.
         sampler = nutpie.sample(
-            nutpie_model(routine, self.coordinates.root, initial, ledger),
+            nutpie_model(routine, self.coordinates.root, initial, counters),
             draws=self.draws,
             tune=self.tune,
             chains=1,
@@ -98,14 +98,14 @@ class Chain:
         )
         trace = None
         try:
-            while ledger[CREDIT] >= 0 and not errors and (trace := _wait(sampler)) is None:
-                report(ledger[DRAWN] / (self.draws + self.tune))
+            while counters[CREDIT] >= 0 and not errors and (trace := _wait(sampler)) is None:
+                report(counters[DRAWN] / (self.draws + self.tune))
         finally:
             if trace is None:
                 sampler.cancel()
             if errors:
                 raise errors[0]
-        if trace is None or ledger[CREDIT] < 0:
+        if trace is None or counters[CREDIT] < 0:
             return replace(self, max_depth=self.mean_depth).sample(item, report)
         (points,), (stats,) = trace.get_arrow_trace()
         z = _column(points, "z").reshape(-1, len(initial))[-self.draws :]
@@ -115,7 +115,7 @@ class Chain:
 
 def _wait(sampler: Any) -> Any:
     try:
-        return sampler.wait(timeout=_POLL_SECONDS)
+        return sampler.wait(timeout=0.1)
     except TimeoutError:
         return None
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from bayesgp._types import Array
+from bayesgp.methods.importance import RIVAL_NATS
 from bayesgp.native.routine import Routine
 from bayesgp.native.tracing import compose, variables
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.mode import Mode
 
-# A rival optimum within this many nats of the best gets a chain, so that R-hat can notice it.
-_RIVAL_NATS = 3.0
+# From this many lengthscales on, the shells of `Coordinates.expand` are too thin for plain NUTS.
 _MANY = 20
 
 #: The start and stop of each part of u.
@@ -87,7 +87,8 @@ def choose_coordinates(
         return Coordinates(center, root, blocks), np.c_[noise, spreads], False
     if not mode.proper:
         return Coordinates(problem.prior.initial, mode.root), noise, False
-    rivals = np.array([o.u for o in mode.optima if o.value < best.value + _RIVAL_NATS])
+    # Each rival optimum gets a chain, so that R-hat can notice it.
+    rivals = np.array([o.u for o in mode.optima if o.value < best.value + RIVAL_NATS])
     picks = np.linspace(0, len(rivals) - 1, chains).round().astype(int)
     root = mode.root if whiten else np.diag(Geometry(problem).unit)
     starts = np.linalg.solve(root, (rivals[picks] - best.u + noise @ mode.root.T).T).T

@@ -11,7 +11,9 @@ from bayesgp.methods.nuts.coordinates import choose_coordinates
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.mode import Mode
 
+# Draws for each chain: PyMC's default, and enough for a second run to lift an ESS of 160 to 400.
 DRAWS, MORE_DRAWS = 1000, 2500
+# Warm-up where the mode has set the scales, where it has not (nutpie's default), and in a second run.
 _SHORT_TUNE, _LONG_TUNE, _MORE_TUNE = 150, 400, 500
 # With fewer rows than this per hyperparameter, the posterior is far from normal and needs shorter steps.
 _ROWS_FOR_NORMALITY = 25

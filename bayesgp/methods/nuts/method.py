@@ -63,7 +63,8 @@ def fit_nuts(
         if tried and (estimate := route(mode, run, settings)):
             return estimate
         stats, stuck = sample_directly(mode, run, settings)
-        if stuck and mixture < np.inf and (estimate := sample_mixture(mode, run, settings, stats["u"])):
+        rescue = stuck and surrogate and mixture < np.inf
+        if rescue and (estimate := sample_mixture(mode, run, settings, stats["u"])):
             return estimate
         u, diagnostics = stats.pop("u"), {"surrogate_failed": 1.0} if tried else {}
         terms = terms_at(mode.objective, u, run.labelled("scoring"))

@@ -118,7 +118,7 @@ def _learn(log_posterior: Callable[[Array], Array], size: int, rng: np.random.Ge
     z = rng.normal(size=(count, size))
     mixtures = [fitted(z, 1)]
     logs, proposal = log_posterior(z), _log_density(mixtures, z)
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(_MAX_ROUNDS if np.isfinite(logs).sum() > _HEAVIEST else 0):
         normal = -(z * z).sum(axis=1) / 2
         for power in 0.9 ** np.arange(150):
             log_ratios = power * logs + (1 - power) * normal - proposal

@@ -7,7 +7,7 @@ from bayesgp._parallel.run import Run
 from bayesgp.methods.base import DrawTerms, Estimate
 from bayesgp.methods.batches import TERMS_COST, terms_at
 from bayesgp.methods.chain_diagnostics import health
-from bayesgp.methods.importance import resample_chains, smooth
+from bayesgp.methods.importance import good_k, resample_chains, smooth
 from bayesgp.methods.nuts.chain import Chain
 from bayesgp.methods.nuts.coordinates import choose_coordinates
 from bayesgp.methods.nuts.direct import DRAWS, Settings
@@ -19,12 +19,10 @@ from bayesgp.optimize.objective import Objective
 
 # The share of the draws that their weights must leave effective.
 _LEAST_EFFICIENCY = 0.4
-_MAX_PARETO_K = 0.7
 # Below this, the weights are so even that the shape of their tail is of no account.
 _SLIGHT_WEIGHT = 4.0
 # Steps on the surrogate cost next to nothing, so only draws this far apart get an exact evaluation.
-_THIN, _THIN_AGAIN = 3, 12
-_SUSPECTS = 300
+_THIN = 3
 # An attempt costs a small part of direct NUTS, and shows where to mend the surrogate.
 _ATTEMPTS, _HOPEFUL_EFFICIENCY = 4, 0.05
 
@@ -50,7 +48,7 @@ def _sample(mode: Mode, run: Run, settings: Settings) -> Estimate | None:
         surrogate, foretold = learner.learn()
         if max(foretold, efficiency) < _HOPEFUL_EFFICIENCY:
             break
-        drawn, mixed = _propose(surrogate, geometry, mode, run, settings)
+        drawn = _propose(surrogate, mode, run, settings)
         terms, guess = (
             terms_at(mode.objective, drawn["u"], run.labelled("weighing")),
             surrogate.log_evidence(drawn["u"]),
@@ -59,36 +57,20 @@ def _sample(mode: Mode, run: Run, settings: Settings) -> Estimate | None:
         weights = softmax(ratios, axis=1)
         efficiency = 1 / np.mean((weights.shape[1] * weights) ** 2)
         even = weights.shape[1] * weights.max() < _SLIGHT_WEIGHT
-        if efficiency >= _LEAST_EFFICIENCY and (even or smooth(ratios.ravel())[1] <= _MAX_PARETO_K):
+        if efficiency >= _LEAST_EFFICIENCY and (even or smooth(ratios.ravel())[1] <= good_k(ratios.size)):
             picks = resample_chains(ratios, ratios.shape[1], run.rng("resampling"))
             kept = {name: x[picks] for name, x in drawn.items()}
             # Where the chains themselves do not mix, direct ones would do no better.
-            if not (settings.automatic and mixed) or health(geometry, kept).good:
+            if not settings.automatic or health(geometry, kept).good or not health(geometry, drawn).good:
                 u, terms = kept.pop("u"), DrawTerms(*(part[picks] for part in terms))
                 diagnostics = {"surrogate_efficiency": float(efficiency)}
                 return Estimate(problem, u, terms, mode.optima, sample_stats=kept, diagnostics=diagnostics)
-        worst = np.argsort(-np.abs(errors := np.clip(-terms.nle - guess, -2, 10).ravel()))[:_SUSPECTS]
-        learner.mend(surrogate, np.concatenate(drawn["u"])[worst], errors[worst])
+        learner.mend(surrogate, np.concatenate(drawn["u"]), (-terms.nle - guess).ravel())
     return None
 
 
-def _propose(
-    surrogate: Surrogate, geometry: Geometry, mode: Mode, run: Run, settings: Settings
-) -> tuple[dict[str, np.ndarray], bool]:
-    """Sample the surrogate, again and with more care if need be, and say whether the chains mixed."""
-
-    def sample(thin: int, tune: int, accept: float, low_rank: bool) -> dict[str, np.ndarray]:
-        coordinates, initial, _ = choose_coordinates(mode, settings.chains, run.rng("chain starts"), False)
-        draws = thin * (settings.draws or DRAWS)
-        chain = Chain(
-            surrogate, coordinates, draws, tune, settings.target_accept or accept, 7, low_rank=low_rank
-        )
-        drawn = chain.run(initial, run.rng("draws"), run)
-        return {name: values[:, ::thin] for name, values in drawn.items()}
-
-    drawn = sample(_THIN, settings.tune or 300, 0.85, low_rank=True)
-    found = health(geometry, drawn)
-    if found.diverged or found.ess < drawn["diverging"].size / 4:
-        drawn = sample(_THIN_AGAIN, settings.tune or 1000, 0.95 if found.diverged else 0.85, low_rank=False)
-        found = health(geometry, drawn)
-    return drawn, found.good
+def _propose(surrogate: Surrogate, mode: Mode, run: Run, settings: Settings) -> dict[str, np.ndarray]:
+    coordinates, initial, _ = choose_coordinates(mode, settings.chains, run.rng("chain starts"), False)
+    draws, tune = _THIN * (settings.draws or DRAWS), settings.tune or 300
+    chain = Chain(surrogate, coordinates, draws, tune, settings.target_accept or 0.85, 7, low_rank=True)
+    return {name: x[:, ::_THIN] for name, x in chain.run(initial, run.rng("draws"), run).items()}

@@ -19,9 +19,11 @@ from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.mode import Mode
 from bayesgp.optimize.objective import Objective
 
-# The most rounds, the least, and the number of exact values that each checks the surrogate against.
+# The most rounds, the least, and the exact values that each checks the surrogate against.
 _ROUNDS, _LEAST_ROUNDS, _SCREENED = 10, 3, 300
+# The chains of a round, so that rival optima get their own.
 _EXPLORERS = 4
+# Past this, another round would cost more than the draws that it saves.
 _GOOD_EFFICIENCY = 0.8
 # In the interpolant's distances, how far an exact point mends the surrogate.
 _REACH = 0.5
@@ -95,7 +97,11 @@ class Learner:
 
     def mend(self, surrogate: Surrogate, points: Array, errors: Array) -> None:
         """Add points at which a surrogate has proved most wrong."""
-        self._design.add(points[_scattered(surrogate.interpolant.place(points), np.abs(errors), self._batch)])
+        # Mass that it hides matters more than mass that it invents.
+        harm = np.abs(np.clip(errors, -2, 10))
+        worst = np.argsort(-harm)[:_SCREENED]
+        picks = _scattered(surrogate.interpolant.place(points[worst]), harm[worst], self._batch)
+        self._design.add(points[worst[picks]])
 
     def _check(self, surrogate: Surrogate) -> tuple[float, Array]:
         """Sample too wide. Return the efficiency that exact values foretell, and the worst points."""
