@@ -25,7 +25,7 @@ MAX_ROWS = 800
 # Past this many (64 MB), reading the features takes longer than the general path's matrix products.
 _MAX_FEATURES = 8e6
 
-_PROFILES = {
+_PROFILES: dict[Any, Profile] = {
     (SE, None): Profile.SE,
     (Matern, 0.5): Profile.MATERN12,
     (Matern, 1.5): Profile.MATERN32,
@@ -46,17 +46,18 @@ class _Term(NamedTuple):
 def _terms(process: Process, kernel: Any, values: list[Any]) -> Iterator[_Term]:
     """Read the kernel as a sum, given the traced values of the slots."""
     remaining = iter(values)
-    for part in kernel.parts if type(kernel) is Sum else (kernel,):
+    parts: Any = kernel.parts if type(kernel) is Sum else (kernel,)
+    for part in parts:
         own = list(islice(remaining, len(part.slots())))
         # Exact types, because a subclass may compute anything.
         formula: Any = part.formula if type(part) is Additive else part
         profile = _PROFILES.get((type(formula), getattr(formula, "nu", None))) if len(own) == 2 else None
-        if profile is None:
+        if profile is None or part.columns == ():
             if not all(map(is_constant, own)):
                 raise Unsupported("this kernel")
             yield _Term(Profile.IDENTITY, 1.0, [1.0], part.block(process.X, process.X)[0])
             continue
-        (lengthscale, amplitude), X = own, process.X[:, list(part.columns or range(process.X.shape[1]))]
+        (lengthscale, amplitude), X = own, process.X[:, list(part.columns)] if part.columns else process.X
         weights = np.broadcast_to(1 / (lengthscale * lengthscale), X.shape[1])
         spans = part.inputs(X.shape[1]) if type(part) is Additive else [slice(None)]
         for span in spans:

@@ -62,6 +62,9 @@ MODELS = {
     **{f"transform {name}": model_of(X, positive, transform=name) for name in ("log", "box-cox")},
     "transform logit": model_of(X, positive / (1 + positive), transform="logit"),
     "isotropic, linear mean": model_of(X, y, ard=False, mean="linear"),
+    "slopes that are not normal": model_of(
+        X, y, mean="linear", override={"slope": pm.Laplace.dist(0, 1, shape=3)}
+    ),
     "fixed noise": model_of(X, y, noise=0.2),
     "a term per input": model_of(
         pd.DataFrame(X).assign(kind=list("abc") * 12 + ["a"]),
