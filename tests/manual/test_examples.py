@@ -15,9 +15,13 @@ import bayesgp as bg
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
-    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text())
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+    if BLOCK.search(page.read_text())
 ]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+SILENCER = re.compile(r"filterwarnings|simplefilter|catch_warnings|setLevel")
+LOCAL_PATH = re.compile(r"\.py:\d+|(?<!\S)/\w+/")
 
 
 @pytest.fixture(autouse=True)
@@ -40,9 +44,16 @@ def test_notebook(path, tmp_path, monkeypatch, request):
     if "uci" in path.stem:
         monkeypatch.setenv("BAYESGP_DATASETS", str(request.getfixturevalue("data_dir") / "upstream"))
     notebook = nbformat.read(path, as_version=4)
-    kept = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert kept and not any(output.get("name") == "stderr" for output in kept)
     NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_shows_its_warnings_without_paths(path):
+    cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    assert not any(SILENCER.search(cell.source) for cell in cells)
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert outputs and not any(output.output_type == "error" for output in outputs)
+    assert not any(LOCAL_PATH.search(output.get("text", "")) for output in outputs)
 
 
 def test_the_reference_lists_every_public_name():
