@@ -14,7 +14,6 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayesgp as bg
-from bayesgp.model.numeric.process import Process
 from bayesgp.optimize.objective import Objective
 from tests.helpers import base_data, quick_fit
 
@@ -128,13 +127,13 @@ def test_blas_threads_are_limited_during_a_fit_and_restored(monkeypatch):
     def threads():
         return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 
-    seen, condition = [], Process.condition
+    seen, evaluate = [], Objective.__call__
 
     def watched(*arguments):
         seen.extend([] if len(seen) > 3 else threads())
-        return condition(*arguments)
+        return evaluate(*arguments)
 
-    monkeypatch.setattr(Process, "condition", watched)
+    monkeypatch.setattr(Objective, "__call__", watched)
     with threadpool_limits(2, "blas"):
         before = threads()
         quick_fit(bg.gp_model(X, Y), "nuts", cores=2, draws=10, tune=10, chains=4, starts=1)
