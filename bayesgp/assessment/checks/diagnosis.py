@@ -8,7 +8,7 @@ from bayesgp._findings import Finding
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp.assessment.checks.basis import basis_findings
 from bayesgp.assessment.checks.hyperparameter_checks import hyperparameter_findings
-from bayesgp.assessment.checks.row_checks import row_findings
+from bayesgp.assessment.checks.row_checks import row_findings, subset_caveat
 from bayesgp.assessment.checks.smoothness import smoothness_findings
 from bayesgp.assessment.checks.time_checks import interpolation_caveat, time_findings
 from bayesgp.averaging.findings import heaviest, member_findings
@@ -49,7 +49,8 @@ def diagnose(
 ) -> Diagnosis:
     """Look for what would make a fit misleading, and say what to do about it.
 
-    A point fit with few rows per hyperparameter is cross-fitted for this, as in `loo`.
+    A point fit with few rows per hyperparameter is cross-fitted for this, as in `loo`. Under a solver
+    without leave-one-out terms, residuals are those of the exact GP, on at most 2,000 random rows.
 
     Parameters
     ----------
@@ -78,7 +79,9 @@ def diagnose(
         found = member_findings(fitted, *checks, basis_findings)
         rows, timed = list(row_findings(fitted, run, folds)), list(time_findings(record))
     diagnosis, column = Diagnosis([*found, *rows, *timed]), evident_time(record.process.data)
+    caveats = [subset_caveat(record)]
     # A series can pass every check and forecast badly. Evenly spaced numbers need not be a time.
     if not timed and column is not None and column.kind != "number":
-        diagnosis._caveat = interpolation_caveat(column)
+        caveats.append(interpolation_caveat(column))
+    diagnosis._caveat = " ".join(filter(None, caveats))
     return diagnosis

@@ -26,6 +26,7 @@ from bayesgp.fits.fit import Fit
 from bayesgp.fits.predictive import Predictive
 from bayesgp.methods.copies import first_copy
 from bayesgp.model.numeric.process import Process
+from bayesgp.solvers.exact import Exact
 
 #: As much as a normal prediction loses when its errors are 28% larger.
 _OVERFIT_NATS_PER_ROW = 0.25
@@ -33,16 +34,18 @@ _OVERFIT_NATS_PER_ROW = 0.25
 _ROWS_PER_PARAMETER = 50
 #: With many rows any model fails a test; smaller departures than these are not worth a finding.
 _COVERAGE_GAP, _SPREAD_RATIO = 0.05, 2.0
+#: As many rows as are factorized in a fraction of a second.
+_EXACT_ROWS = 2000
 
 
 def row_findings(fitted: Fitted, run: Run, folds: int | None = None) -> Iterator[Finding]:
     """Check for twins, optimism, outliers and miscalibration. A stack's heaviest member does any refits."""
     fit = heaviest(fitted)
+    yield from _duplicates(fit.process)
+    yield from (spikes := list(spike_findings(fit.process)))
+    if not _has_loo(fitted):
+        fitted = fit = fit if _has_loo(fit) else _solved_exactly(fit)
     process, y, likelihood = fit.process, fit.process.data.y, fit.process.likelihood
-    yield from _duplicates(process)
-    yield from (spikes := list(spike_findings(process)))
-    if any("loo" not in member.gives for member in fitted.ensemble.members):
-        return
     fair = plugin = fitted.left_out()
     if isinstance(fitted, Stack) and not fit.is_point:
         # Sampling again for each fold would take too long for a check.
@@ -67,6 +70,27 @@ def row_findings(fitted: Fitted, run: Run, folds: int | None = None) -> Iterator
     yield from _calibration(process, fair.pit(y, run.rng("randomized levels")))
     if not likelihood.discrete:
         yield from _varying_noise(process, z, mean)
+
+
+def _has_loo(fitted: Fitted) -> bool:
+    return all("loo" in member.gives for member in fitted.ensemble.members)
+
+
+def _solved_exactly(fit: Fit) -> Fit:
+    """Return the same GP with leave-one-out terms, on as many random rows as that allows."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(fit.process.X))[:_EXACT_ROWS])
+    problem = fit.estimate.problem.with_solver(Exact()).select(rows)
+    return replace(fit, solver=Exact(), estimate=replace(fit.estimate, problem=problem, terms=None), cache={})
+
+
+def subset_caveat(fit: Fit) -> str:
+    """Say so if `row_findings` reads only some of the rows."""
+    if _has_loo(fit) or (rows := len(fit.process.X)) <= _EXACT_ROWS:
+        return ""
+    return (
+        f"This solver has no leave-one-out terms, so residuals were checked on {_EXACT_ROWS:,} random rows "
+        f"of {rows:,}. To check them all, fit with solver='sparse'."
+    )
 
 
 def _normal_scores(predictive: Predictive, y: Array) -> Array:
