@@ -1,7 +1,7 @@
 """Every solver, likelihood, mean and kind of fit gives values that agree with each other and with refits."""
 
-from functools import cache
-from itertools import product
+from dataclasses import replace
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesgp as bg
+from bayesgp.fits.ensemble import Ensemble
 from bayesgp.optimize.objective import Objective
 from tests.contract.pairings import KINDS, LIKELIHOODS, MEANS, METHODS, PAGE, ROWS, SOLVERS, F, X, page, works
 from tests.helpers import quick_fit
@@ -17,10 +18,16 @@ from tests.helpers import quick_fit
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 QUIET = {"progressbar": False, "cores": 1}
-BRIEF = {"nuts": {"draws": 40, "tune": 60, "chains": 1}, "laplace": {"draws": 100}}
+#: The identities below hold for any draws, converged or not. With so few, none is thinned or smoothed away.
+BRIEF = {
+    "nuts": {"draws": 6, "tune": 10, "chains": 1, "target_accept": 0.6, "surrogate": False},
+    "laplace": {"draws": 100},
+}
 REFUSAL = r"needs|has no leave-one-out|differ in transform"
 NEW = pd.DataFrame({"t": [0.7, 2.4, 4.1], "b": [0.5, -0.3, 0.1]})
 EVERY = tuple(range(ROWS))
+#: In sd of y. Under a log link, a mixture's far tail is cut as a whole in one place and by draw in another.
+MIXED = 1e-3
 
 
 class Case(NamedTuple):
@@ -36,24 +43,19 @@ class Case(NamedTuple):
     def works(self, name):
         return works(name, LIKELIHOODS[self.likelihood][0], self.solver)
 
-    def model(self, rows=EVERY, solver=None):
-        options = {"solver": solver or SOLVERS[self.solver], "mean": self.mean} | LIKELIHOODS[
-            self.likelihood
-        ][2]
-        return bg.gp_model(X.iloc[list(rows)], self.y[list(rows)], **options)
+    def model(self, rows=EVERY, solver=None, y=None):
+        y, options = self.y if y is None else y, LIKELIHOODS[self.likelihood][2]
+        solver, rows = solver or SOLVERS[self.solver], list(rows)
+        return bg.gp_model(X.iloc[rows], y[rows], solver=solver, mean=self.mean, **options)
 
-    @cache  # noqa: B019
     def fit(self, rows=EVERY):
+        model = self.model(rows)
         if self.kind == "draws":
-            return quick_fit(self.model(rows), "laplace", starts=1, **BRIEF["laplace"])
-        point = quick_fit(self.model(rows), starts=1)
+            return quick_fit(model, "nuts", starts=1, **BRIEF["nuts"])
         if self.kind == "point":
-            return point
-        other = (
-            quick_fit(self.model(rows), starts=1, jacobian=False) if self.likelihood == "box-cox" else None
-        )
-        members = {"a": point, "b": other or quick_fit(self.model(rows), "ml", starts=1)}
-        return bg.stack(members, {"a": 0.7, "b": 0.3})
+            return quick_fit(model, starts=1)
+        weights = {"map": 0.7, "ml": 0.3}
+        return bg.stack({method: quick_fit(model, method, starts=1) for method in weights}, weights)
 
 
 #: Each solver meets each likelihood. The means and kinds take turns, so that any two choices meet too.
@@ -65,16 +67,14 @@ CASES = [
 
 def effects_average_predictions(case, fit, folder):
     expected = [fit.predict(X.assign(b=value))["mean"].mean() for value in (-0.5, 0.5)]
-    assert_allclose(bg.effects(fit, "b", grid=[-0.5, 0.5])["mean"], expected, atol=0.03 * case.y.std())
+    assert_allclose(bg.effects(fit, "b", grid=[-0.5, 0.5])["mean"], expected, atol=MIXED * case.y.std())
 
 
 def importance_shares_the_variance_of_predictions(case, fit, folder):
-    t, b = (np.quantile(X[name], (np.arange(14) + 0.5) / 14, method="inverted_cdf") for name in X)
-    grid = fit.predict(pd.DataFrame(product(t, b), columns=X.columns), prob=0.5)["mean"].values.reshape(
-        14, 14
-    )
-    expected = [grid.var(axis=axis).mean() / grid.var() for axis in (0, 1)]
-    assert_allclose(bg.importance(fit).loc[["t", "b"], "total"], expected, atol=0.06)
+    grid = fit.predict(pd.DataFrame(product(X["t"], X["b"]), columns=X.columns))["mean"].values
+    expected = [grid.reshape(ROWS, ROWS).var(axis=axis).mean() / grid.var() for axis in (0, 1)]
+    # The reference takes every pair of values. The library takes a quasi-random sample, of 512 or more.
+    assert_allclose(bg.importance(fit).loc[["t", "b"], "total"], expected, atol=0.02)
 
 
 def score_is_the_density_of_predictions(case, fit, folder):
@@ -87,6 +87,7 @@ def score_is_the_density_of_predictions(case, fit, folder):
         assert list(np.searchsorted(reached, [0.05, 0.5, 0.95])) == ends
     else:
         low, middle, high = (fit.predict(row, prob=prob)["upper"].item() for prob in (0.49, 0.5, 0.51))
+        # A central difference of the quantiles.
         assert_allclose(np.exp(-fit.score(row, [middle])["nlpd"]), 0.01 / (high - low), rtol=2e-3)
     errors = case.y[:3] - fit.predict(NEW)["mean"].values
     assert_allclose(fit.score(NEW, case.y[:3])["mse"], np.mean(errors**2))
@@ -95,7 +96,10 @@ def score_is_the_density_of_predictions(case, fit, folder):
 def functions_are_drawn_from_predictions(case, fit, folder):
     draws, band = fit.sample_functions(NEW, draws=3000, seed=0), fit.predict(NEW, noise=False)
     for name, level in (("lower", 0.05), ("median", 0.5), ("upper", 0.95)):
-        assert_allclose((draws < band[name]).mean("draw"), level, atol=0.035)
+        # Four standard errors of a share. Draws can tie with a quantile, where a probability rounds to 1.
+        error = 4 * np.sqrt(level * (1 - level) / len(draws))
+        assert (draws < band[name]).mean("draw").max() < level + error
+        assert (draws <= band[name]).mean("draw").min() > level - error
 
 
 def terms_add_up_to_the_function(case, fit, folder):
@@ -105,7 +109,7 @@ def terms_add_up_to_the_function(case, fit, folder):
         return
     total = sum(fit.predict(NEW, term=term)["mean"].values for term in fit.terms)
     whole = sum(c.weight * c.moments(c.condition(), NEW.to_numpy())[0] for c in fit.ensemble.components)
-    assert_allclose(total, whole, atol=1e-3)
+    assert_allclose(total, whole, atol=1e-4)  # EP and CG stop at a tolerance.
 
 
 def a_loaded_fit_is_the_saved_one(case, fit, folder):
@@ -120,12 +124,16 @@ def replicates_follow_predictions(case, fit, folder):
         return
     draws = bg.replicate(fit, "same-function", draws=1000, seed=0, **QUIET)["posterior_predictive"]["y"][0]
     found = fit.predict(X)
-    assert_allclose((draws.mean("draw") - found["mean"]) / found["sd"], 0, atol=0.2)
+    # Four and a half standard errors, for the worst of a thousand rows over all cases.
+    assert_allclose((draws.mean("draw").values - found["mean"]) / found["sd"], 0, atol=4.5 / np.sqrt(1000))
 
 
-def diagnose_finds_a_gross_error_and_no_other(case, fit, folder):
-    named = {row for f in bg.diagnose(fit, folds=2, **QUIET) if f.code == "outliers" for row in f.subjects}
-    assert named <= ({9} if case.likelihood == "student-t" else set())
+def outliers(fit):
+    return {row for f in bg.diagnose(fit, folds=2, **QUIET) if f.code == "outliers" for row in f.subjects}
+
+
+def diagnose_calls_no_sound_row_an_outlier(case, fit, folder):
+    assert outliers(fit) <= ({9} if case.likelihood == "student-t" else set())
 
 
 def held_out_rows_are_scored_as_by_score(case, fit, folder):
@@ -137,10 +145,17 @@ def forecasts_are_those_of_a_refit(case, fit, folder):
     half = ROWS // 2
     found = bg.loo(fit, forecast=half, along="t", folds=1, **QUIET).elpd
     expected = -half * case.fit(EVERY[:half]).score(X[half:], case.y[half:])["nlpd"]
-    # Forecasts take 50 of the draws, and choose a basis again.
-    assert found == pytest.approx(
-        expected, abs=1.5 if case.kind == "draws" or case.solver != "exact" else 1e-3
-    )
+    # To the optimizer's tolerance.
+    assert found == pytest.approx(expected, abs=1e-3)
+
+
+def _reweighted(case, fit, row, others):
+    """Condition each draw on the other rows, and weigh it by the inverse of its density at the row."""
+    process = fit.process.select(np.array(others))
+    refits = [Ensemble([replace(each, weight=1.0, process=process)]) for each in fit.ensemble.components]
+    error, log_density, *_ = np.hstack([each.held_out(X.iloc[[row]], case.y[[row]]) for each in refits])
+    weights = np.exp(-log_density)
+    return -np.log(weights.mean()), case.y[row] - np.average(error, weights=weights)
 
 
 def left_out_rows_are_those_of_a_refit(case, fit, folder):
@@ -149,17 +164,17 @@ def left_out_rows_are_those_of_a_refit(case, fit, folder):
         with pytest.raises(ValueError, match=REFUSAL):
             bg.loo(fit, **options)
         return
-    refit = case.fit(EVERY[:row] + EVERY[row + 1 :])
-    expected, predicted = (
-        refit.score(X[row : row + 1], case.y[row : row + 1]),
-        refit.predict(X[row : row + 1]),
-    )
-    # Draws are reweighted, where a point fit is done again.
-    error = 0.25 if case.kind == "draws" else 0.02
-    result = bg.loo(fit, **options)
-    assert result.elpd_i.sel(group=0) == pytest.approx(-expected["nlpd"], abs=error)
-    left_out = bg.loo_predict(fit, **options)["mean"][row]
-    assert left_out == pytest.approx(predicted["mean"].item(), abs=error * predicted["sd"].item())
+    others, alone = EVERY[:row] + EVERY[row + 1 :], X.iloc[[row]]
+    if case.kind == "draws":
+        elpd, mean = _reweighted(case, fit, row, others)
+    else:
+        refit = case.fit(others)
+        elpd, mean = -refit.score(alone, case.y[[row]])["nlpd"], refit.predict(alone)["mean"].item()
+    # In nats and in sd. EP removes the row's site but keeps the others, which were matched beside it.
+    error = 1e-3 if fit.process.likelihood.conjugate else 0.1
+    result, left_out = bg.loo(fit, **options), bg.loo_predict(fit, **options).isel(row=row)
+    assert result.elpd_i.sel(group=0).item() == pytest.approx(elpd, abs=error)
+    assert left_out["mean"].item() == pytest.approx(mean, abs=error * left_out["sd"].item())
     assert bg.compare({"fit": fit}, **options)["elpd"].item() == pytest.approx(result.elpd)
 
 
@@ -181,7 +196,7 @@ CHECKS = (
     terms_add_up_to_the_function,
     a_loaded_fit_is_the_saved_one,
     replicates_follow_predictions,
-    diagnose_finds_a_gross_error_and_no_other,
+    diagnose_calls_no_sound_row_an_outlier,
     held_out_rows_are_scored_as_by_score,
     forecasts_are_those_of_a_refit,
     left_out_rows_are_those_of_a_refit,
@@ -194,16 +209,40 @@ def _marked(case):
     return pytest.param(case, marks=() if quick else pytest.mark.slow, id="-".join(map(str, case)))
 
 
-@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
 @pytest.mark.parametrize("case", [_marked(case) for case in CASES if case.works("map")])
-def test_use(case, check, tmp_path):
-    check(case, case.fit(), tmp_path)
+def test_use(case, tmp_path, subtests):
+    fit = case.fit()
+    for check in CHECKS:
+        with subtests.test(check.__name__):
+            check(case, fit, tmp_path)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_diagnose_finds_a_gross_error_and_no_other(solver):
+    case = Case(solver, "gaussian", "linear", "point")
+    assert outliers(quick_fit(case.model(y=case.y + 4 * (X.index == 9)), starts=1)) == {9}
+
+
+def test_diagnose_says_when_it_reads_only_some_rows(monkeypatch):
+    monkeypatch.setattr("bayesgp.assessment.checks.row_checks._EXACT_ROWS", ROWS - 3)
+    case = Case("cg", "gaussian", "constant", "point")
+    fit = quick_fit(case.model(y=case.y + 4 * (X.index == 9)), starts=1)
+    assert outliers(fit) == {9}
+    assert "25 random rows of 28" in " ".join(repr(bg.diagnose(fit, folds=2, **QUIET)).split())
+
+
+#: A likelihood for each column. "laplace" takes over a thousand evaluations, so it meets each choice once.
+FITTINGS = [
+    (likelihood, solver, method)
+    for likelihood, solver, method in product(
+        ("gaussian", "log", "box-cox", "poisson"), SOLVERS, chain(*METHODS)
+    )
+    if method != "laplace" or likelihood == "gaussian" or solver == "exact"
+]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", [method for methods in METHODS for method in methods])
-@pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("likelihood", ["gaussian", "log", "box-cox", "poisson"])
+@pytest.mark.parametrize(("likelihood", "solver", "method"), FITTINGS)
 def test_a_method_finds_the_function_or_is_refused(likelihood, solver, method):
     case = Case(solver, likelihood, "linear", "point")
     # That method needs 20 rows for each basis point.
