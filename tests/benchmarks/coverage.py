@@ -1,18 +1,26 @@
 """How often each kind of 90% interval holds the truth, on simulated tables.
 
-python -m tests.benchmarks.coverage [--tables 40] [--method nuts] [SCENARIO ...]
+python -m tests.benchmarks.coverage [--tables 40] [--method nuts] [--draws 250] [--log FILE] [SCENARIO ...]
+
+Each table has a truth of its own. Intervals within a table are correlated, so the error is over tables.
 """
 
 import argparse
+import zlib
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.special import expit
 
 import bayesgp as bg
+from bayesgp.explain.members import thinned
+from bayesgp.explain.terms import shapes
 from tests.benchmarks.tables import collect
 
 k, ROWS, NEW = bg.kernels, 60, 30
+GRID = np.linspace(-1.2, 1.2, 5)
 QUIET = {"cores": 1, "progressbar": False}
 
 
@@ -46,89 +54,127 @@ def averaged(function, X, values):
     return np.array([function(X.assign(a=value)).mean() for value in values])
 
 
+def total_shares(function, X):
+    crossed = function(np.stack(np.meshgrid(X["a"], X["b"], indexing="ij"), -1))
+    return [crossed.var(axis=axis).mean() / crossed.var() for axis in (0, 1)]
+
+
+def in_relevance(fit, truths):
+    ax = bg.plots.relevance(fit)
+    lower, upper = np.array(ax.collections[0].get_segments())[:, :, 0].T
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    plt.close(ax.figure)
+    return inside({"lower": lower, "upper": upper}, truths[names].to_numpy())
+
+
 def normal(rng, fit):
     X, (f, lengthscale), noise = inputs(rng), surface(rng), rng.uniform(0.15, 0.5)
-    y, grid = f(X) + noise * rng.normal(size=len(X)), np.linspace(-1.2, 1.2, 5)
-    train, new = X[:ROWS], X[ROWS:]
+    y, train, new = f(X) + noise * rng.normal(size=len(X)), X[:ROWS], X[ROWS:]
     found = fit(train, y[:ROWS])
-    crossed = f(np.stack(np.meshgrid(train["a"], train["b"], indexing="ij"), -1))
-    slope = (averaged(f, train, grid + 1e-4) - averaged(f, train, grid - 1e-4)) / 2e-4
-    shares = [crossed.var(axis=axis).mean() / crossed.var() for axis in (0, 1)]
-    return {
+    slope = (averaged(f, train, GRID + 1e-4) - averaged(f, train, GRID - 1e-4)) / 2e-4
+    left_out = bg.loo_predict(found, folds=5, **QUIET)
+    covered = {
         "new y": inside(found.predict(new), y[ROWS:]),
         "function": inside(found.predict(new, noise=False), f(new)),
-        "left-out y": inside(bg.loo_predict(found, folds=5, **QUIET), y[:ROWS]),
-        "effect": inside(bg.effects(found, "a", grid=grid), averaged(f, train, grid)),
-        "effect's slope": inside(bg.effects(found, "a", grid=grid, slope=True), slope),
-        "importance": inside(bg.importance(found).loc[["a", "b"]], shares),
-    } | (
-        {}
-        if found.is_point
-        else {
-            "hyperparameters": in_summary(
-                found,
-                {"noise": noise, "amplitude": 1.0}
-                | {f"lengthscale[{name}]": value for name, value in zip(X, lengthscale, strict=True)},
-            )
-        }
-    )
+        "left-out y": inside(left_out, y[:ROWS]),
+        "effect": inside(bg.effects(found, "a", grid=GRID), averaged(f, train, GRID)),
+        "effect's slope": inside(bg.effects(found, "a", grid=GRID, slope=True), slope),
+        "importance": inside(bg.importance(found).loc[["a", "b"]], total_shares(f, train)),
+        # The band of plots.calibration is that of this test.
+        "calibration band": float(stats.kstest(left_out["pit"], "uniform").pvalue > 0.1),
+    }
+    if found.is_point:
+        return covered
+    return covered | {
+        "noise": in_summary(found, {"noise": noise}),
+        "amplitude": in_summary(found, {"amplitude": 1.0}),
+        "lengthscales": in_summary(found, {f"lengthscale[{n}]": lengthscale[j] for j, n in enumerate(X)}),
+        "relevance": in_relevance(found, train.std(ddof=0) / lengthscale),
+    }
 
 
 def linear_mean(rng, fit):
-    X, slopes = (
-        inputs(rng, ROWS).assign(c=rng.normal(size=ROWS), treated=rng.integers(0, 2, ROWS)),
-        rng.normal(size=3),
-    )
-    y = (
-        random_function(rng, [1.0], 0.7)(X[["a"]])
-        + X[["b", "c", "treated"]] @ slopes
-        + 0.7 * rng.normal(size=ROWS)
-    )
+    X = inputs(rng, ROWS).assign(c=rng.normal(size=ROWS), treated=rng.integers(0, 2, ROWS))
+    slopes, curve = rng.normal(size=3), random_function(rng, [1.0], 0.7)
+    y = curve(X[["a"]]) + X[["b", "c", "treated"]] @ slopes + 0.7 * rng.normal(size=ROWS)
     found = fit(X, y, mean="linear", kernel=k.Matern(columns="a"))
     return {
-        "slopes of a linear mean": in_summary(
+        "linear mean: slopes": in_summary(
             found, {f"slope[{name}]": b for name, b in zip(X.columns[1:], slopes, strict=True)}
         ),
-        "treatment effect": inside(bg.effects(found, "treated", slope=True), slopes[2]),
+        "linear mean: treatment effect": inside(bg.effects(found, "treated", slope=True), slopes[2]),
     }
 
 
 def groups(rng, fit):
     X = pd.DataFrame({"subject": np.repeat(range(12), 5), "a": rng.uniform(-1.5, 1.5, 60)})
-    f, grid = random_function(rng, [1.5], 1.0), np.linspace(-1.2, 1.2, 5)
-    y = f(X[["a"]]) + rng.normal(size=12)[X["subject"]] + 0.3 * rng.normal(size=60)
+    f, offsets = random_function(rng, [1.5], 1.0), rng.normal(size=12)
+    y = f(X[["a"]]) + offsets[X["subject"]] + 0.3 * rng.normal(size=60)
     found = fit(X, y, kernel=k.Matern() + k.Group(columns="subject"))
     strangers = pd.DataFrame({"subject": 100 + np.arange(NEW), "a": rng.uniform(-1.5, 1.5, NEW)})
+    own = bg.effects(found, "a", by="subject", grid={"a": GRID, "subject": [0, 1, 2]}).transpose("a", ...)
     return {
-        "population's effect, with Group": inside(bg.effects(found, "a", grid=grid), f(grid[:, None])),
-        "new subject's y": inside(
+        "Group: population's effect": inside(bg.effects(found, "a", grid=GRID), f(GRID[:, None])),
+        "Group: one subject's effect": inside(own, f(GRID[:, None])[:, None] + offsets[:3]),
+        "Group: new subject's y": inside(
             found.predict(strangers), f(strangers[["a"]]) + np.hypot(1, 0.3) * rng.normal(size=NEW)
         ),
+        "Group: left-out subject's y": inside(bg.loo_predict(found, X["subject"], folds=4, **QUIET), y),
     }
+
+
+def trial(name, **model):
+    """Half of 16 subjects are treated, so the effect must be told from the subjects' own offsets."""
+
+    def scenario(rng, fit):
+        subject, effect = np.repeat(range(16), 5), 1.5 * rng.normal()
+        X = pd.DataFrame({"subject": subject, "week": np.tile(range(5), 16), "treated": subject % 2})
+        y = random_function(rng, [3.0], 1.0)(X[["week"]]) + effect * X["treated"]
+        y += rng.normal(size=16)[subject] + 0.3 * rng.normal(size=len(X))
+        found = fit(X, y, kernel=k.Matern() + k.Group(columns="subject"), **model)
+        return {name: inside(bg.effects(found, "treated", slope=True), effect)}
+
+    return scenario
 
 
 def series(rng, fit):
     t = np.arange(ROWS + 6.0)
     trend, season = random_function(rng, [25.0], 1.0)(t[:, None]), random_function(rng, [1.5, 1.5], 1.0)
     season = season(np.c_[np.cos(t * np.pi / 6), np.sin(t * np.pi / 6)])
-    y = trend + season + 0.3 * rng.normal(size=len(t))
-    found = fit(t[:ROWS], y[:ROWS], kernel=k.Matern() + k.Periodic(period=12))
+    y, X = trend + season + 0.3 * rng.normal(size=len(t)), pd.DataFrame({"t": t})
+    found = fit(X[:ROWS], y[:ROWS], kernel=k.Matern() + k.Periodic(period=12))
+    _, lower, upper = shapes(thinned(found.ensemble, 1e7, 20), X[:ROWS], ROWS, 0.9)[1]["periodic"]
     return {
-        "forecast": inside(found.predict(t[ROWS:]), y[ROWS:]),
-        "one term": inside(found.predict(t[:12], term="periodic"), season[:12]),
+        "forecast": inside(found.predict(X[ROWS:]), y[ROWS:]),
+        "one term": inside(found.predict(X[:12], term="periodic"), season[:12]),
+        "one term's shape, as plotted": inside(
+            {"lower": lower, "upper": upper}, season[:ROWS] - season[:ROWS].mean()
+        ),
     }
 
 
-def with_likelihood(name, draw, link=lambda f: f, **model):
+def with_likelihood(name, draw, link=lambda f: f, expected=None, **model):
+    """`expected` turns the linked function into the mean of y, where the explanations are checked too."""
+
     def scenario(rng, fit):
         X, f = inputs(rng), surface(rng)[0]
-        y = draw(rng, link(f(X)), X)
-        found = fit(X[:ROWS], y[:ROWS], **model)
-        covered = {f"{name}: function": inside(found.predict(X[ROWS:], noise=False), link(f(X[ROWS:])))}
-        # An interval of whole numbers must hold more than its level, so it is not held to 90%.
-        return covered | (
-            {f"{name}: new y": inside(found.predict(X[ROWS:]), y[ROWS:])} if y.dtype.kind == "f" else {}
-        )
+        y, train, new = draw(rng, link(f(X)), X), X[:ROWS], X[ROWS:]
+        found = fit(train, y[:ROWS], **model)
+        covered = {"function": inside(found.predict(new, noise=False), link(f(new)))}
+        if y.dtype.kind == "f":
+            covered["new y"] = inside(found.predict(new), y[ROWS:])
+        else:
+            # An interval of whole numbers must hold more than its level, so a row on its end counts in part.
+            pit = bg.loo_predict(found, folds=5, **QUIET)["pit"]
+            covered["left-out y"] = inside({"lower": 0.05, "upper": 0.95}, pit.values)
+        if expected:
+
+            def mean(rows):
+                return expected * link(f(rows))
+
+            covered["effect"] = inside(bg.effects(found, "a", grid=GRID), averaged(mean, train, GRID))
+            covered["importance"] = inside(bg.importance(found).loc[["a", "b"]], total_shares(mean, train))
+        return {f"{name}: {kind}": share for kind, share in covered.items()}
 
     return scenario
 
@@ -136,17 +182,26 @@ def with_likelihood(name, draw, link=lambda f: f, **model):
 def automatic(rng, fit):
     X, f = inputs(rng), surface(rng)[0]
     y = f(X) + 0.3 * rng.normal(size=len(X))
-    return {"auto: new y": inside(bg.auto(X[:ROWS], y[:ROWS], seed=0, **QUIET).predict(X[ROWS:]), y[ROWS:])}
+    found = bg.auto(X[:ROWS], y[:ROWS], seed=0, **QUIET)
+    return {
+        "auto: new y": inside(found.predict(X[ROWS:]), y[ROWS:]),
+        "auto: function": inside(found.predict(X[ROWS:], noise=False), f(X[ROWS:])),
+    }
+
+
+def lognormal(rng, median, X):
+    return median * rng.lognormal(0, 0.3, len(median))
 
 
 SCENARIOS = {
     "normal": normal,
     "linear": linear_mean,
     "groups": groups,
+    "trial": trial("Group: treatment of whole groups"),
+    "linear-trial": trial("Group: the same with a linear mean", mean="linear"),
     "series": series,
-    "log": with_likelihood(
-        "log", lambda rng, m, X: m * rng.lognormal(0, 0.3, len(m)), np.exp, transform="log"
-    ),
+    "log": with_likelihood("log", lognormal, np.exp, np.exp(0.3**2 / 2), transform="log"),
+    "box-cox": with_likelihood("Box-Cox", lognormal, np.exp, transform="box-cox"),
     "varying": with_likelihood(
         "varying noise", lambda rng, m, X: rng.normal(m, 0.3 * np.exp(0.7 * X["a"])), noise="varying"
     ),
@@ -168,7 +223,7 @@ def one_table(scenario, seed, method, draws):
         options = {"draws": draws, "chains": 2} if method == "nuts" and draws else {}
         return bg.fit(bg.gp_model(X, y, **model), method, seed=seed, **options, **QUIET)
 
-    return SCENARIOS[scenario](np.random.default_rng([seed, list(SCENARIOS).index(scenario)]), fit)
+    return SCENARIOS[scenario](np.random.default_rng([seed, zlib.crc32(scenario.encode())]), fit)
 
 
 if __name__ == "__main__":
