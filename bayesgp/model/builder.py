@@ -26,6 +26,7 @@ from bayesgp.model.marginal import add_likelihood
 from bayesgp.model.numeric.process import measure
 from bayesgp.model.priors.base import RAW, Prior, add_log_normal, add_log_normals
 from bayesgp.model.priors.noise import add_weights, weight_labels
+from bayesgp.model.priors.slopes import slope_root
 from bayesgp.model.tracing.linker import graph_work, shape_of
 
 _AMPLITUDES = (Role.AMPLITUDE, Role.FACTOR)
@@ -101,7 +102,7 @@ class _Builder:
     def __init__(
         self, model: pm.Model, data: Training, likelihood: Likelihood, prior: Prior, ard: bool
     ) -> None:
-        self.model, self.encoder, self.prior, self.ard = model, data.encoder, prior, ard
+        self.model, self.data, self.encoder, self.prior, self.ard = model, data, data.encoder, prior, ard
         self.scales, self.clustering = measure(data, likelihood), data.clustering()
         model.add_coord("input", self.encoder.names)
         self.x_scale = pt.specify_shape(pm.Data("x_scale", self.scales.x_scale), len(self.encoder.names))
@@ -190,6 +191,9 @@ class _Builder:
         if slot.value is not None:
             return self._given(slot, len(terms), "term")
         unit = pm.Normal("slope" + RAW, 0.0, 1.0, shape=len(terms))
+        root = slope_root(self.data, self.scales.x_scale)
+        if not np.array_equal(root, np.eye(len(terms))):
+            unit = pt.dot(root, unit)
         spreads = self.x_scale[self.encoder.owner[kept]]
         return pm.Deterministic("slope", self.y_scale * unit / spreads, dims="term")
 

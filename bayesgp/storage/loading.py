@@ -74,7 +74,9 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
     problem = replace(problem, process=replace(problem.process, calendar=stored["calendar"]))
     _require_same_gp(problem, data, contents)
     if not _has_same_prior(problem, arrays):
-        if supplied and stored["model"] is None and not has_revised_prior(contents, data):
+        # Since format 3, the prior of `gp_model`'s slopes follows the design.
+        revised = has_revised_prior(contents, data) or (contents.version < 3 and "slope_raw" in model)
+        if supplied and stored["model"] is None and not revised:
             raise _differs("priors, or in what it computes from their variables")
         warnings.warn(
             "The fit was saved under other priors than its model has now. Its draws and predictions "

@@ -73,11 +73,11 @@ def test_a_linear_mean_extends_to_new_rows(form):
         }
         bg.Marginal("y", X, y, kernel=k.SE(ARD), noise=0.3, mean=means[form])
     fit = bg.fit(model, "ml")
-    # With the covariance fixed, type-II ML is generalized least squares.
+    # With the covariance fixed, this is generalized least squares, penalized by the unit normal priors.
     P, design = np.linalg.inv(k.SE(ARD)(X) + 0.09 * np.eye(25)), np.c_[np.ones(25), X]
-    coefficients = np.linalg.solve(design.T @ P @ design, design.T @ P @ y)
+    coefficients = np.linalg.solve(design.T @ P @ design + np.eye(4), design.T @ P @ y)
     expected = np.c_[np.ones(6), NEW] @ coefficients + k.SE(ARD)(NEW, X) @ P @ (y - design @ coefficients)
-    assert_allclose(fit.predict(NEW)["mean"], expected, atol=1e-3)
+    assert_allclose(fit.predict(NEW)["mean"], expected, atol=1e-8)
 
 
 def test_a_nonlinear_mean_per_row_is_not_guessed_at_new_rows():
