@@ -42,6 +42,8 @@ def _contrasts(Z: Array) -> Array:
     _, spreads, directions = np.linalg.svd(Z / np.sqrt(rows), full_matrices=False)
     edge = 1 - np.sqrt(width / rows)
     narrow = (spreads > _COLLINEAR) & (spreads < edge)
-    # Together they explain no more than y's variance, so they share it.
-    added = (1 - (spreads[narrow] / edge) ** 2) / narrow.sum()
+    # Together they explain no more than y's variance, so they share it. With under ten rows for each, they
+    # would mostly fit noise, so the share fades.
+    count = max(narrow.sum(), 1)
+    added = (1 - (spreads[narrow] / edge) ** 2) / count * min(rows / (10 * count), 1.0) ** 3
     return directions[narrow] * (np.sqrt(added) / spreads[narrow])[:, None]
