@@ -19,6 +19,7 @@ from bayesgp.native.loops.codes import Criterion, Profile, Want
 from bayesgp.native.routine import Routine, address_of, lapack
 from bayesgp.native.tracing import Traced, Unsupported, compose, is_constant, joined, trace_program, variables
 from bayesgp.solvers.cholesky import _FLOORS
+from bayesgp.solvers.exact import VAGUE
 
 #: Past this, LAPACK is nearly all of the time.
 MAX_ROWS = 800
@@ -79,12 +80,27 @@ def _by_row(process: Process, values: list[Any]) -> list[Any]:
     return [np.broadcast_to(part, len(y)) for part in (y, log_slope, mean, own["noise"] * own["noise"])]
 
 
+def _has_vague_mean(process: Process, theta: Array) -> bool:
+    """Whether the noise may get so small beside the mean's prior that only weight space can keep it."""
+    if (features := process.features(theta)) is None:
+        return False
+    _, X, residual, variance = process.arguments(theta)
+    A = features.design(X)[0]
+    if A.shape[1] < len(X) - 1:
+        unit = A / np.maximum(np.abs(A).max(axis=0), np.finfo(float).tiny)
+        residual = residual - unit @ np.linalg.lstsq(unit, residual)[0]
+    # The kernel may explain most of what least squares leaves.
+    return bool(((A * A).sum(axis=1) > VAGUE * np.minimum(variance, residual.var() / 100)).any())
+
+
 def _evidence(problem: Problem, u: Traced, criterion: str) -> tuple[Routine, Traced]:
     """Return the criterion as a routine, and its argument at u."""
     process, prior, n = problem.process, problem.prior, len(problem.process.X)
     values = process.values(joined(_trace(prior, "theta", u)))
     kernel = process.unpack(prior.theta(prior.initial)).kernel
     by_row, terms = _by_row(process, values), list(_terms(process, kernel, values))
+    if _has_vague_mean(process, prior.theta(prior.initial)):
+        raise Unsupported("so vague a mean")
     (i, j), edges = np.triu_indices(n), np.cumsum([0, *(len(term.weights) for term in terms)])
     if edges[-1] * len(i) > _MAX_FEATURES:
         raise Unsupported("this many inputs")

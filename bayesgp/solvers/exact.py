@@ -4,20 +4,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel, Pullback
+from bayesgp.kernels.combine import Sum
+from bayesgp.kernels.features import Features
 from bayesgp.solvers import cholesky, threads
-from bayesgp.solvers.base import LOG_2PI, Conditioned, FullRank, Gradient, Solver, Stages
+from bayesgp.solvers.base import LOG_2PI, Conditioned, FullRank, Gradient, HeldOut, Solver, Stages
 from bayesgp.solvers.cholesky import column_dots
 
 #: Four matrices of this size take 13 GB.
 MAX_ROWS = 20_000
 #: Every start runs on all rows up to this many, where a gradient takes about a quarter of a second.
 DIRECT_ROWS = 2000
+#: A prior variance this many times the noise's takes half of the noise's digits, if the two are added.
+VAGUE = 1e8
 
 
 @dataclass(frozen=True)
@@ -83,13 +88,38 @@ def _upper_mask(size: int) -> Array:
 
 
 def _factorizer(kernel: Kernel, X: Array) -> Callable[[Array, Array], Conditioned]:
+    """Return the way to condition, which keeps a mean with a vague prior out of K."""
+    rest, features = _apart(kernel)
+    # The term's slots must come last in a gradient.
+    if features is None or rest is None or features is not getattr(kernel, "parts", [None])[-1]:
+        return partial(_Factorized, kernel, X, _blocks(kernel, X))
+    prior, blocks = features.diagonal(X)[0], cache(lambda vague: _blocks(rest if vague else kernel, X))
+
+    def condition(residual: Array, variance: Array) -> Conditioned:
+        if (prior > VAGUE * np.abs(variance)).any():
+            return _WeightSpace(rest, features, X, blocks(True), residual, variance)
+        return _Factorized(kernel, X, blocks(False), residual, variance)
+
+    return condition
+
+
+def _apart(kernel: Kernel) -> tuple[Kernel | None, Features | None]:
+    """Split off the term that has a design, if there is just one."""
+    parts = kernel.parts if isinstance(kernel, Sum) else (kernel,)
+    found = [part for part in parts if isinstance(part, Features)]
+    if len(found) != 1:
+        return kernel, None
+    return Sum(*(part for part in parts if part is not found[0])) if len(parts) > 1 else None, found[0]
+
+
+def _blocks(kernel: Kernel, X: Array) -> list[tuple[Array, Pullback]]:
     """Evaluate the upper triangle of K, in panels of rows."""
     _keep_freed_pages()
     blocks = []
     for start, stop in _panels(len(X)):
         rows = X[start:stop]
         blocks.append(kernel.block(rows, rows if stop == len(X) else X[start:]))
-    return partial(_Factorized, kernel, X, blocks)
+    return blocks
 
 
 class _Factorized(FullRank):
@@ -234,3 +264,131 @@ class _Factorized(FullRank):
         white, widening = self._whiten(C), C @ self._G
         covariance = prior - white.T @ white
         return C @ self.weights, covariance + widening @ widening.T if widening.size else covariance
+
+
+class _WeightSpace(_Factorized):
+    """Keeps a term A z out of the matrix that is factorized (Rasmussen & Williams, section 2.7).
+
+    With P₀ the precision of the rest, z has the posterior covariance Z Zᵀ = (I + Aᵀ P₀ A)⁻¹, and
+    P = P₀ − H Hᵀ with H = P₀ A Z. So H joins G. What follows avoids multiplying P by A, where all digits
+    would cancel: P A = H Zᵀ, and Aᵀ α is the posterior mean of z.
+    """
+
+    def __init__(
+        self,
+        rest: Kernel,
+        features: Features,
+        X: Array,
+        blocks: list[tuple[Array, Pullback]],
+        residual: Array,
+        variance: Array,
+    ) -> None:
+        super().__init__(rest, X, blocks, residual, variance)
+        self._kernel, self._features = Sum(rest, features), features
+        self._given, self._flips = (residual, variance), self._G
+        self._A, self._pull_design = features.design(X)
+        if not np.isfinite(self._A).all():
+            raise np.linalg.LinAlgError("The mean's prior is not finite.")
+        # QR finds Z without squaring A. The second factor is the identity, unless variances are negative.
+        identity = np.eye(self._A.shape[1])
+        Q, R = np.linalg.qr(np.vstack([self._whiten(self._A.T), identity]))
+        scaled = blas.dtrsm(1.0, self._factor, Q[: len(X)], lower=1, trans_a=1)
+        root = cholesky.invert_factor(R.T).T
+        flipped = self._flips.T @ self._A @ root
+        inner = cholesky.inverse_root(identity - flipped.T @ flipped)
+        self._Z, self._H = root @ inner.T, (scaled - self._flips @ flipped) @ inner.T
+        self._flipped_volume += 2 * np.log(np.abs(R.diagonal()) / inner.diagonal()).sum()
+        self._z = self._Z @ (self._H.T @ residual)
+        self._residual = residual - self._A @ self._z
+        self.weights = self.solve(self._residual)
+        self._G = np.hstack([self._flips, self._H])
+
+    @cached_property
+    def _precision_diagonal(self) -> Array:
+        # A row that alone determines a weight has almost no precision, which rounding could make negative.
+        whole = column_dots(self._whitener, self._whitener)
+        diagonal = whole - column_dots(self._G.T, self._G.T)
+        return np.where(np.abs(diagonal) < 1e-13 * whole, 1e-13 * whole, diagonal)
+
+    def nle(self) -> float:
+        return super().nle() + 0.5 * float(self._z @ self._z)
+
+    def _with_design(self, gradient: Gradient, Q: Array) -> Gradient:
+        """Add the gradient of the term's slots, given that of A."""
+        return gradient._replace(kernel=np.concatenate([gradient.kernel, self._pull_design(Q)]))
+
+    def nle_gradient(self) -> Gradient:
+        return self._with_design(
+            super().nle_gradient(), self._H @ self._Z.T - np.outer(self.weights, self._z)
+        )
+
+    def pull_leave_one_out(self, d_residual: Array, d_variance: Array, kernel: bool = True) -> Gradient:
+        gradient = super().pull_leave_one_out(d_residual, d_variance, kernel)
+        if not kernel:
+            return gradient
+        residual, variance = self.leave_one_out()
+        u, PA = d_residual * variance, self._H @ self._Z.T
+        c = -u * residual - d_variance * variance**2
+        Q = -2 * self.solve(c[:, None] * PA) - np.outer(gradient.residual, self._z)
+        return self._with_design(gradient, Q - np.outer(self.weights, u @ PA))
+
+    def _parts(self, X: Array, term: Kernel | None) -> tuple[Kernel | None, Array, Array]:
+        """Return a term without A z, the covariance of that with the training rows, and its A."""
+        rest, features = _apart(term or self._kernel)
+        cross = rest.block(self._X, X)[0].T if rest else np.zeros((len(X), len(self._X)))
+        return rest, cross, features.design(X)[0] if features else np.zeros((len(X), len(self._z)))
+
+    def mean(self, X: Array, term: Kernel | None = None) -> Array:
+        _, cross, A = self._parts(X, term)
+        return cross @ self.weights + A @ self._z
+
+    def gains(self, X: Array, term: Kernel | None = None) -> Array:
+        _, cross, A = self._parts(X, term)
+        return self.solve(cross.T) + self._H @ (A @ self._Z).T
+
+    def _roots(self, cross: Array, A: Array) -> tuple[Array, Array]:
+        """Return roots of what the data take off the covariance of the rest, and of what is added to it."""
+        return self._whiten(cross), np.hstack([cross @ self._flips, A @ self._Z - cross @ self._H]).T
+
+    def predict(self, X: Array, term: Kernel | None = None) -> tuple[Array, Array]:
+        rest, cross, A = self._parts(X, term)
+        less, more = self._roots(cross, A)
+        variance = (rest.diagonal(X)[0] if rest else 0.0) - column_dots(less, less) + column_dots(more, more)
+        return cross @ self.weights + A @ self._z, np.maximum(variance, 0.0)
+
+    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
+        rest, cross, A = self._parts(X, term)
+        less, more = self._roots(cross, A)
+        return (rest.block(X, X)[0] if rest else 0.0) - less.T @ less + more.T @ more
+
+    def kernel_of(self, term: Kernel | None = None) -> Kernel:
+        """Narrow the prior of z to 1,000 posterior sds, which moves the posterior by a millionth.
+
+        Covariances that a caller sums from the vague kernel would have lost the posterior to rounding.
+        """
+        rest, features = _apart(term or self._kernel)
+        if features is None:
+            return term or self._kernel
+        axes, sds, _ = np.linalg.svd(self._Z)
+        root = axes * np.minimum(1e3 * sds, 1.0)
+
+        def forward(*inputs: Any) -> tuple[Array]:
+            return (features.forward(*inputs)[0] @ root,)
+
+        narrow = features._with(forward=forward, backward=lambda Q, *x: features.backward(Q @ root.T, *x))
+        return Sum(rest, narrow) if rest else narrow
+
+    @cached_property
+    def _narrowed(self) -> _Factorized:
+        kernel = self.kernel_of()
+        return _Factorized(kernel, self._X, _blocks(kernel, self._X), *self._given)
+
+    def project(self, cross: Callable[[Array], Array], prior: Array) -> tuple[Array, Array]:
+        C = cross(self._X)
+        if np.array_equal(C, self._A):
+            # The quantities are z itself, and whatever is independent of the function.
+            return self._z, prior - np.eye(len(prior)) + self._Z @ self._Z.T
+        return self._narrowed.project(lambda _: C, prior)
+
+    def held_out(self, X: Array, residual: Array, variance: Array, loss: str) -> HeldOut:
+        return self._narrowed.held_out(X, residual, variance, loss)
