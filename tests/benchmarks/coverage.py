@@ -24,9 +24,9 @@ GRID = np.linspace(-1.2, 1.2, 5)
 QUIET = {"cores": 1, "progressbar": False}
 
 
-def random_function(rng, lengthscale, amplitude):
-    """Return a draw from a Matérn-5/2 GP, made of random waves so that it can be evaluated anywhere."""
-    frequencies = rng.normal(size=(len(lengthscale), 500)) / np.sqrt(rng.chisquare(5, 500) / 5)
+def random_function(rng, lengthscale, amplitude, nu=2.5):
+    """Return a draw from a Matérn GP, made of random waves so that it can be evaluated anywhere."""
+    frequencies = rng.normal(size=(len(lengthscale), 500)) / np.sqrt(rng.chisquare(2 * nu, 500) / (2 * nu))
     phases, weights = rng.uniform(0, 2 * np.pi, 500), amplitude * rng.normal(size=500) / np.sqrt(250)
     return lambda X: np.cos(np.asarray(X, float) / lengthscale @ frequencies + phases) @ weights
 
@@ -67,6 +67,11 @@ def in_relevance(fit, truths):
     return inside({"lower": lower, "upper": upper}, truths[names].to_numpy())
 
 
+def in_calibration(pit):
+    """The band of plots.calibration is that of this test."""
+    return float(stats.kstest(pit, "uniform").pvalue > 0.1)
+
+
 def normal(rng, fit):
     X, (f, lengthscale), noise = inputs(rng), surface(rng), rng.uniform(0.15, 0.5)
     y, train, new = f(X) + noise * rng.normal(size=len(X)), X[:ROWS], X[ROWS:]
@@ -80,8 +85,7 @@ def normal(rng, fit):
         "effect": inside(bg.effects(found, "a", grid=GRID), averaged(f, train, GRID)),
         "effect's slope": inside(bg.effects(found, "a", grid=GRID, slope=True), slope),
         "importance": inside(bg.importance(found).loc[["a", "b"]], total_shares(f, train)),
-        # The band of plots.calibration is that of this test.
-        "calibration band": float(stats.kstest(left_out["pit"], "uniform").pvalue > 0.1),
+        "calibration band": in_calibration(left_out["pit"]),
     }
     if found.is_point:
         return covered
@@ -91,6 +95,20 @@ def normal(rng, fit):
         "lengthscales": in_summary(found, {f"lengthscale[{n}]": lengthscale[j] for j, n in enumerate(X)}),
         "relevance": in_relevance(found, train.std(ddof=0) / lengthscale),
     }
+
+
+def spread_out(rng, fit):
+    """Lengthscales as varied as the default prior expects. Those of `surface` are all near its center."""
+    X, lengthscale = inputs(rng, ROWS), np.exp(rng.normal(1.0, 1.0) + rng.normal(0, 1.25, 2))
+    found = fit(X, random_function(rng, lengthscale, 1.0)(X) + 0.3 * rng.normal(size=ROWS))
+    pit = bg.loo_predict(found, folds=5, **QUIET)["pit"]
+    covered = {"calibration band": in_calibration(pit)}
+    if not found.is_point:
+        covered |= {
+            "lengthscales": in_summary(found, {f"lengthscale[{n}]": lengthscale[j] for j, n in enumerate(X)}),
+            "relevance": in_relevance(found, X.std(ddof=0) / lengthscale),
+        }
+    return {f"varied lengthscales: {kind}": share for kind, share in covered.items()}
 
 
 def linear_mean(rng, fit):
@@ -139,8 +157,11 @@ def trial(name, **model):
 
 def series(rng, fit):
     t = np.arange(ROWS + 6.0)
-    trend, season = random_function(rng, [25.0], 1.0)(t[:, None]), random_function(rng, [1.5, 1.5], 1.0)
-    season = season(np.c_[np.cos(t * np.pi / 6), np.sin(t * np.pi / 6)])
+    trend = random_function(rng, [25.0], 1.0)(t[:, None])
+    # Periodic is SE on a circle. No data inform a term's level, so its truth must come from its own kernel.
+    season = random_function(rng, [1.0, 1.0], 1.0, nu=1e6)(
+        np.c_[np.cos(t * np.pi / 6), np.sin(t * np.pi / 6)]
+    )
     y, X = trend + season + 0.3 * rng.normal(size=len(t)), pd.DataFrame({"t": t})
     found = fit(X[:ROWS], y[:ROWS], kernel=k.Matern() + k.Periodic(period=12))
     _, lower, upper = shapes(thinned(found.ensemble, 1e7, 20), X[:ROWS], ROWS, 0.9)[1]["periodic"]
@@ -195,6 +216,7 @@ def lognormal(rng, median, X):
 
 SCENARIOS = {
     "normal": normal,
+    "spread-out": spread_out,
     "linear": linear_mean,
     "groups": groups,
     "trial": trial("Group: treatment of whole groups"),
