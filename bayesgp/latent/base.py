@@ -108,4 +108,7 @@ class Posterior(ABC):
 
     def cross_covariance(self, X: Array, term: Kernel | None = None) -> Array:
         """Return the covariance of what `function` predicts at each row of `X` with each training row's f."""
+        if not len(X):
+            # BLAS takes no empty matrix.
+            return np.empty((0, len(self.sites.variance)))
         return self.function.gains(X, term).T * self.sites.variance
