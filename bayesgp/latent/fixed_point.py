@@ -15,6 +15,11 @@ MAX_SWEEPS = 300
 _MEMORY = 6
 # An extrapolation may overshoot now and then. More often, it is the fixed point that is infeasible.
 _SETBACKS = 4
+#: The largest last step that a search accepts.
+ROUGH = 0.003
+# Rounding can keep the steps from shrinking. A search passes such a point by luck, so a run that may not give
+# up must accept well more. This many standard deviations move a 90% interval's coverage by under 1%.
+_STALLED, _STALLED_AFTER = 10 * ROUGH, 150
 
 type Sweep = Callable[[Array], tuple[Array, Callable[[Array], Array]]]
 
@@ -46,7 +51,9 @@ def settle(sweep: Sweep, x: Array, tolerance: float, patience: float = np.inf, r
         size = np.abs(error).max()
         if rough and done == 1:
             # The evidence errs by the square of this, far less than a descent gains by the step.
-            tolerance = max(tolerance, min(0.02 * size, 0.003))
+            tolerance = max(tolerance, min(0.02 * size, ROUGH))
+        if patience == np.inf and done > _STALLED_AFTER:
+            tolerance = _STALLED
         if size < tolerance:
             return x
         if not np.isfinite(size) or (done > patience and size > 0.05):

@@ -15,8 +15,9 @@ import numpy as np
 
 from bayesgp._types import Array
 from bayesgp.latent.base import Cavities, Posterior, Setting, Slopes
-from bayesgp.latent.fixed_point import NotConverged, settle
+from bayesgp.latent.fixed_point import ROUGH, NotConverged, settle
 from bayesgp.likelihoods.base import Approximated, Sites, Tilted
+from bayesgp.likelihoods.student_t import StudentT
 from bayesgp.solvers.base import Conditioned, Gradient
 
 # In posterior standard deviations. The evidence errs by about its square, and a gradient by itself.
@@ -60,14 +61,37 @@ class Propagated(Posterior):
         self._condition = setting.solver.conditioner(setting.kernel, setting.X)
         self._prior_variance = setting.kernel.diagonal(setting.X)[0] + setting.nugget + 1e-200
         try:
-            self._settle(near.sites if near else self._likelihood.sites(setting.y), np.inf, _PATIENCE, rough)
+            self._settle(near.sites if near else self._guess(), np.inf, _PATIENCE, rough)
         except np.linalg.LinAlgError:
-            self._settle_within_bounds(2 * _PATIENCE if near else np.inf)
+            try:
+                self._settle_within_bounds(self._guess(), 2 * _PATIENCE if near else np.inf)
+            except np.linalg.LinAlgError:
+                # A search can step back instead.
+                if (near and rough) or not isinstance(self._likelihood, StudentT):
+                    raise
+                self._anneal(self._likelihood)
         self.jitter = self.function.jitter
 
-    def _settle_within_bounds(self, patience: float) -> None:
+    def _guess(self) -> Sites:
+        return self._likelihood.sites(self._setting.y)
+
+    def _anneal(self, target: StudentT) -> None:
+        """Approach the scale from above, so that outliers are let go a few at a time, the wildest first."""
+        sites = None
+        for wider in target.wider(self._setting.y):
+            self._likelihood = wider
+            with suppress(NotConverged):
+                self._settle(sites or self._guess(), 1.0, _PATIENCE, rough=True)
+            sites = self.sites
+        self._likelihood = target
+        try:
+            self._settle(sites or self._guess(), np.inf, _PATIENCE)
+        except np.linalg.LinAlgError:
+            self._settle_within_bounds(sites or self._guess(), np.inf)
+
+    def _settle_within_bounds(self, start: Sites, patience: float) -> None:
         """Start anew with positive sites, whose cavities are always proper, and relax that step by step."""
-        self._settle(self._likelihood.sites(self._setting.y), 1.0, patience)
+        self._settle(start, 1.0, patience)
         state = self._state
         with suppress(np.linalg.LinAlgError):
             for widening in _WIDENINGS:
@@ -79,7 +103,10 @@ class Propagated(Posterior):
         tau = np.ones(len(start.value)) / start.variance
         self._doubtful = tau < 0
         natural = np.concatenate([tau, tau * (start.value - self._setting.mean)])
-        settle(partial(self._sweep, widening=widening), natural, _TOLERANCE, patience, rough)
+        # A cavity is only as exact as the solve, whose condition number is at most this sum.
+        rounding = np.finfo(float).eps * np.sum(np.abs(tau) * self._prior_variance)
+        self._tolerance = float(np.clip(rounding, _TOLERANCE, ROUGH))
+        settle(partial(self._sweep, widening=widening), natural, self._tolerance, patience, rough)
 
     def _sweep(self, natural: Array, widening: float) -> tuple[Array, Callable[[Array], Array]]:
         (tau, nu), setting, least = natural.reshape(2, -1), self._setting, _WEAKEST / self._prior_variance
@@ -157,7 +184,8 @@ class Propagated(Posterior):
             own, by_site = None, (0 * m, 0 * m)
             by_cavity = np.concatenate([-g, -(g**2 + curvature) / 2])
         d_g, d_w = to_update(*by_site)
-        stationary = np.abs([by_cavity * units, np.concatenate([d_g, d_w * free]) / units]).max() < _TOLERANCE
+        unmatched = np.abs([by_cavity * units, np.concatenate([d_g, d_w * free]) / units])
+        stationary = unmatched.max() < self._tolerance
         if self._likelihood.slots() or not stationary:
             tilted = self._likelihood.tilted(self._setting.y, m + self._setting.mean, v, whole=True)
         if own and stationary:
@@ -178,7 +206,7 @@ class Propagated(Posterior):
             back = [d_value + d_g * curvature + d_w * w_by_m, d_g * g_by_v + d_w * w_by_v - d_variance]
             return by_cavity + np.concatenate(back) - adjoint, lambda steps: steps * units
 
-        d_m, d_v = settle(sweep, by_cavity.copy(), _TOLERANCE, rough=self._rough).reshape(2, -1)
+        d_m, d_v = settle(sweep, by_cavity.copy(), self._tolerance, rough=self._rough).reshape(2, -1)
         through = function.pull_leave_one_out(-d_m, d_v)
         d_g, d_w = to_update(*for_sites(d_m, d_v, through))
         likelihood = [-mass + d_g * slope - d_w * free * bend for mass, slope, bend in tilted.by_slot]

@@ -1,7 +1,7 @@
 """Heavy-tailed noise, as a normal whose variance is drawn anew for each row."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -67,6 +67,11 @@ class StudentT(Approximated):
     def sites(self, y: Array) -> Sites:
         """Guess normal noise."""
         return Sites(self.signal(y), 2 * self.scale**2)
+
+    def wider(self, y: Array) -> list[Self]:
+        """Return copies whose scales fall from about the spread of y to three times this one's."""
+        steps = np.log(np.ptp(self.signal(y)) / np.min(np.abs(self.scale)) + 1) / np.log(3)
+        return [replace(self, scale=self.scale * 3.0**step) for step in range(int(min(steps, 30)), 0, -1)]
 
     def noiseless(self) -> Likelihood:
         """Return no noise."""
