@@ -66,8 +66,8 @@ def sample_directly(mode: Mode, run: Run, settings: Settings) -> tuple[dict[str,
         return drawn, False
 
     depth, steps = affordable_depth(MORE_DRAWS + _MORE_TUNE), drawn["n_steps"].mean()
-    dear, depth = depth < _LEAST_DEPTH, max(depth, _LEAST_DEPTH_AGAIN)
-    if steps > 2**depth or (dear and found.r_hat > _HOPELESS_R_HAT):
+    costly, depth = depth < _LEAST_DEPTH, max(depth, _LEAST_DEPTH_AGAIN)
+    if steps > 2**depth or (costly and found.r_hat > _HOPELESS_R_HAT):
         return drawn, not found._replace(diverged=False).good
     # The mode's curvature has not served, so this run learns its own scales.
     coordinates, initial, _ = choose_coordinates(mode, chains, run.rng("chain starts"), whiten=False)

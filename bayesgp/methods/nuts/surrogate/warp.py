@@ -11,7 +11,7 @@ import numpy as np
 from bayesgp._types import Array
 from bayesgp.optimize.geometry import Geometry
 
-# In ψ, so far below any point that it is no floor.
+# In scaled θ, so far below any point that it is no floor.
 _NO_FLOOR = 60.0
 
 
@@ -42,7 +42,7 @@ class Axes(NamedTuple):
 
     #: Their positions in u.
     active: np.ndarray
-    #: The change in ψ for a unit of each.
+    #: The change in scaled θ for a unit of each.
     rates: Array
     #: For a lengthscale, log(noise/amplitude) as a row of weights: 1/ℓ stops mattering in proportion to it.
     links: Array
