@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bayesgp.cli.dates import as_dates
+from bayesgp.cli.dates import as_dates, in_zone
 from bayesgp.data.labels import first_cell, folded, matching, respelled
 
 _MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
@@ -64,6 +64,9 @@ def typed(
             table[name] = cells.where(cells.isin(levels), _without(cells, _MISSING))
         else:
             table[name] = _declared(cells, marks)
+    for name, cells in table.items() if args.time_zone else ():
+        if name not in categorical and pd.api.types.infer_dtype(cells) in ("datetime64", "datetime", "date"):
+            table[name] = in_zone(cells.dropna(), args.time_zone)
     return table, marks
 
 

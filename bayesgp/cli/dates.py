@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from bayesgp.data.labels import first_cell, matching
+from bayesgp.data.times import instants, is_zoned
 
 _MONTH = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:]])
 _DATE = (
@@ -54,6 +55,24 @@ def as_dates(cells: pd.Series, layout: str | None) -> pd.Series | None:
     if "%y" in layout and len(ahead := cells[[each.year > date.today().year + 10 for each in dates]]):
         raise ValueError(f"{first_cell(ahead)}, whose century is unclear. Write the years with four digits.")
     return dates
+
+
+def in_zone(dates: pd.Series, zone: str) -> pd.Series:
+    """Convert times that have a zone or an offset to `zone`, and read the others on its clock."""
+    try:
+        pd.Timestamp(0, tz=zone)
+    except (KeyError, ValueError, OSError):
+        text = f"--time-zone {zone} is unknown. Give a name such as America/New_York, UTC or UTC-05:00."
+        raise ValueError(text) from None
+    if is_zoned(dates, f"Column {dates.name!r}"):
+        return instants(dates).dt.tz_convert(zone)
+    placed = instants(dates).dt.tz_localize(None).dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    if placed.isna().any():
+        raise ValueError(
+            f"{first_cell(dates[placed.isna()].astype(str))}, which the clocks of {zone} skip or show twice. "
+            "Write each time with its offset, or leave out --time-zone."
+        )
+    return placed
 
 
 def _layouts(example: str) -> list[str]:

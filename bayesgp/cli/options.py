@@ -157,6 +157,8 @@ def _add_format(command: ArgumentParser) -> None:
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, where it is ambiguous")
     add("--thousands", metavar="MARK", help="the mark between groups of three digits, likewise")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where the order is ambiguous")
+    text = "such as America/New_York: times with an offset are converted to it, and others are read in it"
+    add("--time-zone", metavar="NAME", help=text)
     add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
     add("--skip-rows", type=int, default=0, metavar="N", help="lines to skip above the header")
     add("--no-header", action="store_true", help="the file has no header; name the columns x1, x2, ...")

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from bayesgp.cli import advice, files, options
+from bayesgp.data.encoding import learn_column
 
 CLEAN = "dose,site,Yield\n1.5,north,10.25\n2.5,south,11.5\n-3.5,north,1200.75\n4.5,south,13.0\n"
 TABLE = pd.DataFrame(
@@ -293,3 +294,43 @@ def test_a_dot_that_may_group_thousands_needs_an_option(read, sep, cells):
 )
 def test_plain_decimals_need_none(read, text):
     assert read(text)["x"][0] == 1.2
+
+
+@pytest.mark.parametrize("written", ["America/New_York", "UTC", None])
+def test_times_are_put_in_the_named_zone(read, written):
+    times = pd.date_range("2024-03-09", periods=3, tz="America/New_York")
+    cells = times.tz_convert(written) if written else times.tz_localize(None)
+    found = read(rows(cells), "--time-zone", "America/New_York")["x"]
+    assert str(found.dt.tz) == "America/New_York"
+    assert found.tolist() == times.tolist()
+
+
+@pytest.mark.parametrize(
+    ("time", "zone", "message"),
+    [
+        ("2024-03-10 02:30", "America/New_York", "skip or show twice"),
+        ("2024-11-03 01:30", "America/New_York", "skip or show twice"),
+        ("2024-11-03 01:30", "New York", "is unknown"),
+    ],
+)
+def test_times_that_a_zone_cannot_place_are_refused(read, time, zone, message):
+    with pytest.raises(ValueError, match=message):
+        read(rows(["2024-01-01 00:00", time]), "--time-zone", zone)
+
+
+@pytest.mark.parametrize(
+    ("zone", "start"),
+    [
+        ("America/New_York", "2024-03-06"),
+        ("America/Chicago", "2024-10-30"),
+        ("America/Denver", "2024-10-30"),
+        ("Europe/Berlin", "2024-10-24"),
+        ("Europe/London", "2024-03-27"),
+        ("Europe/Athens", "2024-03-27"),
+        ("Australia/Sydney", "2024-04-03"),
+    ],
+)
+def test_offsets_across_one_change_give_the_clock_of_the_next_year(read, zone, start):
+    found = learn_column("x", read(rows(pd.date_range(start, periods=100, freq="2h", tz=zone)))["x"]).zone
+    later = pd.date_range(start, periods=1500, freq="7h", tz=zone)
+    assert later.tz_convert(found).hour.equals(later.hour)
