@@ -26,7 +26,8 @@ def private_effects(
 ) -> Array | None:
     """Return A, such that their private variables, if any, add A Aᵀ to the covariance of the `held` rows."""
     by_rows = any(map(process.is_per_row, ("mean", "noise"))) or process.places["slope"] in process.spans
-    if not by_rows or not len(u):
+    # The other rows set a second GP at the held ones, just as they would at new rows.
+    if not by_rows or not len(u) or process.interpolates:
         return None
     unit = measure(process.data, process.likelihood).y_scale
 

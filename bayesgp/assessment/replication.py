@@ -11,6 +11,7 @@ from bayesgp.fits.ensemble import MAX_JOINT_ROWS, covariance_root
 from bayesgp.fits.fit import Fit, require_fit
 from bayesgp.fits.inference_data import by_row, labelled, named_draws, readable
 from bayesgp.model.numeric.process import Process
+from bayesgp.model.reduction.vectors import with_student_t_scales
 from bayesgp.model.tracing.prior_draws import draw_prior
 
 
@@ -84,7 +85,7 @@ def replicate(
 def from_prior(fit: Fit, draws: int, rng: np.random.Generator) -> tuple[Array, xr.Dataset]:
     """Draw u from its prior, and the variables that a user reads, the integrated ones too."""
     model, problem = fit.model, fit.estimate.problem
-    u = draw_prior(model, problem.prior, draws, rng)
+    u = draw_prior(with_student_t_scales(model), problem.prior, draws, rng)
     named = named_draws(model, problem, u[None])
     if problem.integrated and (features := fit.process.features(fit.median_theta)):
         weights = rng.normal(size=(draws, features.design(fit.process.X[:1])[0].shape[1]))

@@ -93,6 +93,8 @@ class Encoder:
     columns: tuple[Column, ...]
     #: Whether the training table had column names of its own.
     named: bool
+    #: Why a model is unknown at any new rows, if it is.
+    obstacle: str = ""
 
     @classmethod
     def learn(

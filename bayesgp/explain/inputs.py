@@ -19,6 +19,9 @@ class Inputs:
     def __init__(self, ensemble: Ensemble) -> None:
         self._processes = sorted(ensemble.members, key=lambda process: not process.data.encoder.named)
         self.data = self._processes[0].data
+        for process in self._processes:
+            if process.data.encoder.obstacle:
+                raise ValueError(process.data.encoder.obstacle)
         self._own = {process: self._translate(process) for process in self._processes}
         self.names = list(dict.fromkeys(name for own in self._own.values() for name in own))
 

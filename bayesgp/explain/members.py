@@ -142,7 +142,7 @@ class Member:
         """Return the posterior mean of f, and a root of its `band_covariance`."""
         moved = self.process.inputs(X)
         # Just enough to cover rounding, which is relative to the prior: Cholesky is many times faster.
-        jitter = np.diag(1e-12 * self.band_kernel.diagonal(moved)[0])
+        jitter = np.diag(1e-12 * self.band_gp.kernel_of(self.band_kernel).diagonal(moved)[0])
         return self.center(X), covariance_root(self.band_covariance(moved) + jitter)
 
     def expectation(self, X: Array, rows: Index | None = None) -> Callable[[Array], Array]:

@@ -137,7 +137,7 @@ class Fit(Predictor):
     @property
     def observed(self) -> str:
         """The observed variable's name."""
-        return self.model.observed_RVs[0].name
+        return self.process.observed
 
     @property
     def is_point(self) -> bool:

@@ -22,7 +22,8 @@ def fit(
     progressbar: bool = True,
     starts: int | None = None,
     cores: int | None = None,
-    gp: "pm.gp.Marginal | None" = None,
+    gp: Any = None,
+    observed: str | None = None,
     **options: Any,
 ) -> Fit:
     """Fit a GP's hyperparameters. The model is left as it is.
@@ -30,7 +31,8 @@ def fit(
     Parameters
     ----------
     model : pymc.Model
-        From `gp_model`, or your own with one `Marginal` or `pm.gp.Marginal` likelihood.
+        From `gp_model`, or any latent Gaussian model of your own. Its normal variables that enter linearly,
+        such as GPs, slopes and offsets, are integrated out. The rest are the hyperparameters.
     method : str, default "nuts"
         - "nuts": draw from the posterior.
         - "laplace": draw from an approximation at the mode, corrected by importance sampling.
@@ -47,9 +49,10 @@ def fit(
         How many starts the optimizer makes; 4 by default. "nuts" and "laplace" use them to find the mode.
     cores : int, optional
         The most processor cores to use. Default: all.
-    gp : pm.gp.Marginal, optional
-        For a model written with `pm.gp`, the object whose ``marginal_likelihood`` it uses. Only prediction
-        needs it.
+    gp : pm.gp object, optional
+        Needed only where the model's graph does not show the rows of X, and an error then asks for it.
+    observed : str, optional
+        The variable to score and predict, where several could be meant. The others join the prior.
     **options
         - "nuts": ``chains=4``, ``draws=1000``, and ``tune`` and ``target_accept``, which are chosen from the
           problem. If none of the last three is given, a run that fails its diagnostics is redone once, with
@@ -76,7 +79,7 @@ def fit(
     check_method(method, options)
     notice = Notice(f"Fitting by {method!r}", METHODS[method].quicker)
     run = Run.checked(seed, cores, method if progressbar else None, notice)
-    problem = read_model(model, gp)
+    problem = read_model(model, gp, observed)
     problem.process.check_learnable()
     found = estimate(problem, method, options, run)
     result = Fit(model, method, options, run.seed, problem.process.solver, found)

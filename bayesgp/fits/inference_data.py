@@ -97,7 +97,7 @@ def build_tree(
     model: Any, estimate: Estimate, posterior: xr.Dataset, theta: Array, terms: DrawTerms, seed: int
 ) -> xr.DataTree:
     """Assemble the groups."""
-    process, name = estimate.problem.process, model.observed_RVs[0].name
+    process, name = estimate.problem.process, estimate.problem.process.observed
     groups = {
         "posterior": posterior.copy(deep=True),
         "observed_data": by_row(name, process.data.y.copy(), process.data),

@@ -23,7 +23,7 @@ def latent_draws(model: Any, estimate: Estimate, theta: Array, seed: int, count:
     with blas_threads(process.seconds):
         for chain, draw in np.ndindex(theta.shape[:2]):
             near = process.condition(theta[chain, draw], near)
-            mean, covariance = process.weights(theta[chain, draw], near)
+            mean, covariance = integrated.weights(process, theta[chain, draw], estimate.u[chain, draw], near)
             weights = mean + _normal(count, len(mean), rng) @ covariance_root(covariance).T
             reports[chain] += [integrated.report(z, estimate.u[chain, draw]) for z in weights]
     return labelled(model, problem, reports, integrated.reported)

@@ -34,7 +34,11 @@ def _notes(fit: Fit) -> Iterator[str]:
             f", for {classes[1]!r} against {classes[0]!r}" if classes else ""
         )
     if fit.integrated:
-        yield f"Integrated out: {', '.join(name.removesuffix(RAW) for name in fit.integrated)}"
+        how = "exactly" if process.likelihood.conjugate else "by expectation propagation"
+        names = ", ".join(name.removesuffix(RAW) for name in fit.integrated)
+        yield f"Integrated out {how}: {names}" + ("" if _shows_all(fit) else "; see .summary() and .idata")
+    if "slope" + RAW in fit.integrated:
+        yield "The intercept is at the inputs' means. bg.effects adds the kernel's share to a slope."
     yield f"Solver: {process.solver.describe()}"
     criteria = ", ".join(f"{name} {value:.5g}" for name, value in fit.criteria.items() if np.isfinite(value))
     estimated = f" (nle is estimated, with standard error {fit.nle_se:.2g})" if fit.nle_se else ""
@@ -46,6 +50,12 @@ def _notes(fit: Fit) -> Iterator[str]:
         yield f"Jitter of up to {jitter:.1e} was added to the covariance's diagonal"
 
 
+def _shows_all(fit: Fit) -> bool:
+    """Whether the integrated variables are few, as slopes are and a GP's values are not."""
+    integrated = fit.estimate.problem.integrated
+    return not integrated or integrated.size < min(_MOST_ROWS, len(fit.process.X))
+
+
 def _formats(table: pd.DataFrame) -> dict[str, Any]:
     special = {"ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
     formatters = {column: special.get(column, "{:.4g}").format for column in table.columns}
@@ -54,14 +64,14 @@ def _formats(table: pd.DataFrame) -> dict[str, Any]:
 
 def as_text(fit: Fit) -> str:
     """Write the summary for a terminal."""
-    table = fit.summary()
+    table = fit.summary() if _shows_all(fit) else fit.table
     body = table.to_string(**_formats(table)) if len(table) else "No free hyperparameters"
     return "\n".join([_title(fit), "", body, "", *_notes(fit)])
 
 
 def as_html(fit: Fit) -> str:
     """Write the summary for a notebook."""
-    table = fit.summary()
+    table = fit.summary() if _shows_all(fit) else fit.table
     return page(_title(fit), table.to_html(**_formats(table), border=0), _notes(fit))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from pytensor.graph import ancestors
+from pytensor.graph.basic import Variable
 
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._text import listing
@@ -13,7 +14,8 @@ from bayesgp._types import Array
 from bayesgp.fits.inference_data import SAMPLE, leave_one_out_groups
 from bayesgp.methods.base import DrawTerms, terms_along
 from bayesgp.model.numeric.hyperprior import join
-from bayesgp.model.reading import observed_of, read_process
+from bayesgp.model.reading import reduce_model
+from bayesgp.model.reduction.observation import observed_of
 from bayesgp.model.tracing.compiler import free_ancestors
 from bayesgp.model.tracing.linker import evaluate, freeze, shape_of, unlabelled
 
@@ -24,24 +26,25 @@ def add_loo(
     idata: xr.DataTree,
     model: pm.Model | None = None,
     *,
+    observed: str | None = None,
     seed: int | None = None,
     progressbar: bool = True,
     cores: int | None = None,
 ) -> xr.DataTree:
     """Give a trace that you have sampled what ``az.loo`` and ``az.compare`` need.
 
-    For each draw, ``log_likelihood`` gets log p(yᵢ | y₋ᵢ, θ), and ``loo_predictive`` a draw from those
-    same conditionals. What PyMC had put there for the GP moves to the groups ``joint_log_likelihood`` and
-    ``joint_posterior_predictive``, since ArviZ would misread it beside those terms.
+    For each draw, ``log_likelihood`` gets log p(yᵢ | y₋ᵢ, θ), and ``loo_predictive`` a draw from those same
+    conditionals. θ is what `fit` would not integrate out, so the terms are stable where those given a GP's
+    latent values are not. What PyMC had stored for y moves to the groups ``joint_log_likelihood`` and
+    ``joint_posterior_predictive``, since ArviZ would misread it beside these terms.
 
     Parameters
     ----------
     idata : xarray.DataTree
         From ``pm.sample``. It is changed in place.
     model : pymc.Model, optional
-        The model that was sampled, with one `pm.gp.Marginal` or `Marginal` likelihood. Default: that of the
-        enclosing ``with`` block.
-    seed, progressbar, cores
+        The model that was sampled. Default: that of the enclosing ``with`` block.
+    observed, seed, progressbar, cores
         As for `fit`.
 
     Returns
@@ -52,37 +55,37 @@ def add_loo(
     if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
         raise TypeError("idata must be a trace with a posterior group, as pm.sample returns.")
     model = pm.modelcontext(model)
-    run, name = Run.checked(seed, cores, "add_loo" if progressbar else None), observed_of(model).name
-    _require_same_data(model, _group(idata, "constant_data"))
-    process, parts, _ = read_process(model, None)
+    run, rv = Run.checked(seed, cores, "add_loo" if progressbar else None), observed_of(model, observed)
+    _require_same_data(model, rv, _group(idata, "constant_data"))
+    process, parts, *_ = reduce_model(model, None, name := rv.name)
     if "loo" not in process.gives:
         raise ValueError(f"The solver ({process.solver.describe()}) has no leave-one-out terms.")
-    observed = _group(idata, "observed_data").get(name)
-    if observed is not None and not np.array_equal(observed.values, process.data.y):
+    y = _group(idata, "observed_data").get(name)
+    if y is not None and not np.array_equal(y.values, process.data.y):
         raise ValueError(f"The trace was sampled with other values of {name!r} than the model now holds.")
     posterior = _group(idata, "posterior")
     theta = _theta(model, parts, posterior)
     with blas_threads(process.seconds, run.cores):
         chains = run.map(partial(terms_along, process), list(theta), process.seconds * theta.shape[1])
     terms = DrawTerms(*map(np.array, zip(*chains, strict=True)))
-    if observed is None:
-        observed = xr.DataArray(process.data.y, dims="row", coords={"row": np.arange(len(process.data.y))})
-        _put(idata, "observed_data", name, observed)
-    coords = {dim: posterior[dim] for dim in SAMPLE} | dict(observed.to_dataset(name=name).coords)
+    if y is None:
+        y = xr.DataArray(process.data.y, dims="row", coords={"row": np.arange(len(process.data.y))})
+        _put(idata, "observed_data", name, y)
+    coords = {dim: posterior[dim] for dim in SAMPLE} | dict(y.to_dataset(name=name).coords)
     for group in ("log_likelihood", "posterior_predictive"):
         old = _group(idata, group).get(name)
         if old is not None and _MARK not in old.attrs:
             _put(idata, f"joint_{group}", name, old)
             _put(idata, group, name, None)
     for group, values in leave_one_out_groups(name, process, theta, terms, run.seed).items():
-        new = xr.DataArray(values[name].values, coords, (*SAMPLE, *observed.dims), attrs={_MARK: 1})
+        new = xr.DataArray(values[name].values, coords, (*SAMPLE, *y.dims), attrs={_MARK: 1})
         _put(idata, group, name, new)
     return idata
 
 
-def _require_same_data(model: pm.Model, sampled: xr.Dataset) -> None:
+def _require_same_data(model: pm.Model, observed: Variable, sampled: xr.Dataset) -> None:
     """Refuse data that `pm.set_data` has changed since sampling, as it does for predictions."""
-    upstream = set(ancestors([observed_of(model)], blockers=model.free_RVs))
+    upstream = set(ancestors([observed], blockers=model.free_RVs))
     changed = [
         variable.name
         for variable in model.data_vars

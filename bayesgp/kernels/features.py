@@ -65,6 +65,8 @@ class Features(Traced):
     """
 
     low_rank = True
+    #: The number of weights.
+    size: int
 
     def design(self, X: Array) -> tuple[Array, Pullback]:
         """Return A, by row and weight, and its pullback."""

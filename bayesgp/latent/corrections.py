@@ -20,7 +20,7 @@ from scipy.special import softmax
 from bayesgp._types import Array, Index
 from bayesgp.latent.base import Posterior, Setting
 from bayesgp.likelihoods.base import Likelihood
-from bayesgp.likelihoods.links import Link
+from bayesgp.likelihoods.links import OTHER, Link
 from bayesgp.solvers.threads import spans
 
 #: With less variance of f, the normal errs by under 4% in the mean of a gamma-distributed rate.
@@ -37,7 +37,7 @@ _MOST_ROWS = 4000
 
 def is_corrected(likelihood: Likelihood) -> bool:
     """Whether EP's normal can mislead about the mean. It is known to be accurate for a class's chance."""
-    return not (likelihood.conjugate or likelihood.linear or likelihood.classifies)
+    return not (likelihood.conjugate or likelihood.linear or likelihood.classifies or likelihood.g is OTHER)
 
 
 def corrected_moments(

@@ -48,6 +48,8 @@ def _probit_moments(mean: Array, variance: Array) -> tuple[Array, Array]:
 
 
 IDENTITY = Link(np.positive, np.positive, np.zeros_like, own_moments=lambda *moments: moments)
+#: Stands for any other relation between f and the expected y, which only the likelihood itself knows.
+OTHER = Link(np.positive, np.positive, np.zeros_like)
 LOG = Link(np.log, np.exp, lambda y: -np.log(y), (0.0, np.inf), _log_normal_moments)
 LOGIT = Link(logit, expit, lambda y: -np.log(y) - np.log1p(-y), (0.0, 1.0))
 PROBIT = Link(ndtri, ndtr, lambda y: -log_normal(ndtri(y), np.ones(())), (0.0, 1.0), _probit_moments)

@@ -61,10 +61,11 @@ def criteria(X: Any, y: Any, *, kernel: Kernel, noise: Any) -> dict[str, float]:
     return {name: conditioned.value(name) for name in CRITERIA}
 
 
-def require_kernel(kernel: Any) -> None:
-    """Refuse anything but one of our kernels."""
+def require_kernel(kernel: Any) -> Kernel:
+    """Return one of our kernels, and refuse anything else."""
     if not isinstance(kernel, Kernel):
         raise TypeError(f"kernel must be a bg.kernels object, such as bg.kernels.SE(...), not {kernel!r}.")
+    return kernel
 
 
 def number_or_per_row(value: Any, name: str, X: Any, rows: pd.Index) -> Any:

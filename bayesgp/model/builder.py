@@ -17,8 +17,9 @@ from bayesgp._slots import Role, Slot, is_symbolic
 from bayesgp._types import Index
 from bayesgp.data.training import Training
 from bayesgp.kernels.base import Kernel, checked_value
-from bayesgp.kernels.combine import regrouped
+from bayesgp.kernels.combine import Sum, regrouped
 from bayesgp.kernels.durations import in_days
+from bayesgp.kernels.features import Traced
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.model.assembly import likelihood_slots, require_times
@@ -64,7 +65,10 @@ def build(data: Training, **recipe: Any) -> pm.Model:
             likelihood=likelihood.bind(owned["likelihood"]),
             mean=level,
             slope=values.get("slope"),
-            origin=builder.scales.x_center,
+            # A compiled covariance may read the inputs themselves, as `pm.gp.cov.Coregion` does.
+            origin=None
+            if any(isinstance(k, Traced) for k, _ in Sum(kernel).leaves())
+            else builder.scales.x_center,
             warp_inputs=recipe.get("warp_inputs", False),
             solver=recipe["solver"],
             inputs=pt.constant(data.X),

@@ -17,6 +17,7 @@ from bayesgp.model import priors
 from bayesgp.model.assembly import known_noise, require_kernel
 from bayesgp.model.builder import build
 from bayesgp.model.priors.base import Prior
+from bayesgp.model.reduction.pymc_kernels import as_kernel, is_pymc_kernel
 from bayesgp.solvers.base import Solver
 
 
@@ -50,7 +51,8 @@ def gp_model(
     y : array_like of shape (rows,)
     kernel : str or Kernel, default "matern52"
         "se", "matern12", "matern32", "matern52", "matern" (ν learned), "rq", "poly2", or a kernel object.
-        Its unset parameters get priors; numbers stay fixed, in your units.
+        Its unset parameters get priors; numbers stay fixed, in your units. A `pm.gp.cov` object works too,
+        with unnamed distributions for the parameters to learn.
     ard : bool, default True
         Whether each input has a lengthscale of its own. If not, all are one multiple of their column's
         standard deviation.
@@ -89,7 +91,7 @@ def gp_model(
     if isinstance(kernel, str):
         check_choice("kernel", kernel, kernels._NAMED)
         kernel = kernels._NAMED[kernel]
-    require_kernel(kernel)
+    own = None if is_pymc_kernel(kernel) else require_kernel(kernel)
     prior = as_prior(prior)
     for name, flag in (("ard", ard), ("warp_inputs", warp_inputs)):
         if not isinstance(flag, bool | np.bool_):
@@ -105,7 +107,7 @@ def gp_model(
     if callable(noise) and not is_symbolic(noise):
         raise TypeError("gp_model takes noise='varying'. For a noise function of your own, use bg.Marginal.")
 
-    data = training_set(X, y, kernel, chosen, dropna=bool(dropna), drop_constant=True)
+    data = training_set(X, y, own, chosen, dropna=bool(dropna), drop_constant=True)
     if noise is not None and not isinstance(noise, str):
         single = is_symbolic(noise) or np.size(noise) == 1
         noise = known_noise(noise if single else data.per_row(noise, "noise", X), None, data.labels)
@@ -119,7 +121,7 @@ def gp_model(
         "transform": transform,
         "warp_inputs": bool(warp_inputs),
     }
-    return build(data, kernel=kernel, prior=prior, **options)
+    return build(data, kernel=own or as_kernel(kernel, data), prior=prior, **options)
 
 
 def as_prior(prior: str | Prior) -> Prior:

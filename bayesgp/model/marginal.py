@@ -10,7 +10,6 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesgp._slots import is_symbolic
-from bayesgp._types import Array
 from bayesgp.data.reading import training_set
 from bayesgp.data.training import Training
 from bayesgp.kernels.base import Kernel
@@ -19,7 +18,8 @@ from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.assembly import assemble, known_noise, number_or_per_row, require_kernel
 from bayesgp.model.random_variable import Specification, marginal_rv
-from bayesgp.model.tracing.linker import evaluate, graph_work, shape_of
+from bayesgp.model.reduction.pymc_kernels import as_kernel, is_pymc_kernel
+from bayesgp.model.tracing.linker import evaluate, fixed_value, graph_work, shape_of
 from bayesgp.model.tracing.named_inputs import column_names, with_names
 from bayesgp.model.tracing.row_functions import mark_views
 from bayesgp.solvers.base import Solver
@@ -50,7 +50,7 @@ def Marginal(
         Text columns are one-hot encoded, and dates become days. The columns of a ``pm.Data`` are named by
         the coordinates of its ``dims``.
     y : array_like or pm.Data of shape (rows,)
-    kernel : Kernel
+    kernel : Kernel or pm.gp.cov object
         Its parameters are numbers or variables of the model.
     noise : float, array_like, PyMC variable or callable
         For the Gaussian likelihood, the standard deviation of the noise: one, one per row, or a function of
@@ -79,14 +79,16 @@ def Marginal(
     """
     if pm.Model.get_context(error_if_none=False) is None:
         raise TypeError("Marginal must be called inside a `with pm.Model():` block.")
-    require_kernel(kernel)
     likelihood = _filled(choose_likelihood(likelihood, None, noise), noise)
     current = [fixed_value(v, label) if is_symbolic(v) else v for v, label in ((X, "X"), (y, "y"))]
     model = pm.modelcontext(None)
     if is_symbolic(X) and (names := column_names(model, X)) is not None:
         current[0] = pd.DataFrame(current[0], columns=names)
         current[1] = np.asarray(current[1])
-    data = training_set(*current, kernel, likelihood)
+    data = training_set(
+        current[0], current[1], None if is_pymc_kernel(kernel) else require_kernel(kernel), likelihood
+    )
+    kernel = as_kernel(kernel, data, model) if is_pymc_kernel(kernel) else kernel
     if is_symbolic(X) and data.known is not None:
         raise ValueError(
             f"The likelihood reads the column {likelihood.column!r}, so give X as a table, not pm.Data."
@@ -173,10 +175,3 @@ def flatten(variables: list[Any]) -> Any:
     """Join tensors into one vector of doubles."""
     parts = [v.astype("float64") for v in variables]
     return pt.concatenate([v[None] if v.ndim == 0 else v.ravel() for v in parts]) if parts else pt.zeros(0)
-
-
-def fixed_value(data: Any, name: str) -> Array:
-    """Evaluate an expression of data, refusing one that is random."""
-    if pm.pytensorf.rvs_in_graph(data):
-        raise ValueError(f"{name} depends on random variables. It must be fixed data: an array or pm.Data.")
-    return np.asarray(evaluate(data), dtype=float)

@@ -15,38 +15,20 @@ from pytensor.tensor.elemwise import DimShuffle
 from bayesgp._text import listing
 from bayesgp.data.reading import training_set
 from bayesgp.data.tables import as_frame
-from bayesgp.model.adoption.adopt import adopt
 from bayesgp.model.builder import build
-from bayesgp.model.marginal import fixed_value
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.model.numeric.process import Process, measure
 from bayesgp.model.random_variable import MarginalRV
 from bayesgp.model.recipe import has_scales, same_density
+from bayesgp.model.reduction.latent_model import read_latent_model
 from bayesgp.model.reduction.linear_mean import Reading, integrate_mean
+from bayesgp.model.reduction.observation import name_of, observed_of, prior_terms
+from bayesgp.model.reduction.vectors import with_student_t_scales
 from bayesgp.model.reduction.weights import integrated_of
 from bayesgp.model.tracing.compiler import read_prior
-from bayesgp.model.tracing.linker import graph_work
+from bayesgp.model.tracing.linker import fixed_value, graph_work
 from bayesgp.model.tracing.named_inputs import column_names, coordinate
 from bayesgp.model.tracing.row_functions import read_function
-
-
-def observed_of(model: pm.Model) -> Any:
-    """Return the model's one observed variable."""
-    if not isinstance(model, pm.Model):
-        raise TypeError(f"Expected a PyMC model, such as bg.gp_model(X, y), not {type(model).__name__}.")
-    if not model.observed_RVs and model.potentials:
-        raise ValueError(
-            "The model has no observed variable, only a Potential, as pm.gp.MarginalApprox makes; its rows "
-            "cannot be read from that. Use pm.gp.Marginal, or bg.Marginal with solver='sparse'."
-        )
-    if not model.observed_RVs:
-        raise ValueError("The model has no likelihood. Add one with bg.Marginal, or use bg.gp_model.")
-    if len(model.observed_RVs) > 1:
-        raise ValueError(
-            f"The model has more than one likelihood ({listing(rv.name for rv in model.observed_RVs)}). The "
-            "closed-form criteria need a single GP likelihood. Remove the others, or use pm.sample."
-        )
-    return model.observed_RVs[0]
 
 
 @graph_work()
@@ -59,29 +41,48 @@ def recipe_of(model: pm.Model) -> dict[str, Any] | None:
 
 
 def _original_recipe(model: pm.Model) -> dict[str, Any] | None:
-    op = observed_of(model).owner.op
-    return op.specification.recipe if isinstance(op, MarginalRV) else None
+    ops = [rv.owner.op for rv in model.observed_RVs]
+    return ops[0].specification.recipe if len(ops) == 1 and isinstance(ops[0], MarginalRV) else None
 
 
 @graph_work()
-def read_model(model: pm.Model, gp: Any = None, integrate: Collection[str] | None = None) -> Problem:
-    """Turn a model, with its `pm.gp.Marginal` object if it has one, into a `Problem`. Neither is changed.
+def reduce_model(
+    model: pm.Model, gp: Any = None, observed: str | None = None, integrate: Collection[str] | None = None
+) -> Reading:
+    """Integrate out what is Gaussian and enters linearly. See `read_model`."""
+    rv = observed_of(model, observed)
+    if not isinstance(rv.owner.op, MarginalRV):
+        reading = read_latent_model(model, rv, gp, integrate)
+    elif gp is not None:
+        raise ValueError("gp= is for a model written with pm.gp, and this one is not. Leave it out.")
+    else:
+        process, theta, given = read_process(model, rv)
+        learned, rows = dict(zip(process.learned, theta, strict=True)), {}
+        for name in filter(process.is_per_row, dict.fromkeys(["mean", *given])):
+            place = process.places[name]
+            expression = pt.as_tensor(learned.get(place, process.slots[place].value))
+            if found := read_function(
+                model, process.data, name, given.get(name), expression, rv.owner.inputs[2]
+            ):
+                rows[name] = found
+        reading = integrate_mean(model, Reading(process, theta, rows), prior_terms(model, rv), integrate)
+    return reading._replace(process=replace(reading.process, observed=name_of(rv)))
+
+
+@graph_work()
+def read_model(
+    model: pm.Model, gp: Any = None, observed: str | None = None, integrate: Collection[str] | None = None
+) -> Problem:
+    """Turn a model, with the `pm.gp` object that it may need, into a `Problem`. Neither is changed.
 
     `integrate` names the only variables that may be integrated out, as a saved fit knows them.
     """
-    process, theta, given = read_process(model, gp)
-    rv, rows = observed_of(model), {}
-    inputs = rv.owner.inputs[2] if isinstance(rv.owner.op, MarginalRV) else None
-    for name in filter(process.is_per_row, dict.fromkeys(["mean", *given])):
-        place = process.places[name]
-        learned = dict(zip(process.learned, theta, strict=True))
-        expression = pt.as_tensor(learned.get(place, process.slots[place].value))
-        if found := read_function(model, process.data, name, given.get(name), expression, inputs):
-            rows[name] = found
-    process, theta, rows, block = integrate_mean(model, Reading(process, theta, rows), integrate)
-    prior = read_prior(model, theta)
+    observed = name_of(observed_of(model, observed))
+    model = with_student_t_scales(model)
+    process, theta, rows, block, predictor = reduce_model(model, gp, observed, integrate)
+    prior = read_prior(model, theta, prior_terms(model, observed_of(model, observed)))
     functions = {name: function.compiled(model, prior) for name, function in rows.items()}
-    integrated = block and integrated_of(model, block, prior)
+    integrated = integrated_of(model, block, prior, predictor) if block else None
     reported = [*prior.structure.reported, *(integrated.reported if integrated else ())]
     dims = {dim for name in reported for dim in model.named_vars_to_dims.get(name, ())}
     process = replace(process, functions=functions, coords={dim: model.coords.get(dim) for dim in dims})
@@ -90,13 +91,9 @@ def read_model(model: pm.Model, gp: Any = None, integrate: Collection[str] | Non
     return Problem(process, prior, scales, relative, integrated)
 
 
-def read_process(model: pm.Model, gp: Any) -> tuple[Process, list[Any], dict[str, Any]]:
-    """Return the model's GP, the tensors that make up its θ, and the user's functions of X by slot."""
-    rv = observed_of(model)
-    if not isinstance(rv.owner.op, MarginalRV):
-        return adopt(model, rv, gp)
-    if gp is not None:
-        raise ValueError("gp= is for a model written with pm.gp.Marginal, and this one is not. Leave it out.")
+def read_process(model: pm.Model, rv: Any = None) -> tuple[Process, list[Any], dict[str, Any]]:
+    """Return a `Marginal`'s GP, the tensors that make up its θ, and the user's functions of X by slot."""
+    rv = observed_of(model) if rv is None else rv
     specification = rv.owner.op.specification
     _, theta, X = rv.owner.inputs
     process = specification.on(fixed_value(X, "X"), fixed_value(model.rvs_to_values[rv], "y"))

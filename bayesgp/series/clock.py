@@ -10,7 +10,6 @@ from bayesgp._types import Array, Index
 from bayesgp.data.encoding import Column
 from bayesgp.data.training import Training
 from bayesgp.kernels.durations import MONTH, YEAR
-from bayesgp.model.adoption.parts import UnknownInputs
 
 #: In days.
 CALENDAR = {
@@ -40,7 +39,7 @@ def times_of(data: Training, column: Column) -> Array:
 
 def evident_time(data: Training) -> Column | None:
     """Return the only column of dates or else the only one of numbers that ticks like a clock, if any."""
-    if isinstance(data.encoder, UnknownInputs):
+    if data.encoder.obstacle:
         return None
     inputs, series = data.encoder.inputs, series_of(data)
     found = [column for column in inputs if column.kind == "date"] or [
@@ -71,8 +70,8 @@ def _even(steps: Array) -> bool:
 def time_column(data: Training, along: Hashable | None) -> Column:
     """Return the column that the user means by the time."""
     encoder = data.encoder
-    if isinstance(encoder, UnknownInputs):
-        raise ValueError("forecast needs the inputs of a pm.gp model. Fit with bg.fit(model, ..., gp=gp).")
+    if encoder.obstacle:
+        raise ValueError(encoder.obstacle)
     ordered = {column.name: column for column in encoder.inputs if column.kind in ORDERED}
     if along is not None:
         check_choice("time column", encoder.name_of(along), ordered)

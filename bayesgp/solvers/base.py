@@ -263,6 +263,14 @@ class Solver(ABC):
         """Copy the solver with its data-dependent choices made, given rough hyperparameters."""
         return self
 
+    def as_given(self, width: int) -> Self:
+        """Copy the solver as a user made it, with any settings in the units of X checked."""
+        return self
+
+    def placed(self, inputs: Callable[[Array], Array]) -> Self:
+        """Copy it with those settings passed through the map from X to what the kernel sees."""
+        return self
+
     def for_marginals(self) -> "Solver":
         """Return the solver to use where every evaluation needs leave-one-out terms, as well as `nle`."""
         if "loo" not in self.gives:

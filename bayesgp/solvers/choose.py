@@ -10,6 +10,7 @@ from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.iterative.solver import CG
 from bayesgp.solvers.sparse.local import MARGINALS_SIZE, Automatic
 from bayesgp.solvers.sparse.solver import Sparse
+from bayesgp.solvers.weight_space import WeightSpace, count_weights
 
 NAMED: dict[str, Solver] = {"exact": Exact(), "sparse": Sparse(), "cg": CG()}
 
@@ -24,9 +25,11 @@ def choose_solver(solver: str | Solver, kernel: Kernel, X: Array, marginals: boo
     """
     rows, needed = len(X), _basis_needed(kernel, X)
     if isinstance(solver, Solver):
-        chosen = solver
+        chosen = solver.as_given(X.shape[1])
     elif solver == "auto":
         chosen = _automatic(rows, needed, marginals)
+    elif solver == "exact" and count_weights(kernel) < rows:
+        chosen = WeightSpace(int(count_weights(kernel)))
     elif solver in NAMED:
         chosen = NAMED[solver]
     else:

@@ -19,14 +19,13 @@ from bayesgp.fits.fit import Fit
 from bayesgp.fits.inference_data import hyperparameter_draws, readable, standardized_names
 from bayesgp.methods.base import DrawTerms, Estimate
 from bayesgp.methods.table import METHODS
-from bayesgp.model.adoption.parts import UnknownInputs
 from bayesgp.model.builder import build
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.descent import Optimum
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.storage.codec import decode
 from bayesgp.storage.container import Contents, damaged
-from bayesgp.storage.migration import add_cavities, as_fitted, has_revised_prior, upgrade
+from bayesgp.storage.migration import add_cavities, as_fitted, has_revised_prior, keeps_inputs, upgrade
 from bayesgp.storage.saving import (
     covariance_check,
     likelihood_check,
@@ -124,14 +123,11 @@ def _differs(what: str) -> ValueError:
 
 def _require_same_gp(problem: Problem, data: Training, contents: Contents) -> None:
     process, stored, arrays = problem.process, contents.description, contents.arrays
-    if stored["inputs_known"] == isinstance(process.data.encoder, UnknownInputs):
-        had = "with" if stored["inputs_known"] else "without"
-        raise ValueError(f"it was fitted {had} a gp object, so load it {had} gp= too.")
     # Inputs that a script computes may differ in their last bits on another machine.
     same_inputs = process.data.encoder.columns == data.encoder.columns and _close(
         process.data.X, data.X, 1e-13
     )
-    if not same_inputs or not _close(process.data.y, data.y, 1e-13):
+    if (not same_inputs and keeps_inputs(contents, process)) or not _close(process.data.y, data.y, 1e-13):
         raise _differs("data")
     if process.data.classes != data.classes or (
         data.known is not None and not _close(np.asarray(process.data.known), data.known)

@@ -6,10 +6,10 @@ import numpy as np
 
 from bayesgp._slots import Role
 from bayesgp.data.training import Training
-from bayesgp.model.adoption.parts import Adopted
 from bayesgp.model.builder import build
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.model.numeric.process import Process
+from bayesgp.model.numeric.reduced import Reduced
 from bayesgp.model.reading import read_model, recipe_of
 from bayesgp.solvers.base import log_normal
 from bayesgp.storage.container import Contents
@@ -26,7 +26,7 @@ def upgrade(contents: Contents) -> None:
     if version < 3:
         # "UTC" was also written for a file's naive times, and for zones without a name.
         stored["zones"] = [None if zone == "UTC" else zone for zone in stored["zones"]]
-        stored |= {"integrated": [], "calendar": False}
+        stored |= {"integrated": [], "observed": None, "calendar": False}
         replicates = groups.get("posterior_predictive")
         if replicates is not None and replicates.attrs.get("inference_library") == "bayesgp":
             groups["loo_predictive"] = groups.pop("posterior_predictive")
@@ -35,7 +35,7 @@ def upgrade(contents: Contents) -> None:
 def as_fitted(contents: Contents, model: Any, gp: Any) -> tuple[Any, Problem]:
     """Read a model that has been built again, with fixed whatever the saved fit did not learn."""
     _, stored, arrays, version = contents
-    problem = read_model(model, gp, stored["integrated"])
+    problem = read_model(model, gp, stored["observed"], stored["integrated"])
     averaged = version < 3 and "slope" in dict(stored["theta"]) and not problem.process.likelihood.discrete
     if averaged and recipe_of(model):
         _drop_level(contents)
@@ -49,9 +49,9 @@ def as_fitted(contents: Contents, model: Any, gp: Any) -> tuple[Any, Problem]:
         if recipe["mean"] == "linear" and "mean" not in learned:
             fixed["intercept"] = problem.scales.y_center
         model = build(problem.process.data, **recipe | {"override": fixed | recipe["override"]})
-        return model, read_model(model, None, stored["integrated"])
+        return model, read_model(model, integrate=stored["integrated"])
     # A pm.gp covariance may now be split into other kernels. The covariance itself is checked afterwards.
-    if isinstance(problem.process, Adopted) and arrays["unconstrained"].shape[-1] == len(prior.initial):
+    if isinstance(problem.process, Reduced) and arrays["unconstrained"].shape[-1] == len(prior.initial):
         stored["theta"] = theta_layout(problem.process)
         arrays["theta"] = np.apply_along_axis(prior.theta, -1, arrays["unconstrained"])
         arrays["optimum_theta"] = np.apply_along_axis(prior.theta, -1, arrays["optimum_unconstrained"])
@@ -65,6 +65,11 @@ def _drop_level(contents: Contents) -> None:
     for name in ("theta", "optimum_theta"):
         arrays[name] = np.delete(arrays[name], sum(size for _, size in layout[:place]), axis=-1)
     del layout[place]
+
+
+def keeps_inputs(contents: Contents, process: Process) -> bool:
+    """Whether the inputs are laid out as they were saved. A pm.gp model's changed in format 3."""
+    return contents.version > 2 or not isinstance(process, Reduced)
 
 
 def has_revised_prior(contents: Contents, data: Training) -> bool:

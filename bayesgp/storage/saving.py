@@ -8,7 +8,6 @@ import xarray as xr
 from bayesgp._slots import Role
 from bayesgp._types import Array
 from bayesgp.fits.fit import Fit
-from bayesgp.model.adoption.parts import UnknownInputs
 from bayesgp.model.numeric.hyperprior import Hyperprior
 from bayesgp.model.numeric.process import Process
 from bayesgp.model.reading import recipe_of
@@ -55,7 +54,7 @@ def contents_of(fit: Fit, idata: xr.DataTree) -> Contents:
         "columns": [[column.name, column.kind, column.levels] for column in data.encoder.columns],
         "zones": [column.zone for column in data.encoder.columns],
         "unseen": [column.unseen for column in data.encoder.columns],
-        "inputs_known": not isinstance(data.encoder, UnknownInputs),
+        "observed": fit.observed,
         "theta": theta_layout(process),
         "integrated": fit.integrated,
         "calendar": process.calendar,

@@ -14,7 +14,7 @@ X, Y = base_data(15)
 @pytest.fixture
 def sampled():
     with pm.Model(coords={"site": list("abcdefghijklmno")}) as model:
-        ls, sigma, level = pm.Gamma("ls", 4, 8), pm.HalfNormal("sigma"), pm.Normal("level")
+        ls, sigma, level = pm.Gamma("ls", 4, 8), pm.HalfNormal("sigma"), pm.Logistic("level")
         gp = pm.gp.Marginal(mean_func=pm.gp.mean.Constant(level), cov_func=pm.gp.cov.ExpQuad(3, ls))
         gp.marginal_likelihood("obs", X, Y, sigma=sigma, dims="site")
     rng = np.random.default_rng(0)

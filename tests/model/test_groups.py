@@ -111,7 +111,7 @@ def test_gradients_match_differences(learned):
         for step in 1e-6 * np.eye(len(theta))
     ]
     found = process.pull_back(process.condition(theta).gradient("nle"))
-    measured = process.spans[process.places["noise_units"]]
+    measured = np.r_[*(span for i, span in process.spans.items() if process.slots[i].role == "units")]
     np.testing.assert_allclose(np.delete(found, measured), np.delete(slopes, measured), rtol=1e-4, atol=1e-5)
 
 

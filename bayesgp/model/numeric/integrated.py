@@ -3,14 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from bayesgp._types import Array
+from bayesgp.latent.base import Posterior
 from bayesgp.model.numeric.hyperprior import Layout, split
+from bayesgp.model.numeric.process import Process
 from bayesgp.model.numeric.program import Frozen
 
 
 @dataclass(frozen=True, eq=False)
 class Integrated:
-    """Normal variables of the model, as a function of standard normal weights z and of u.
+    """Normal variables of the model, as a function of `size` standard normal weights z and of u.
 
     Attributes
     ----------
@@ -21,9 +25,21 @@ class Integrated:
 
     names: tuple[str, ...]
     reported: tuple[str, ...]
+    size: int
     _report: Frozen
-    _layout: Layout
+    #: Those of z and of u.
+    _layouts: tuple[Layout, Layout]
+    #: From u to the covariance of f at the training rows with z; None if the kernel's term "mean" has that.
+    _design: Frozen | None
+
+    def weights(self, process: Process, theta: Array, u: Array, posterior: Posterior) -> tuple[Array, Array]:
+        """Return the posterior mean and covariance of z."""
+        if self._design is None:
+            return process.weights(theta, posterior)
+        (A,) = self._design(*split(u, self._layouts[1]))
+        return posterior.function.project(lambda rows: A, np.eye(self.size))
 
     def report(self, z: Array, u: Array) -> dict[str, Any]:
         """Return the `reported` variables."""
-        return dict(zip(self.reported, self._report(z, *split(u, self._layout)), strict=True))
+        values = self._report(*split(z, self._layouts[0]), *split(u, self._layouts[1]))
+        return dict(zip(self.reported, values, strict=True))

@@ -37,7 +37,8 @@ class Problem:
         if not self.relative:
             return replace(self, process=process, scales=scales)
         prior = self.prior.with_data(x_scale=scales.x_scale, y_scale=scales.y_scale, y_center=scales.y_center)
-        return replace(self, process=replace(process, origin=scales.x_center), prior=prior, scales=scales)
+        origin = scales.x_center if process.origin.any() else process.origin
+        return replace(self, process=replace(process, origin=origin), prior=prior, scales=scales)
 
     def with_solver(self, solver: Solver) -> Self:
         """Use another solver."""

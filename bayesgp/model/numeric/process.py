@@ -51,6 +51,10 @@ class Process:
         By the name of a slot that θ holds per row, its value at new inputs, given the free parameters.
     coords : mapping
         The labels of the model's dimensions when it was read; ``pm.set_data`` may change them later.
+    observed : str
+        The name of y in the model.
+    interpolates : bool
+        Whether θ holds the values of a second GP, such as a log noise, which new rows get by interpolation.
     nugget : float
         A variance that the training rows have, and new rows do not.
     calendar : bool
@@ -68,6 +72,8 @@ class Process:
     functions: Mapping[str, Callable[[Array, Array], Array]] = field(default_factory=dict)
     coords: Mapping[str, Any] = field(default_factory=dict)
     nugget: float = 0.0
+    observed: str = "y"
+    interpolates: bool = False
     warp: Warp = field(default_factory=lambda: Warp({}))
     calendar: bool = True
 
@@ -183,7 +189,15 @@ class Process:
         kernel, likelihood, mean, slope = self.unpack(theta)
         mean = mean + self.X @ slope if slope.size else mean
         data = self.data
-        return Setting(self.solver, kernel, likelihood.given(data.known), self.X, data.y, mean, self.nugget)
+        return Setting(
+            self.solver.placed(self.inputs),
+            kernel,
+            likelihood.given(data.known),
+            self.X,
+            data.y,
+            mean,
+            self.nugget,
+        )
 
     def arguments(self, theta: Array) -> tuple[Kernel, Array, Array, Array]:
         """Return what a solver takes: the kernel, inputs, and the residuals and variances of the sites."""
@@ -210,8 +224,8 @@ class Process:
 
     def features(self, theta: Array) -> Features | None:
         """Return the kernel's term for the integrated variables of the mean, if there are any."""
-        last = getattr(self.unpack(theta).kernel, "parts", [None])[-1]
-        return last if isinstance(last, Features) else None
+        last = Sum(self.unpack(theta).kernel).parts[-1]
+        return last if isinstance(last, Features) and last.label == "mean" else None
 
     def weights(self, theta: Array, posterior: Posterior) -> tuple[Array, Array]:
         """Return the posterior mean and covariance of the weights of `features`."""
@@ -226,7 +240,7 @@ class Process:
         """
         setting, rng = self.setting(theta), np.random.default_rng(z.ravel()[:8].view("u8"))
         (kernel, X, _, variance), mean = setting.as_normal(), setting.mean
-        if posterior and (features := self.features(theta)):
+        if posterior and (features := self.features(theta)) and len(Sum(kernel).parts) > 1:
             weights = rng.multivariate_normal(*self.weights(theta, posterior), z.shape[:-1], "ignore")
             kernel, mean = Sum(*Sum(kernel).parts[:-1]), mean + weights @ features.design(X)[0].T
         if len(X) > MAX_ROWS:
@@ -257,11 +271,14 @@ class Process:
         return np.full(len(X), mean) + (self.inputs(X) @ slope if slope.size else 0.0)
 
     def new_likelihood(self, X: Array, theta: Array, u: Array) -> Likelihood | None:
-        """Return the likelihood of new rows at encoded inputs; None if their noise is unknown."""
-        likelihood = self.unpack(theta).likelihood
-        if "noise" in self.functions:
-            return likelihood.with_noise(np.abs(self.functions["noise"](self.data.encoder.indicators(X), u)))
-        return None if self.is_per_row("noise") else likelihood.at(self.inputs(X))
+        """Return the likelihood of new rows at encoded inputs; None if a parameter is unknown there."""
+        values, slots = self.values(theta)[self._owned[1]], self.slots[self._owned[1]]
+        for i, slot in enumerate(slots):
+            if slot.name in self.functions:
+                values[i] = self.functions[slot.name](self.data.encoder.indicators(X), u)
+            elif self.is_per_row(slot.name):
+                return None
+        return self.likelihood.bind(values).at(self.inputs(X))
 
 
 def measure(data: Training, likelihood: Likelihood, fallback: Scales | None = None) -> Scales:

@@ -11,8 +11,9 @@ from pytensor.graph import ancestors, graph_replace
 from pytensor.graph.basic import Variable
 
 from bayesgp._types import Array
-from bayesgp.model.tracing.compiler import free_ancestors, trial_point
+from bayesgp.model.tracing.compiler import free_ancestors
 from bayesgp.model.tracing.linker import freeze
+from bayesgp.model.tracing.rows import Trial
 
 # Moves are tried at these multiples of a variable's prior sd. The second reaches a clip or a switch that
 # only rare values would meet.
@@ -27,25 +28,30 @@ class Block:
     ----------
     variables : list of Variable
         In the model's order, so parents come first.
-    weights : Variable
-        A vector of standard normal numbers, z, for all of them.
+    weights : dict
+        For each, a vector of standard normal numbers, z.
     """
 
     variables: list[Variable]
-    weights: Variable
+    weights: dict[Variable, Variable]
     _values: dict[Variable, Variable]
 
     @classmethod
     def of(cls, variables: list[Variable], shapes: Sequence[tuple[int, ...]]) -> Self:
         """Write the variables in terms of z."""
-        edges = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes)]).tolist()
-        weights, values = pt.tensor("weights", shape=(edges[-1],), dtype="float64"), dict[Variable, Any]()
-        for rv, shape, start, stop in zip(variables, shapes, edges, edges[1:], strict=False):
+        weights, values = dict[Variable, Any](), dict[Variable, Any]()
+        for rv, shape in zip(variables, shapes, strict=True):
             mean, scale = graph_replace(parameters(rv), values, strict=False)
-            z = weights[start:stop].reshape(shape) if shape else weights[start]
+            weights[rv] = pt.tensor(shape=(int(np.prod(shape)),), dtype="float64")
+            z = weights[rv].reshape(shape) if len(shape) > 1 else weights[rv] if shape else weights[rv][0]
             spread = pt.matvec(pt.linalg.cholesky(scale), z) if rv.owner.op.ndim_supp else scale * z
             values[rv] = pt.specify_shape(mean + spread, shape).astype(rv.dtype)
         return cls(variables, weights, values)
+
+    @property
+    def size(self) -> int:
+        """The number of weights."""
+        return sum(z.type.shape[0] for z in self.weights.values())
 
     def in_weights(self, outputs: Sequence[Variable]) -> list[Variable]:
         """Write tensors in terms of z."""
@@ -53,8 +59,11 @@ class Block:
 
     def at_prior_mean(self, outputs: Sequence[Variable]) -> list[Variable]:
         """Write tensors with the variables at their prior means."""
-        zeros = pt.constant(np.zeros(self.weights.type.shape))
-        return graph_replace(self.in_weights(outputs), {self.weights: zeros}, strict=False)
+        means: dict[Variable, Variable] = {}
+        for rv, value in self._values.items():
+            mean = graph_replace(parameters(rv)[0], means, strict=False)
+            means[rv] = pt.broadcast_to(mean, value.type.shape).astype(rv.dtype)
+        return graph_replace(list(outputs), means, strict=False)
 
 
 def parameters(rv: Variable) -> list[Variable]:
@@ -63,7 +72,11 @@ def parameters(rv: Variable) -> list[Variable]:
 
 
 def find_block(
-    model: pm.Model, predictors: list[Variable], others: list[Variable], among: Collection[str] | None = None
+    model: pm.Model,
+    predictors: list[Variable],
+    others: list[Variable],
+    trial: Trial,
+    among: Collection[str] | None = None,
 ) -> Block | None:
     """Find the largest block of the `predictors` that the tensors `others` do not depend on.
 
@@ -78,17 +91,17 @@ def find_block(
         for rv in free
         if isinstance(rv.owner.op, pm.Normal | pm.MvNormal)
         and model.rvs_to_transforms[rv] is None
+        and rv in trial.point
         and rv not in barred
         and (among is None or rv.name in among)
     ]
     if not candidates:
         return None
-    point = trial_point(model, free)
+    point = trial.point
     means, scales = zip(*map(parameters, candidates), strict=True)
     # A variable is no input to its own parameters, so one program serves every choice.
-    evaluate = freeze(free, [*predictors, *means])
-    spreads = freeze(free, [_spread(rv, scale) for rv, scale in zip(candidates, scales, strict=True)])
-    sds = dict(zip(candidates, spreads(*point.values()), strict=True))
+    evaluate = freeze(list(point), [*predictors, *means], tuned=False)
+    sds = dict(zip(candidates, trial.run(list(map(_spread, candidates, scales))), strict=True))
 
     def is_affine(block: list[Variable]) -> bool:
         rng = np.random.default_rng(0)

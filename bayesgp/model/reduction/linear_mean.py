@@ -7,16 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import graph_replace
+from pytensor.graph import ancestors, graph_replace
 
 from bayesgp._slots import is_symbolic
 from bayesgp.data.encoding import Encoder
+from bayesgp.data.training import Scales
 from bayesgp.kernels.combine import Sum
 from bayesgp.model.numeric.process import Process
 from bayesgp.model.reduction.block import Block, find_block
 from bayesgp.model.reduction.weights import features_of
+from bayesgp.model.tracing.compiler import trial_point
 from bayesgp.model.tracing.linker import shape_of
 from bayesgp.model.tracing.row_functions import RowFunction
+from bayesgp.model.tracing.rows import Trial
 
 
 class Reading(NamedTuple):
@@ -28,11 +31,15 @@ class Reading(NamedTuple):
     #: By the name of a slot that has a value per row, its value at any rows.
     functions: dict[str, RowFunction]
     block: Block | None = None
+    #: η on the training rows, if the block is more than the kernel's term "mean".
+    predictor: Any = None
 
 
-def integrate_mean(model: pm.Model, reading: Reading, among: Collection[str] | None) -> Reading:
+def integrate_mean(
+    model: pm.Model, reading: Reading, priors: list[Any], among: Collection[str] | None
+) -> Reading:
     """Return the same model with the Gaussian block of its mean as the kernel's term "mean"."""
-    process, theta, functions, _ = reading
+    process, theta, functions, *_ = reading
     values = [slot.value for slot in process.slots]
     for position, tensor in zip(process.learned, theta, strict=True):
         values[position] = tensor
@@ -41,8 +48,11 @@ def integrate_mean(model: pm.Model, reading: Reading, among: Collection[str] | N
     if process.is_per_row("mean") and "mean" not in functions:
         return reading
     others = [values[i] for i in process.learned if i not in places]
-    priors = [*model.potentials, *(rv for rv in model.observed_RVs[1:])]
-    block = find_block(model, [v for v in (level, slope) if is_symbolic(v)], [*others, *priors], among)
+    predictors = [v for v in (level, slope) if is_symbolic(v)]
+    upstream = set(ancestors(predictors))
+    if not (free := [rv for rv in model.free_RVs if rv in upstream]):
+        return reading
+    block = find_block(model, predictors, [*others, *priors], Trial(trial_point(model, free)), among)
     if block is None:
         return reading
 
@@ -51,7 +61,9 @@ def integrate_mean(model: pm.Model, reading: Reading, among: Collection[str] | N
         level = graph_replace(mean.values, {mean.X: _quantities(X, process.data.encoder)}, strict=False)
         functions = functions | {"mean": mean._replace(values=block.at_prior_mean([mean.values])[0])}
     slopes = X @ slope if np.size(process.slots[places[1]].value) else 0.0
-    features = features_of(model, block, X, pt.as_tensor(level + slopes), "mean")
+    # A refit on other rows measures the data's scales anew, so they must not be frozen in.
+    scales = [variable for variable in model.data_vars if variable.name in Scales._fields]
+    features = features_of(model, block, block.variables, X, pt.as_tensor(level + slopes), "mean", scales)
     for place in set(places).intersection(process.learned):
         values[place] = block.at_prior_mean([values[place]])[0]
 

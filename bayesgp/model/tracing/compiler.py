@@ -15,17 +15,17 @@ from pytensor.tensor.random.type import RandomType
 from bayesgp._types import Array
 from bayesgp.model.numeric.hyperprior import Hyperprior, Structure, layout_of, split
 from bayesgp.model.priors.shrinkage import ShrinkageRV
-from bayesgp.model.tracing.linker import cached, gradient, link, outline, shared_inputs, unlabelled
+from bayesgp.model.tracing.linker import cached, freeze, gradient, link, outline, shared_inputs, unlabelled
 
 
-def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
-    """Compile the prior of the tensors `theta`, with potentials and without unrelated variables."""
-    upstream = set(ancestors([*theta, *model.potentials]))
-    if upstream.intersection(model.observed_RVs):
+def read_prior(model: pm.Model, theta: list[Variable], terms: Sequence[Variable] = ()) -> Hyperprior:
+    """Compile the prior of the tensors `theta`, with more `terms` and without unrelated variables."""
+    upstream, potentials = set(ancestors([*theta, *terms])), [t for t in terms if t in model.potentials]
+    if set(ancestors([*theta, *potentials])).intersection(model.observed_RVs):
         raise ValueError("A hyperparameter or Potential depends on the observed variable, so it is no prior.")
     free = [rv for rv in model.free_RVs if rv in upstream]
     # Behind a free variable, unnamed ones are parts of its distribution, as in a mixture.
-    for variable in set(ancestors([*theta, *model.potentials], blockers=free)).difference(free):
+    for variable in set(ancestors([*theta, *potentials], blockers=free)).difference(free):
         if variable.owner and isinstance(variable.type, pt.TensorType) and _is_random(variable):
             raise ValueError(
                 f"The GP uses the random variable {variable.name or variable}, which is not part of this "
@@ -38,22 +38,21 @@ def read_prior(model: pm.Model, theta: list[Variable]) -> Hyperprior:
             )
     others = {*model.basic_RVs}.difference(free)
     named = [*free, *(d for d in model.deterministics if others.isdisjoint(ancestors([d])))]
-    outputs = [*theta, *model.potentials, *named]
+    observed = [model.rvs_to_values[term] for term in terms if term not in potentials]
+    outputs = [*theta, *terms, *observed, *named]
     data = list(filter(_is_data, shared_inputs(outputs)))
-    # A random initial value would make fits depend on more than their seed.
-    given = {rv: model.rvs_to_initial_values[rv] for rv in free}
-    initial = {rv: None if isinstance(v, str | Variable) else v for rv, v in given.items()}
+    initial = _strategies(model, free)
     key = (
         outline(outputs, data),
         # Whole numbers can be sizes, such as a dimension's length, so their values are structure.
         tuple(
             (x.shape, x.dtype.kind == "f" or x.tobytes()) for x in (v.get_value(borrow=True) for v in data)
         ),
-        len(theta),
+        (len(theta), len(terms)),
         tuple(variable.name for variable in named),
         tuple((model.rvs_to_transforms[rv], repr(np.asarray(initial[rv]).tolist())) for rv in free),
     )
-    structure, hidden = cached(_structure, key, model, theta, named, data, initial)
+    structure, hidden = cached(_structure, key, model, theta, terms, named, data, initial)
     return Hyperprior(structure, tuple((v.name, v.get_value()) for v in (*data, *hidden)))
 
 
@@ -65,9 +64,36 @@ def free_ancestors(model: pm.Model, outputs: Sequence[Variable]) -> list[Variabl
 
 def trial_point(model: pm.Model, free: list[Variable]) -> dict[Variable, Array]:
     """Return values of some variables at which no term vanishes, as many do at the initial point."""
-    prior = read_prior(model, [unlabelled(rv) for rv in free])
-    theta = prior.theta(prior.initial + 0.3 + 0.2 * np.cos(np.arange(len(prior.initial))))
-    return dict(zip(free, map(np.asarray, split(theta, prior.structure.theta_layout)), strict=True))
+    upstream = set(ancestors(free))
+    every = [rv for rv in model.free_RVs if rv in upstream]
+    initial = freeze([], _initial(model, _strategies(model, every)), tuned=False)()
+    steps = 0.3 + 0.2 * np.cos(np.arange(sum(map(np.size, initial))))
+    moves = split(steps, layout_of([np.shape(part) for part in initial]))
+    values = [
+        part + move * rv.dtype.startswith("float")
+        for part, move, rv in zip(initial, moves, every, strict=True)
+    ]
+    values = [
+        np.asarray(value, model.rvs_to_values[rv].dtype) for value, rv in zip(values, every, strict=True)
+    ]
+    outputs = model.replace_rvs_by_values([unlabelled(rv) for rv in free])
+    found = freeze([model.rvs_to_values[rv] for rv in every], outputs, tuned=False)(*values)
+    return dict(zip(free, map(np.asarray, found), strict=True))
+
+
+def _strategies(model: pm.Model, free: list[Variable]) -> dict[Variable, Any]:
+    """Return the initial values that are numbers. A random one would make fits depend on more than a seed."""
+    given = {rv: model.rvs_to_initial_values[rv] for rv in free}
+    return {rv: None if isinstance(value, str | Variable) else value for rv, value in given.items()}
+
+
+def _initial(model: pm.Model, strategies: dict[Variable, Any]) -> list[Variable]:
+    return make_initial_point_expression(
+        free_rvs=list(strategies),
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies=strategies,
+        return_transformed=True,
+    )
 
 
 def _is_data(variable: Variable) -> bool:
@@ -81,6 +107,7 @@ def _is_random(variable: Variable) -> bool:
 def _structure(
     model: pm.Model,
     tensors: list[Variable],
+    more: Sequence[Variable],
     named: list[Variable],
     known: list[Variable],
     strategies: dict[Variable, Any],
@@ -90,18 +117,13 @@ def _structure(
     values = [model.rvs_to_values[rv] for rv in free]
     theta = [part.astype("float64") for part in model.replace_rvs_by_values(tensors)]
     cotangents = [part.type() for part in theta]
-    terms = [*free, *model.potentials]
+    terms = [*free, *more]
     transformed = any(model.rvs_to_transforms[rv] is not None for rv in free)
     logps = [
         model.logp(terms, jacobian=jacobian) if terms else pt.zeros(())
         for jacobian in ((True, False) if transformed else (True,))
     ]
-    initial = make_initial_point_expression(
-        free_rvs=free,
-        rvs_to_transforms=model.rvs_to_transforms,
-        initval_strategies=strategies,
-        return_transformed=True,
-    )
+    initial = _initial(model, strategies)
     # A user's density or transform can close over data, which then shows only in the graphs made from it.
     originals = {id(variable.container): variable for variable in known}
     for variable in filter(_is_data, [*shared_inputs([*logps, *theta]), *shared_inputs(initial)]):

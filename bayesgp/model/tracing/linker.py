@@ -14,6 +14,7 @@ from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import scipy.sparse
@@ -33,16 +34,21 @@ from pytensor.tensor.rewriting.shape import ShapeFeature
 from pytensor.tensor.shape import SpecifyShape
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
+from bayesgp._types import Array
 from bayesgp.model.numeric.program import Frozen, Program
 
-_REWRITES = (
-    "lower_xtensor",
-    "inline_ofg_expansion",
-    "canonicalize",
-    "stabilize",
-    "local_check_parameter_to_ninf_switch",
-)
+_LOWERING = ("lower_xtensor", "inline_ofg_expansion")
+_TUNING = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
 _OPERATORS = {"Add": " + ", "Mul": " * ", "Sub": " - ", "TrueDiv": " / "}
+#: In Python, PyTensor runs the first five one cell at a time, and keeps a whole number's reciprocal whole.
+_VECTORIZED: dict[str, Callable[..., Any]] = {
+    "Clip": np.clip,
+    "Second": lambda *both: np.broadcast_arrays(*both)[1],
+    "Cast": np.asarray,
+    "Identity": np.asarray,
+    "Softplus": partial(np.logaddexp, 0.0),
+    "Reciprocal": lambda x: 1 / np.asarray(x, float),
+}
 _GRAPHS = threading.RLock()
 
 
@@ -139,6 +145,13 @@ def evaluate(output: Variable) -> Any:
     return link(data, [], [output]).bind([v.get_value() for v in data])()[0]
 
 
+def fixed_value(data: Any, name: str) -> Array:
+    """Evaluate an expression of data, refusing one that is random."""
+    if pm.pytensorf.rvs_in_graph(data):
+        raise ValueError(f"{name} depends on random variables. It must be fixed data: an array or pm.Data.")
+    return np.asarray(evaluate(data), dtype=float)
+
+
 def shape_of(variable: Any) -> tuple[int, ...]:
     """Find a tensor's shape without compiling."""
     if None not in variable.type.shape:
@@ -146,27 +159,36 @@ def shape_of(variable: Any) -> tuple[int, ...]:
     return tuple(int(size) for size in evaluate(variable.shape))
 
 
-def freeze(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Frozen:
+def freeze(inputs: Sequence[Variable], outputs: Sequence[Variable], tuned: bool = True) -> Frozen:
     """Make a function of `inputs`, which may be random variables, at the data's present values."""
     data = [
         v for v in ancestors(outputs, blockers=inputs) if isinstance(v, SharedVariable) and v not in inputs
     ]
-    return Frozen(link(data, inputs, outputs), [v.get_value() for v in data])
+    return Frozen(link(data, inputs, outputs, tuned), [v.get_value() for v in data])
 
 
-def link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Program:
-    """Write the program for `outputs`; `data` are given once, `inputs` at every call."""
-    return cached(_link, (len(data), outline(outputs, [*data, *inputs])), data, inputs, outputs)
+def link(
+    data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence[Variable], tuned: bool = True
+) -> Program:
+    """Write the program for `outputs`; `data` are given once, `inputs` at every call.
+
+    Having PyTensor rewrite the graph takes most of the time, so a program for a few calls is not `tuned`.
+    """
+    return cached(_link, (len(data), tuned, outline(outputs, [*data, *inputs])), data, inputs, outputs, tuned)
 
 
 @graph_work()
-def _link(data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Program:
+def _link(
+    data: Sequence[Variable], inputs: Sequence[Variable], outputs: Sequence[Variable], tuned: bool
+) -> Program:
     # A random variable may be there for its shape alone, which a fixed generator does not change.
     roots = ancestors(outputs, blockers=inputs)
     generators = [v for v in roots if isinstance(v.type, RandomType) and not v.owner]
-    generators = [v for v in generators if v not in data]
-    graph = FunctionGraph([*data, *inputs, *generators], list(outputs), clone=True, features=[ShapeFeature()])
-    rewrite_graph(graph, include=_REWRITES)
+    generators = [v for v in generators if v not in (*data, *inputs)]
+    graph = FunctionGraph(
+        [*data, *inputs, *generators], list(outputs), clone=True, features=[ShapeFeature()] * tuned
+    )
+    rewrite_graph(graph, include=_LOWERING + _TUNING * tuned)
     if not all(_runs_alone(node.op) for node in graph.apply_nodes):
         fresh = {variable: variable.type() for variable in graph.inputs}
         function = _Function(list(fresh.values()), graph_replace(graph.outputs, fresh, strict=False))
@@ -279,6 +301,8 @@ def _expression(node: Apply, arguments: list[str], name: Callable[[Any], str]) -
 
 
 def _perform(node: Apply, *inputs: Any) -> Any:
+    if isinstance(node.op, Elemwise) and (function := _VECTORIZED.get(type(node.op.scalar_op).__name__)):
+        return np.asarray(function(*inputs)).astype(node.outputs[0].type.dtype, copy=False)
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     arrays = [
         np.asarray(x) if hasattr(v.type, "shape") and not scipy.sparse.issparse(x) else x

@@ -1,8 +1,6 @@
 """Reading a user's mean or noise, a function or an expression, as a graph of any rows."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +8,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 from pytensor.graph.basic import Constant, Variable
-from pytensor.tensor.basic import Alloc
-from pytensor.tensor.shape import Reshape, SpecifyShape
-from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayesgp._types import Array
 from bayesgp.data.training import Training
@@ -21,9 +16,7 @@ from bayesgp.model.numeric.means import UNKNOWN, Affine, Mean
 from bayesgp.model.tracing.compiler import free_ancestors, trial_point
 from bayesgp.model.tracing.linker import freeze
 from bayesgp.model.tracing.named_inputs import with_names
-
-#: What PyTensor and NumPy raise for a graph that only fits the training rows.
-_MISFITS = (ValueError, TypeError, IndexError, AssertionError, NotImplementedError)
+from bayesgp.model.tracing.rows import MISFITS, Axes, Rows, Trial, agree, some_rows
 
 
 class RowFunction(NamedTuple):
@@ -59,10 +52,10 @@ def read_function(
     """Return the mean, or the slot of that `name`, at any rows, or None if it is unknown at new ones.
 
     `expression` is its value on the training rows. `function` made that from X, if the user gave a function,
-    and `inputs` is X in the model's graph, if it is there.
+    and `inputs` is X in the model's graph.
     """
     X, new = data.X, pt.tensor(shape=(None, data.X.shape[1]), dtype="float64")
-    point = trial_point(model, free_ancestors(model, [expression]))
+    trial = Trial(trial_point(model, free_ancestors(model, [expression])))
 
     def from_function() -> RowFunction:
         values = pt.as_tensor(function(with_names(new, data.encoder)))
@@ -72,28 +65,26 @@ def read_function(
         return RowFunction(new, values)
 
     def from_graph() -> RowFunction:
-        return _on_new_rows(new, expression, inputs, X, point)
+        rows = _TableRows(trial, X, inputs)
+        return RowFunction(new, rows.rebuild(expression, new), tuple(rows.arrays))
 
     def reproduces(found: RowFunction, X: Array) -> bool:
         """Whether rows get their values whichever rows are beside them."""
-        run = freeze([new, *point], [found.values])
-        rows = np.random.default_rng(0).permutation(len(X))[: min(len(X) - 1, 50)]
-        tolerance = 1e-8 * np.abs(expected[np.isfinite(expected)]).max(initial=0.0)
-        # Each row alone too, because a sample often has the minimum, maximum or median of the whole.
+        run = freeze([new, *trial.point], [found.values], tuned=False)
         return all(
-            np.allclose(run(X[some], *point.values())[0], expected[some], 0, tolerance, equal_nan=True)
-            for some in (rows, *rows[:, None])
+            agree(run(X[some], *trial.point.values())[0], expected[some], expected)
+            for some in some_rows(len(X))
         )
 
     with np.errstate(all="ignore"):
-        expected = np.broadcast_to(freeze(list(point), [expression])(*point.values())[0], len(X))
+        expected = np.broadcast_to(trial(expression), len(X))
         for read, given in ((from_function, function), (from_graph, inputs)):
-            with suppress(*_MISFITS):
+            with suppress(*MISFITS):
                 if given is not None and reproduces(found := read(), X):
                     break
         else:
             return None
-        with suppress(*_MISFITS):
+        with suppress(*MISFITS):
             if not data.encoder.coded.any() or reproduces(found, data.encoder.indicators(X)):
                 return found
     if function is not None:
@@ -104,43 +95,35 @@ def read_function(
     return None
 
 
-def _on_new_rows(
-    new: Variable, expression: Any, inputs: Any, X: Array, point: dict[Variable, Array]
-) -> RowFunction:
-    """Rebuild the part of the graph that runs along the rows; sums over the training rows stay."""
-    tensors = [v for v in ancestors([expression], blockers=point) if isinstance(v.type, pt.TensorType)]
-    present = dict(zip(tensors, freeze(list(point), tensors)(*point.values()), strict=True))
-    sources, arrays = set(ancestors([inputs])), []
+class _TableRows(Rows):
+    """Rebuilds a mean as a function of the table X, of which each array in it must be an affine function."""
 
-    def from_data(numbers: Array, exact: bool) -> Any:
+    def __init__(self, trial: Trial, X: Array, inputs: Variable) -> None:
+        super().__init__(trial, len(X))
+        self._X, self._sources, self.arrays = X, set(ancestors([inputs])), list[Affine]()
+
+    def special(self, variable: Any, axes: Axes) -> Variable | None:
+        (axis, new), *more = ((i, X) for i, X in enumerate(axes) if X is not None)
+        if more or variable in self.trial.point:
+            raise ValueError(UNKNOWN)
+        if not variable.owner or variable in self._sources:
+            whole = self._X.shape[1] > 1 and np.array_equal(self.trial(variable), self._X)
+            exact = whole or variable in self._sources or getattr(variable.tag, "is_input", False)
+            return pt.moveaxis(
+                self._extended(np.moveaxis(self.trial(variable), axis, 0), new, exact), 0, axis
+            )
+        if self.indexes(variable):
+            entries, index, *more = variable.owner.inputs
+            if not more and not index.owner and entries.ndim == 1:
+                # An effect per group is known where X tells the groups apart.
+                return (
+                    self._extended(np.eye(len(self.trial(entries)))[self.trial(index)], new, True) @ entries
+                )
+        return None
+
+    def _extended(self, numbers: Array, new: Variable, exact: bool) -> Variable:
         if numbers.dtype == bool and numbers.all() == numbers.any():
             # A condition such as x > 0 that held on every training row need not hold on new ones.
             raise ValueError(UNKNOWN)
-        axis = numbers.shape.index(len(X))
-        arrays.append(array := Affine.through(X, np.moveaxis(numbers, axis, 0).astype(float), exact))
-        return pt.moveaxis(array.extend(new), 0, axis)
-
-    def resized(shape: Sequence[int]) -> list[Any]:
-        return [new.shape[0] if size == len(X) else size for size in shape]
-
-    @cache
-    def rebuilt(variable: Any) -> Any:
-        numbers = np.asarray(present.get(variable))
-        if len(X) not in numbers.shape or variable in point:
-            return variable
-        if not variable.owner or variable in sources:
-            return from_data(numbers, variable in sources or getattr(variable.tag, "is_input", False))
-        op, (first, *others) = variable.owner.op, variable.owner.inputs
-        if isinstance(op, SpecifyShape):
-            return rebuilt(first)
-        if isinstance(op, Alloc | Reshape):
-            return (pt.broadcast_to if isinstance(op, Alloc) else pt.reshape)(
-                rebuilt(first), resized(numbers.shape)
-            )
-        if isinstance(op, AdvancedSubtensor) and len(others) == 1 and not others[0].owner and first.ndim == 1:
-            # An effect per group is known where X tells the groups apart.
-            return from_data(np.eye(len(present[first]))[present[others[0]]], exact=True) @ first
-        parts = [rebuilt(part) for part in variable.owner.inputs]
-        return op.make_node(*parts).outputs[variable.index]
-
-    return RowFunction(new, rebuilt(expression), tuple(arrays))
+        self.arrays.append(Affine.through(self._X, numbers.astype(float), exact))
+        return self.arrays[-1].extend(new)

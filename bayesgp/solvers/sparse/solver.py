@@ -1,5 +1,6 @@
 """The sparse solver: k basis points stand in for n rows."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Self
 
@@ -37,8 +38,11 @@ class Sparse(Solver):
         or locations optimized together with the hyperparameters.
     steps : int, default 200
         About how many gradients may move optimized locations. The time grows with it, and the error falls.
-    points, scale : ndarray
-        Not settings: `fit` fills in the basis and, if it is optimized, the unit per column in which it moves.
+    points : array_like of shape (k, inputs), optional
+        Basis points of your own, in the units of X, with one column for each category. Without them, `fit`
+        fills in the ones that it chose.
+    scale : ndarray
+        Not a setting: `fit` fills in the unit per column in which an optimized basis moves.
     """
 
     gives = frozenset({"loo", "training-error"})
@@ -56,7 +60,23 @@ class Sparse(Solver):
             check_count("size", self.size, 1, MAX_SIZE)
         check_count("steps", self.steps, 1, 100_000)
         check_choice("approximation", self.approximation, list(APPROXIMATIONS))
-        check_choice("basis", self.basis, BASES)
+        check_choice("basis", self.basis, (*BASES, "given") if self.points is not None else BASES)
+
+    def as_given(self, width: int) -> Self:
+        """Take the points, if the user has set any, as the basis."""
+        if self.points is None or self.basis == "given":
+            return self
+        points = np.array(self.points, dtype=float)
+        points = points[:, None] if points.ndim == 1 else points
+        if points.shape[1:] != (width,) or not points.size or not np.isfinite(points).all():
+            raise ValueError(f"points must be finite numbers of shape (k, {width}), not {points.shape}.")
+        if self.basis != "greedy" or self.size not in (None, len(points)):
+            raise ValueError("points is the whole basis, so leave size and basis out, or leave points out.")
+        return replace(self, points=points, basis="given")
+
+    def placed(self, inputs: Callable[[Array], Array]) -> Self:
+        """Move given points as the rows are moved."""
+        return replace(self, points=inputs(np.asarray(self.points))) if self.basis == "given" else self
 
     def count(self, rows: int) -> int:
         """Return the number of basis points for this many rows; before `prepare`, the most there can be."""
@@ -103,7 +123,10 @@ class Sparse(Solver):
             rows, size = (40 * size, size) if rows > 320 * size else (max(rows // 4, size), -(-size // 2))
         basis = "greedy" if self.basis == "optimized" else self.basis
         return Stages(
-            smaller=(rows, replace(self, size=size, basis=basis, points=None, scale=None)),
+            smaller=(
+                rows,
+                self if basis == "given" else replace(self, size=size, basis=basis, points=None, scale=None),
+            ),
             low_rank=True,
             # A very small basis has many optima, some of which fit only the mean.
             restart=cheap,
@@ -114,6 +137,8 @@ class Sparse(Solver):
         self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
     ) -> Self:
         """Choose the basis."""
+        if self.basis == "given":
+            return self
         size = replace(self, points=None).count(len(X))
         if self.basis == "random" or size == len(X):
             points = selection.random_rows(X, size, rng)

@@ -68,7 +68,7 @@ def test_a_functions_extremes_stay_those_of_the_training_rows():
     assert_allclose(predicted["sd"], b * -NEW[:, 1] / X[:, 1].max(), atol=1e-6)
 
 
-def test_a_pm_gp_mean_that_reads_other_rows_is_refused_at_new_ones():
+def test_a_pm_gp_mean_that_reads_other_rows_keeps_those_of_training():
     class Centered(pm.gp.mean.Mean):
         def __call__(self, X):
             return b * (X[:, 0] - X[:, 0].mean())
@@ -77,8 +77,9 @@ def test_a_pm_gp_mean_that_reads_other_rows_is_refused_at_new_ones():
         b = pm.Normal("b")
         gp = pm.gp.Marginal(mean_func=Centered(), cov_func=pm.gp.cov.ExpQuad(3, 1.0))
         gp.marginal_likelihood("y", X, y, sigma=0.3)
-    with pytest.raises(ValueError, match="each row alone"):
-        quick_fit(model, gp=gp, starts=1).predict(NEW)
+    fit = quick_fit(model, gp=gp, starts=1)
+    expected = fit.idata.posterior["b"].item() * (NEW[:, 0] - X[:, 0].mean())
+    assert_allclose(fit.predict(NEW, term="mean")["mean"], expected)
 
 
 @pytest.mark.parametrize("symbolic", [False, True])

@@ -1,20 +1,20 @@
-"""The kernels, encoder and process that only a `pm.gp` model needs. Running them needs no PyMC."""
+"""The kernels and the process that only a user's own PyMC model needs. Running them needs no PyMC."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
-from bayesgp.data.encoding import Encoder
 from bayesgp.kernels.base import Kernel, Leaf, Pullback
 from bayesgp.kernels.combine import Product, Sum, named_terms
+from bayesgp.kernels.features import Traced
+from bayesgp.kernels.group import Group
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.model.numeric.hyperprior import join
 from bayesgp.model.numeric.process import Process
-from bayesgp.model.numeric.program import Frozen
 
 _DIAGONAL_BLOCK = 128
 
@@ -47,93 +47,27 @@ class Coefficient(Leaf):
         return np.full(len(A), self.value), _pullback(lambda Q: [Q.sum()])
 
 
-class Compiled(Kernel):
-    """Any covariance function, from programs for K(A, B) and for the gradient of ΣQ∘K.
+class White(Leaf):
+    """amplitude² between rows with equal inputs, and 0 between others."""
 
-    Its slots are the model's variables that it depends on, flattened.
-    """
+    def __init__(self, columns: tuple[int, ...]) -> None:
+        super().__init__(columns, amplitude=None)
 
-    _shapes: dict[str, tuple[int, ...]]
-    _values: tuple[Any, ...]
-    _forward: Frozen
-    _backward: Frozen
-    _memo: list[Array]
+    _block = Group._block
 
-    def __init__(
-        self, shapes: dict[str, tuple[int, ...]], values: Sequence[Any], forward: Frozen, backward: Frozen
-    ) -> None:
-        self.__dict__.update(_shapes=shapes, _values=tuple(values), _memo=[])
-        self.__dict__.update(_forward=forward, _backward=backward)
 
-    def slots(self) -> list[Slot]:
-        """List the parameters."""
-        return [Slot(name, Role.OTHER, value) for name, value in zip(self._shapes, self._values, strict=True)]
-
-    def bind(self, values: Sequence[Any]) -> Self:
-        """Copy the kernel with new values."""
-        return self._with(_values=tuple(values), _memo=[])
-
-    def resolve(self, columns: Mapping[Any, Sequence[int]]) -> Self:
-        """Keep the kernel, which chooses its own columns."""
-        return self
-
-    def _evaluate(self, program: Frozen, *inputs: Array) -> tuple[Any, ...]:
-        pairs = zip(self._values, self._shapes.values(), strict=True)
-        return program(*inputs, *(np.reshape(value, shape) for value, shape in pairs))
+class Compiled(Traced):
+    """Any covariance function, from programs for K(A, B) and for the gradient of ΣQ∘K."""
 
     def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
         """Return K(A, B) and its pullback."""
-        return self._evaluate(self._forward, A, B)[0], _pullback(
-            lambda Q: self._evaluate(self._backward, Q, A, B)
-        )
+        return self._run(self.forward, A, B)[0], _pullback(lambda Q: self._run(self.backward, Q, A, B))
 
     def diagonal(self, A: Array) -> tuple[Array, Pullback]:
-        """Return the diagonal of K(A, A) and its pullback, from small blocks: not every class has `diag`."""
+        """Return the diagonal of K(A, A) and its pullback, from small blocks."""
         spans = [slice(start, start + _DIAGONAL_BLOCK) for start in range(0, len(A), _DIAGONAL_BLOCK)]
         diagonal = np.concatenate([self.block(A[s], A[s])[0].diagonal().copy() for s in spans])
         return diagonal, _pullback(lambda Q: [sum(self.block(A[s], A[s])[1](np.diag(Q[s])) for s in spans)])
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(self._shapes)})"
-
-
-class Tabulated(Compiled):
-    """A covariance known between the training rows only, whose numbers are the inputs' last column."""
-
-    def _rows(self, A: Array) -> Any:
-        return A[:, -1].astype(int)
-
-    def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
-        """Return K(A, B) and its pullback."""
-        if not self._memo:
-            self._memo.append(self._evaluate(self._forward)[0])
-        K, cells = self._memo[0], np.ix_(self._rows(A), self._rows(B))
-
-        def gradient(Q: Array) -> tuple[Any, ...]:
-            whole = np.zeros(K.shape)
-            np.add.at(whole, cells, Q)
-            return self._evaluate(self._backward, whole)
-
-        return K[cells], _pullback(gradient)
-
-
-class Listed(Tabulated):
-    """A `Tabulated` covariance whose rows are recognized by their inputs."""
-
-    _numbers: dict[tuple[float, ...], int]
-
-    def on(self, X: Array) -> Self:
-        """Copy the kernel for these training inputs."""
-        return self._with(_numbers={tuple(row): i for i, row in enumerate(X.tolist())})
-
-    def _rows(self, A: Array) -> Any:
-        try:
-            return [self._numbers[tuple(row)] for row in A.tolist()]
-        except KeyError:
-            raise ValueError(
-                "The covariance of two rows depends on which other rows it is given, as with a warp that "
-                "uses x.mean() or x.max(), so it is unknown at new inputs. Compute such numbers beforehand."
-            ) from None
 
 
 def _pullback(gradient: Callable[[Array], Sequence[Any]]) -> Pullback:
@@ -157,19 +91,8 @@ def _unscaled(kernel: Kernel) -> list[tuple[Kernel, Kernel]]:
     return [(kernel, Product(*others or scalars[:1]))]
 
 
-class UnknownInputs(Encoder):
-    """Stands for inputs that were recovered from the model's graph, where their order is lost."""
-
-    def match(self, X: Any) -> NoReturn:
-        """Refuse new data."""
-        raise ValueError(
-            "Predicting from a pm.gp model needs its pm.gp.Marginal object, because the model itself holds "
-            "only the training rows' covariance. Fit with bg.fit(model, ..., gp=gp)."
-        )
-
-
 @dataclass(frozen=True, eq=False)
-class Adopted(Process):
+class Reduced(Process):
     """A process with `pm.gp`'s notion of noise that is itself a covariance."""
 
     #: Which of the kernel's terms came from ``sigma=``, and are no part of the function.

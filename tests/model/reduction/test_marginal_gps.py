@@ -43,7 +43,7 @@ MODELS = {
             + cov.Exponential(3, positive("b"), active_dims=[1]) * positive("v")
             + cov.Matern12(3, 0.7)
             + 0.3,
-            "mean_func": mean.Constant(pm.Normal("c")),
+            "mean_func": mean.Constant(pm.Logistic("c")),
         },
         True,
     ),
@@ -52,7 +52,7 @@ MODELS = {
             "cov_func": positive("eta") ** 2
             * (cov.RatQuad(3, positive("alpha"), positive("a")) + cov.Matern32(3, [1.0, 2.0, 3.0]))
             * cov.Periodic(3, positive("period"), positive("b"), active_dims=[0]),
-            "mean_func": mean.Linear(pm.Normal("slope", shape=3), pm.Normal("c")) + mean.Constant(0.5),
+            "mean_func": mean.Linear(pm.Logistic("slope", shape=3), pm.Logistic("c")) + mean.Constant(0.5),
         },
         True,
     ),
@@ -142,13 +142,13 @@ def test_a_fit_is_the_same_as_with_our_marginal(method):
 
 
 @pytest.mark.parametrize("name", ["nested", "warped"])
-def test_cross_fitting_needs_no_gp_object(name):
+def test_cross_fitting_and_predicting_need_no_gp_object(name):
     model, gp = written(name)
     fits = {"alone": fit(model, starts=1), "with": fit(model, starts=1, gp=gp)}
     table = bg.compare(fits, folds=3, progressbar=False, cores=1)
     assert table.loc["alone", "elpd"] == pytest.approx(table.loc["with", "elpd"], abs=0.01)
-    with pytest.raises(ValueError, match="gp=gp"):
-        fits["alone"].predict(NEW)
+    alone, helped = (each.predict(NEW)["mean"].values for each in fits.values())
+    assert alone == pytest.approx(helped, abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -204,36 +204,6 @@ def test_mauna_loa_written_both_ways(data_dir):
         b.predict(future).to_dataarray().values, abs=1e-3
     )
     assert -a.criteria["nle"] == pytest.approx(pymc_evidence(a), abs=1e-5)
-
-
-def latent():
-    pm.Normal("obs", pm.gp.Latent(cov_func=cov.ExpQuad(3, 1.0)).prior("f", X), 0.2, observed=Y)
-
-
-def two_likelihoods():
-    pm.gp.Marginal(cov_func=cov.ExpQuad(3, 1.0)).marginal_likelihood("obs", X, Y, sigma=positive("s"))
-    pm.Normal("other", observed=Y)
-
-
-def approximate():
-    gp = pm.gp.MarginalApprox(cov_func=cov.ExpQuad(3, 1.0))
-    gp.marginal_likelihood("obs", X, X[:5], Y, sigma=positive("s"))
-
-
-@pytest.mark.parametrize(
-    ("build", "reason"),
-    [
-        (latent, "latent GP"),
-        (two_likelihoods, "more than one likelihood"),
-        (approximate, "MarginalApprox"),
-        (lambda: pm.Normal("obs", pm.Normal("m"), observed=Y), "not a marginal GP"),
-    ],
-)
-def test_other_models_are_refused_with_the_reason(build, reason):
-    with pm.Model() as model:
-        build()
-    with pytest.raises(ValueError, match=reason):
-        fit(model)
 
 
 def test_only_the_models_own_gp_object_is_taken():

@@ -5,10 +5,12 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from pymc.gp import cov
+from scipy.stats import multivariate_normal
 
+import bayesgp as bg
 from bayesgp.optimize.objective import Objective
 from tests.helpers import base_data, finite_difference, quick_fit
-from tests.model.adoption.test_adoption import NEW, at, positive, pymc_evidence
+from tests.model.reduction.test_marginal_gps import NEW, at, positive, pymc_evidence
 
 
 class Nugget(cov.WhiteNoise):
@@ -88,12 +90,12 @@ def test_a_warp_on_many_rows():
     assert fitted.predict(many)["mean"].values == pytest.approx(center, abs=1e-5)
 
 
-def test_a_warp_that_looks_at_other_rows_is_fitted_but_not_extended():
+def test_a_warp_that_looks_at_other_rows_keeps_those_of_training():
     model, gp = written(lambda: warped(lambda x, w: w * x / x.max()))
     fitted = quick_fit(model, starts=1, gp=gp)
     assert -fitted.criteria["nle"] == pytest.approx(pymc_evidence(fitted), abs=1e-6)
-    with pytest.raises(ValueError, match="other rows"):
-        fitted.predict(NEW)
+    fixed = quick_fit(written(lambda: warped(lambda x, w: w * x / base_data(25)[0].max()))[0], starts=1)
+    assert fitted.predict(NEW)["mean"].values == pytest.approx(fixed.predict(NEW)["mean"].values, abs=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -105,3 +107,37 @@ def test_a_missing_target_is_named(mask):
     for source in (None, gp):
         with pytest.raises(ValueError, match="'obs' has missing values"):
             quick_fit(model, gp=source)
+
+
+@pytest.mark.parametrize(
+    "covariance", [smooth, lambda: warped(lambda x, w: pt.tanh(w * x)) + cov.Linear(3, 0.5)]
+)
+def test_marginal_takes_a_pymc_covariance(covariance):
+    with pm.Model() as ours:
+        bg.Marginal("obs", *base_data(25), kernel=covariance(), noise=0.5)
+    a, b = (
+        quick_fit(model, starts=1).predict(NEW).to_dataarray() for model in (ours, written(covariance)[0])
+    )
+    assert a.values == pytest.approx(b.values, abs=1e-3)
+
+
+def test_gp_model_takes_a_pymc_covariance():
+    X, y = base_data(25)
+    theirs = pm.HalfNormal.dist(2) ** 2 * cov.Matern32(3, pm.LogNormal.dist(shape=3))
+    ours = bg.kernels.Matern(pm.LogNormal.dist(shape=3), pm.HalfNormal.dist(2), nu=1.5)
+    a, b = (quick_fit(bg.gp_model(X, y, kernel=kernel), starts=1) for kernel in (theirs, ours))
+    assert a.criteria == pytest.approx(b.criteria, rel=1e-4)
+    line = quick_fit(bg.gp_model(X, y, kernel=cov.Linear(3, 0.2), noise=0.3, mean=0.0))
+    expected = multivariate_normal.logpdf(y, cov=(X - 0.2) @ (X - 0.2).T + 0.09 * np.eye(25))
+    assert -line.criteria["nle"] == pytest.approx(expected)
+
+
+def test_given_basis_points_are_used_in_the_units_of_x():
+    x, y = np.linspace(100, 106, 30), np.sin(np.linspace(0, 6, 30))
+    points, kernel = np.array([101.0, 102.5, 105.0]), bg.kernels.SE(1.5, 1.0)
+    solver = bg.solvers.Sparse(points=points, approximation="dtc")
+    fitted = quick_fit(bg.gp_model(x, y, kernel=kernel, solver=solver, mean=0.0))
+    through = kernel(x, points) @ np.linalg.solve(kernel(points), kernel(points, x))
+    noise = fitted.summary().loc["noise", "value"]
+    expected = through @ np.linalg.solve(through + noise**2 * np.eye(30), y)
+    assert fitted.predict(x)["mean"].values == pytest.approx(expected, abs=1e-4)

@@ -1,1 +1,0 @@
-"""Reading a model that was written with `pm.gp.Marginal`."""

@@ -1,0 +1,132 @@
+"""The inputs of a user's PyMC model, as the columns of one matrix. Needs no PyMC."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgp._text import listing
+from bayesgp.data.encoding import Encoder
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """An array of the model that has an entry for each row.
+
+    Attributes
+    ----------
+    name : str or None
+        That of its ``pm.Data``; None for a plain array.
+    values : ndarray
+        As the model holds them.
+    axis : int
+        Along which the rows run.
+    columns : tuple of int
+        Where its other axes, flattened, lie in the matrix.
+    index : Source or None
+        If the rows pick among its entries, as in ``f[time]``, what says which.
+    """
+
+    name: str | None
+    values: np.ndarray
+    axis: int
+    columns: tuple[int, ...]
+    index: "Source | None" = None
+
+    def by_row(self, values: Any) -> np.ndarray:
+        """Check values like its own, and return them with one row for each entry."""
+        own, array = np.delete(self.values.shape, self.axis), np.asarray(values, dtype=float)
+        array = np.moveaxis(array, self.axis, 0) if array.ndim == self.values.ndim else np.atleast_1d(array)
+        if array.shape[1:] != tuple(own) and (array.size != len(array) or own.prod() != 1):
+            raise ValueError(
+                f"{self.name!r} has shape {self.values.shape} in the model, not {np.shape(values)}. "
+                "Only the number of rows may change."
+            )
+        if self.values.dtype.kind in "iub" and (array != np.round(array)).any():
+            raise ValueError(f"{self.name!r} holds whole numbers in the model, so give it whole numbers.")
+        return array.reshape(len(array), -1)
+
+    def rows(self, given: Mapping[Any, Any]) -> np.ndarray | None:
+        """Return its columns for new rows; None if they are not `given`."""
+        if self.index is None or self.index.name not in given:
+            return self.by_row(given[self.name]) if self.name in given else None
+        entries, picks = (
+            self.by_row(given.get(self.name, self.values)),
+            self.index.by_row(given[self.index.name]),
+        )
+        if not (0 <= picks.min(initial=0) <= picks.max(initial=0) < len(entries)):
+            raise ValueError(f"{self.index.name!r} must lie between 0 and {len(entries) - 1}.")
+        return entries[picks[:, 0].astype(int)]
+
+
+@dataclass(frozen=True)
+class ModelInputs(Encoder):
+    """Takes new rows of the model's one input matrix, or new values by the names of its ``pm.Data``."""
+
+    sources: tuple[Source, ...] = ()
+    #: The columns that pick an entry of something, each with the number of entries.
+    indices: tuple[tuple[int, int], ...] = ()
+
+    def match(self, X: Any) -> pd.DataFrame:
+        """Return the matrix's columns for new data."""
+        if self.obstacle:
+            raise ValueError(self.obstacle)
+        return self._within_range(self._columns_of(X))
+
+    def _within_range(self, table: pd.DataFrame) -> pd.DataFrame:
+        for column, count in self.indices:
+            cells = table[self.names[column]]
+            if not cells.isin(range(count)).all():
+                raise ValueError(
+                    f"{cells.name!r} must lie between 0 and {count - 1}, in whole numbers: the model "
+                    f"has {count} entries. For a new group, give it a spare entry that no row uses."
+                )
+        return table
+
+    def _columns_of(self, X: Any) -> pd.DataFrame:
+        keys = set(X) if isinstance(X, Mapping | pd.DataFrame) else set()
+        whole = [s for s in self.sources if len(s.columns) == len(self.columns)]
+        if isinstance(X, pd.DataFrame) and keys >= set(self.names):
+            return X
+        if isinstance(X, Mapping) or keys & set(self._data_names):
+            return self._from_data(X)
+        if not whole:
+            raise self._lacks(range(len(self.columns)))
+        return Encoder(tuple(self.columns[j] for j in whole[0].columns), self.named).match(X)
+
+    @property
+    def _data_names(self) -> list[str]:
+        names = (each.name for source in self.sources for each in (source, source.index) if each)
+        return list(dict.fromkeys(name for name in names if name))
+
+    def _from_data(self, given: Any) -> pd.DataFrame:
+        if isinstance(given, Mapping) and (odd := [name for name in given if name not in self._data_names]):
+            known = (
+                f"Those are {listing(self._data_names, 10)}." if self._data_names else "Give X as an array."
+            )
+            raise ValueError(
+                f"{listing(odd)} is no pm.Data with a value for each row of the prediction. {known}"
+            )
+        found = {source: rows for source in self.sources if (rows := source.rows(given)) is not None}
+        columns = {j: cells for s, rows in found.items() for j, cells in zip(s.columns, rows.T, strict=True)}
+        if missing := [j for j in range(len(self.columns)) if j not in columns]:
+            raise self._lacks(missing)
+        if len({len(rows) for rows in found.values()}) > 1:
+            lengths = ", ".join(f"{source.name!r} {len(rows):,}" for source, rows in found.items())
+            raise ValueError(f"The new values must have one length, but they have: {lengths}.")
+        labels = given.index if isinstance(given, pd.DataFrame) else None
+        return pd.DataFrame({self.names[j]: cells for j, cells in columns.items()}, index=labels)
+
+    def _lacks(self, columns: Any) -> ValueError:
+        sources = (source for source in self.sources if set(source.columns).intersection(columns))
+        names = list(dict.fromkeys(name for s in sources if (name := (s.index and s.index.name) or s.name)))
+        if not names:
+            return ValueError(
+                "The model's inputs are a plain array, so give new rows of it, not a dictionary."
+            )
+        return ValueError(
+            f"The prediction also needs new values of {listing(names, 10)}. Give a dictionary with an "
+            f"entry for each of {listing(self._data_names, 10)}."
+        )

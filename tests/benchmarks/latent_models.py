@@ -1,0 +1,100 @@
+"""Latent Gaussian models beside ``pm.sample`` with nutpie: worst effective draws a second, and agreement.
+
+python -m tests.benchmarks.latent_models [--rows 200] [--draws 1000] [MODEL ...]
+
+Compiling is counted on both sides, and so is drawing the integrated variables. With BAYESGP_TEST_DATA,
+"posteriordb" compares the Poisson GP of that collection with its reference draws.
+"""
+
+import argparse
+import json
+import os
+import time
+import warnings
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+from scipy.special import expit
+
+import bayesgp as bg
+
+COMPARED = ["eta", "ls", "f"]
+
+
+def model_of(kind, rows):
+    rng = np.random.default_rng(0)
+    X = np.sort(rng.uniform(0, 10, (10 * rows if kind == "hsgp" else rows, 1)), axis=0)
+    truth = np.sin(X[:, 0]) + 0.4 * np.cos(1.7 * X[:, 0])
+    with pm.Model() as model:
+        cov = pm.HalfNormal("eta", 2) ** 2 * pm.gp.cov.Matern52(1, pm.InverseGamma("ls", mu=2, sigma=1))
+        gp = pm.gp.HSGP(m=[40], c=2.0, cov_func=cov) if kind == "hsgp" else pm.gp.Latent(cov_func=cov)
+        f = gp.prior("f", X=pm.Data("X", X))
+        if kind == "bernoulli":
+            pm.Bernoulli("y", logit_p=f, observed=rng.binomial(1, expit(2 * truth)))
+        elif kind == "poisson":
+            pm.Poisson("y", pm.math.exp(f), observed=rng.poisson(np.exp(1 + truth)))
+        else:
+            pm.Normal("y", f, pm.HalfNormal("sigma"), observed=rng.normal(truth, 0.3))
+    return model
+
+
+def timed(sample):
+    start = time.perf_counter()
+    posterior = sample().posterior.to_dataset()[COMPARED]
+    seconds = time.perf_counter() - start
+    return posterior, seconds, min(float(ess.min()) for ess in az.ess(posterior).values())
+
+
+def race(kind, rows, draws):
+    model = model_of(kind, rows)
+    ours, our_time, our_ess = timed(lambda: bg.fit(model, seed=0, progressbar=False).idata)
+    options = {"draws": draws, "tune": draws, "random_seed": 0, "progressbar": False}
+    theirs, their_time, their_ess = timed(lambda: pm.sample(model=model, nuts_sampler="nutpie", **options))
+    sd = theirs.std(["chain", "draw"])
+    shift = abs(ours.mean(["chain", "draw"]) - theirs.mean(["chain", "draw"])) / sd
+    spread = abs(ours.std(["chain", "draw"]) / sd - 1)
+    return {
+        "seconds": our_time,
+        "ESS": our_ess,
+        "pm.sample's seconds": their_time,
+        "pm.sample's ESS": their_ess,
+        "ratio": our_ess / our_time / (their_ess / their_time),
+        "mean off, in sd": max(float(each.max()) for each in shift.values()),
+        "sd off": max(float(each.max()) for each in spread.values()),
+    }
+
+
+def posteriordb(folder):
+    """Return our means and standard deviations beside the reference's."""
+    table = pd.read_csv(folder / "gp_pois_regr.csv")
+    with pm.Model() as model:
+        rho, alpha = pm.Gamma("rho", 25, 4), pm.HalfNormal("alpha", 2)
+        gp = pm.gp.Latent(cov_func=alpha**2 * pm.gp.cov.ExpQuad(1, rho))
+        pm.Poisson(
+            "k", pm.math.exp(gp.prior("f", table[["x"]].to_numpy(float), jitter=1e-10)), observed=table["k"]
+        )
+    ours = az.summary(
+        bg.fit(model, seed=0, progressbar=False).idata, ["rho", "alpha", "f"], kind="stats", round_to="none"
+    )
+    return ours, json.loads((folder / "gp_pois_regr-gp_pois_regr_summary.json").read_text())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=["normal", "bernoulli", "poisson", "hsgp"])
+    parser.add_argument("--rows", type=int, default=200, help="HSGP gets ten times as many")
+    parser.add_argument("--draws", type=int, default=1000, help="of pm.sample, which tunes for as many")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for kind in args.models:
+        if kind == "posteriordb":
+            print(*posteriordb(Path(os.environ["BAYESGP_TEST_DATA"], "posteriordb")), sep="\n")
+        else:
+            print(
+                kind,
+                {name: round(value, 2) for name, value in race(kind, args.rows, args.draws).items()},
+                flush=True,
+            )
