@@ -1,6 +1,6 @@
 """`Averaging`: fit several structures to one table, and weigh them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -26,6 +26,9 @@ from bayesgp.solvers import Exact
 
 #: Sampling is slow, so it goes only to the structures with at least this share of the largest weight.
 _WORTH_SAMPLING = 0.3
+#: y may be positive by chance, and no transformed structure gives zero a density. So the best untransformed
+#: one keeps this weight, which is too little to move a mean or an interval.
+_LEAST_UNTRANSFORMED = 1e-3
 
 
 @dataclass
@@ -34,6 +37,7 @@ class Outcome:
 
     #: The method's options, as each fit had them.
     options: dict[str, dict[str, Any]]
+    untransformed: Collection[str]
     fitted: dict[str, Estimate] = field(default_factory=dict)
     #: Best first. Empty if there was only one structure to try.
     scores: dict[str, Score] = field(default_factory=dict)
@@ -43,7 +47,20 @@ class Outcome:
     def weights(self) -> pd.Series:
         """Those of the fitted structures."""
         logs = [self.scores[name].log_weight if self.scores else 0.0 for name in self.fitted]
-        return pd.Series(softmax(logs), list(self.fitted))
+        weights = pd.Series(softmax(logs), list(self.fitted))
+        if (plain := self._best_untransformed(self.fitted)) and weights[plain] < _LEAST_UNTRANSFORMED:
+            weights *= (1 - _LEAST_UNTRANSFORMED) / (1 - weights[plain])
+            weights[plain] = _LEAST_UNTRANSFORMED
+        return weights
+
+    def _best_untransformed(self, names: Collection[str]) -> str | None:
+        return next((name for name in self.scores if name in names and name in self.untransformed), None)
+
+    def with_untransformed(self, names: Collection[str]) -> list[str]:
+        """Add the best untransformed structure to some that are scored, unless it is among them."""
+        return [
+            name for name in self.scores if name in names or name == self._best_untransformed(self.scores)
+        ]
 
     def sift[T](self, found: Mapping[str, T | Exception]) -> dict[str, T]:
         """Move the errors to `failures`. If there is nothing else, the first is the user's to see."""
@@ -107,13 +124,17 @@ class Averaging:
         problems = {n: p if rows is None else p.refit_on(rows) for n, p in self.problems.items()}
         count, kept = len(next(iter(problems.values())).process.data.y), len(problems)
         given = {} if self._samples else self.options
-        outcome = Outcome({s.name: ({} if s.searched else {"starts": 1}) | given for s in self.structures})
+        outcome = Outcome(
+            {s.name: ({} if s.searched else {"starts": 1}) | given for s in self.structures},
+            {s.name for s in self.structures if "transform" not in s.arguments},
+        )
         if ranking := self.ranking(count):
             sample, kept = ranking
             some = np.sort(run.rng("ranking rows").permutation(count)[:sample])
             small = {name: problem.refit_on(some).with_solver(Exact()) for name, problem in problems.items()}
             self._weigh(small, outcome, run.labelled("ranking"))
-            problems = {name: problems[name] for name in list(outcome.scores)[: kept if kept > 1 else None]}
+            best = list(outcome.scores)[: kept if kept > 1 else None]
+            problems = {name: problems[name] for name in outcome.with_untransformed(best)}
             # All rows can show a finer scale than the sample did. An additive kernel is slow to search.
             searched = problems if kept == 1 else [min(problems, key=lambda name: "additive" in name)]
             outcome.options |= dict.fromkeys(searched, given)
@@ -122,7 +143,8 @@ class Averaging:
             if not self._samples:
                 return outcome
             weights = outcome.weights
-            problems = {n: problems[n] for n in weights.index[weights >= _WORTH_SAMPLING * weights.max()]}
+            best = list(weights.index[weights >= _WORTH_SAMPLING * weights.max()])
+            problems = {name: problems[name] for name in outcome.with_untransformed(best)}
         if self._samples:
             outcome.options = dict.fromkeys(problems, self.options)
         # A lone structure needs no score, which can cost more than its fit. If it fails, the next is tried.

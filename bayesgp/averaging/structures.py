@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesgp._types import Array
-from bayesgp.data.training import Training
+from bayesgp.data.training import Training, spacing
 from bayesgp.data.warps import Warp
 from bayesgp.kernels import SE, Additive, Kernel, Matern, Polynomial
 from bayesgp.model.numeric.process import Process
@@ -88,17 +88,34 @@ def plan(process: Process, given: Mapping[str, Any]) -> tuple[list[Structure], s
     """Choose the structures and the name of their loss, given the user's own arguments for `gp_model`."""
     normal = given.get("likelihood", "gaussian") == "gaussian"
     usable = _usable(process.data, given, normal)
+    # For tables only: the structures of a series have two scales already.
+    scales = _two_scales(process.data)
     if (seasons := _seasons(process)) is not None:
         structures, loss = for_series(process.data, seasons, "box-cox" in usable), "mse_forecast"
     elif normal:
         # On a skewed y the untransformed lose their weight, and a learned power neglects the large values.
-        roots = [f"{name}, sqrt" for name in _FOR_TABLES if "box-cox" not in name]
+        roots = [f"{name}, sqrt" for name in (*_FOR_TABLES, *scales) if "box-cox" not in name]
         # A few rows would dominate a sum of squares.
-        structures, loss = _for_table([*_FOR_TABLES, *roots], usable), "mae_loo"
+        structures, loss = _for_table([*_FOR_TABLES, *scales, *roots], usable, scales), "mae_loo"
     else:
         # Absolute errors would reward overconfident probabilities.
-        structures, loss = _for_table(_FOR_OTHER_LIKELIHOODS, usable), "mse_loo"
+        structures, loss = _for_table([*_FOR_OTHER_LIKELIHOODS, *scales], usable, scales), "mse_loo"
     return [s._replace(call=_call({**s.arguments, **given})) for s in structures], loss
+
+
+def _two_scales(data: Training) -> dict[str, Kernel]:
+    """Return sums with one term across the clusters of the most clustered input and one within, if any is."""
+    clustering = data.clustering() * [not column.levels for column in data.encoder.inputs]
+    if not clustering.any():
+        return {}
+    name = data.encoder.names[position := clustering.argmax()]
+    gap = spacing(data.X[:, data.encoder.owner == position][:, 0], 0.5)
+    # Beside a steep trend, the prior would rather lengthen a faint term than keep it, unless rows are many.
+    # So one is also held at two gaps, about the finest scale that the rows can tell from noise.
+    return {
+        "matern52 + matern52": Matern() + Matern(columns=name),
+        "matern52 + fine": Matern() + Matern(float(f"{2 * gap:.2g}"), columns=name),
+    }
 
 
 def _seasons(process: Process) -> list[Season] | None:
@@ -138,12 +155,13 @@ def _is_skewed(y: Array) -> bool:
     return bool(y.mean() < 1.645 * y.std())
 
 
-def _for_table(names: Sequence[str], usable: set[str]) -> list[Structure]:
+def _for_table(names: Sequence[str], usable: set[str], more: Mapping[str, Kernel]) -> list[Structure]:
     structures: dict[str, Structure] = {}
+    kernels = {name: kernel for name, kernel in _KERNELS.items() if name in usable} | dict(more)
     for first, *wanted in (name.split(", ") for name in names):
         changes = [change for change in wanted if change in usable]
-        if first in usable and (name := ", ".join([first, *changes])) not in structures:
-            kernel = _KERNELS[first] + Additive(_KERNELS[first]) if "additive" in changes else _KERNELS[first]
+        if first in kernels and (name := ", ".join([first, *changes])) not in structures:
+            kernel = kernels[first] + Additive(kernels[first]) if "additive" in changes else kernels[first]
             structures[name] = Structure(name, _arguments(kernel, changes), searched=not structures)
     return list(structures.values())
 

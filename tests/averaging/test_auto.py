@@ -245,3 +245,27 @@ def test_diagnose_says_which_member_is_at_fault():
     found = [bg.diagnose(bg.stack(fits, {"fine": 1, "free": w}), cores=1, progressbar=False) for w in (1, 0)]
     assert "[unidentified] In 'free'" in repr(found[0])
     assert "unidentified" not in repr(found[1])
+
+
+@pytest.mark.parametrize("rows", [120, 410])
+def test_a_y_that_was_positive_by_chance_may_be_zero_in_new_rows(rows):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, rows)
+    average = bg.auto(x, np.exp(2 * np.sin(x) + rng.normal(size=rows)), **QUIET)
+    plain = average.weights[~average.weights.index.str.contains("box-cox|sqrt")]
+    assert plain.max() == pytest.approx(1e-3)
+    assert average.weights.sum() == pytest.approx(1)
+    assert np.isfinite(average.score([1.0, 4.0], [0.0, -0.1])["nlpd"])
+
+
+@pytest.mark.parametrize("kind", ["number", "table", "dates"])
+def test_a_signal_in_bursts_is_found_on_a_steep_trend(kind):
+    rng = np.random.default_rng(3)
+    t = np.add.outer(rng.uniform(0, 1e5, 6), np.linspace(0, 6, 14)).ravel() + rng.uniform(0, 0.2, 84)
+    y = np.cos(1.5 * t) + 100 * (t / 1e5 - 0.5) + rng.normal(0, 0.1, 84)
+    X = pd.DataFrame({"t": pd.Timestamp("2021") + pd.to_timedelta(t, "h") if kind == "dates" else t})
+    X = X.assign(other=rng.normal(size=84)) if kind == "table" else X
+    new = np.arange(84) % 4 == 2
+    average = bg.auto(X[~new], y[~new], **QUIET)
+    # Calling the signal noise costs 0.7.
+    assert average.score(X[new], y[new])["mse"] ** 0.5 < 0.35
