@@ -59,7 +59,7 @@ def overview(
     without = "row" if groups is None else "group"
     for panel in panels[:2]:
         panel.set_xlabel(f"{target_label(data)}, predicted without its {without}")
-    draw_calibration(panels[2], data, mean, fair["pit"].values, prob)
+    draw_calibration(panels[2], fit.process, mean, fair["pit"].values, prob, groups is not None)
     importance(fit, prob=prob, ax=panels[3])
     return panels
 

@@ -6,11 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
 
+from bayesgp._slots import Role
 from bayesgp._text import plot_label
 from bayesgp._types import Array, Index
 from bayesgp.assessment.leave_out import loo_predict
 from bayesgp.averaging.stack import Fitted
-from bayesgp.data.training import Training
+from bayesgp.model.numeric.process import Process
 from bayesgp.plots.canvas import axes
 
 
@@ -34,16 +35,35 @@ def calibration(
     fit : Fit or Stack
     prob : float, default 0.9
         The probability that a calibrated model stays within the band: as a whole, or for classes in each bin.
+        It is at least that for counts, Student-t noise and a known noise.
     progressbar, cores
         As for `loo`.
     ax : matplotlib Axes, optional
     """
     fair = loo_predict(fit, prob=prob, progressbar=progressbar, cores=cores)
-    return draw_calibration(axes(ax), fit.process.data, fair["mean"].values, fair["pit"].values, prob)
+    return draw_calibration(axes(ax), fit.process, fair["mean"].values, fair["pit"].values, prob)
 
 
-def draw_calibration(ax: Axes, data: Training, mean: Array, pit: Array, prob: float) -> Axes:
-    """Draw `calibration` from each row's fair mean and PIT."""
+def band_reach(process: Process, prob: float, grouped: bool = False) -> float:
+    """Return how far the ECDF of a calibrated model's PIT strays from the diagonal, with this probability.
+
+    A learned normal noise standardizes the rows' residuals, which keeps it a third closer than Kolmogorov's
+    distribution says. Lilliefors' applies then. It has no closed form, and soon shrinks as 1 / √rows.
+    """
+    rows = len(process.data.y)
+    learned = any(process.slots[i].role is Role.NOISE for i in process.spans)
+    if grouped or not (learned and process.likelihood.conjugate):
+        return float(stats.kstwo.ppf(prob, rows))
+    size = min(max(rows, 3), 500)
+    test = stats.goodness_of_fit(stats.norm, np.arange(size), statistic="ks", n_mc_samples=2000, rng=0)
+    return float(np.quantile(test.null_distribution, prob) * np.sqrt(size / rows))
+
+
+def draw_calibration(
+    ax: Axes, process: Process, mean: Array, pit: Array, prob: float, grouped: bool = False
+) -> Axes:
+    """Draw `calibration` from each row's fair mean and PIT. With `grouped`, groups were left out."""
+    data = process.data
     ax.plot([0, 1], [0, 1], color="0.4", linewidth=0.8)
     chance: dict[str, Any] = {"color": "0.85", "label": f"if calibrated, {prob:.0%}", "zorder": 0}
     if data.classes:
@@ -54,7 +74,7 @@ def draw_calibration(ax: Axes, data: Training, mean: Array, pit: Array, prob: fl
         event = plot_label(f"{data.target} = {data.classes[1]}")
         ax.set(xlabel=f"predicted probability of {event}", ylabel="observed share")
     else:
-        levels, reach = np.linspace(0, 1, 201), stats.kstwo.ppf(prob, len(pit))
+        levels, reach = np.linspace(0, 1, 201), band_reach(process, prob, grouped)
         ax.fill_between(levels, *np.clip([levels - reach, levels + reach], 0, 1), linewidth=0, **chance)
         ax.step([0, *np.sort(pit), 1], [*np.linspace(0, 1, len(pit) + 1), 1], where="post", label="rows")
         ax.set(xlabel="predicted quantile", ylabel="share of rows below it")

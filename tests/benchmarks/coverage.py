@@ -17,6 +17,7 @@ from scipy.special import expit
 import bayesgp as bg
 from bayesgp.explain.members import thinned
 from bayesgp.explain.terms import shapes
+from bayesgp.plots.reliability import band_reach
 from tests.benchmarks.tables import collect
 
 k, ROWS, NEW = bg.kernels, 60, 30
@@ -67,9 +68,8 @@ def in_relevance(fit, truths):
     return inside({"lower": lower, "upper": upper}, truths[names].to_numpy())
 
 
-def in_calibration(pit):
-    """The band of plots.calibration is that of this test."""
-    return float(stats.kstest(pit, "uniform").pvalue > 0.1)
+def in_calibration(fit, pit):
+    return float(stats.kstest(pit, "uniform").statistic < band_reach(fit.process, 0.9))
 
 
 def normal(rng, fit):
@@ -85,7 +85,7 @@ def normal(rng, fit):
         "effect": inside(bg.effects(found, "a", grid=GRID), averaged(f, train, GRID)),
         "effect's slope": inside(bg.effects(found, "a", grid=GRID, slope=True), slope),
         "importance": inside(bg.importance(found).loc[["a", "b"]], total_shares(f, train)),
-        "calibration band": in_calibration(left_out["pit"]),
+        "calibration band": in_calibration(found, left_out["pit"]),
     }
     if found.is_point:
         return covered
@@ -102,7 +102,7 @@ def spread_out(rng, fit):
     X, lengthscale = inputs(rng, ROWS), np.exp(rng.normal(1.0, 1.0) + rng.normal(0, 1.25, 2))
     found = fit(X, random_function(rng, lengthscale, 1.0)(X) + 0.3 * rng.normal(size=ROWS))
     pit = bg.loo_predict(found, folds=5, **QUIET)["pit"]
-    covered = {"calibration band": in_calibration(pit)}
+    covered = {"calibration band": in_calibration(found, pit)}
     if not found.is_point:
         covered |= {
             "lengthscales": in_summary(found, {f"lengthscale[{n}]": lengthscale[j] for j, n in enumerate(X)}),

@@ -4,7 +4,8 @@ import pytest
 from scipy import stats
 
 import bayesgp as bg
-from tests.helpers import base_data
+from bayesgp.plots.reliability import band_reach
+from tests.helpers import base_data, quick_fit
 
 QUIET = {"progressbar": False, "cores": 1}
 
@@ -27,6 +28,15 @@ class TestCalibration:
         honest, narrow = (drawn(X[:, :2], y, noise=noise, kernel=kernel)[1] for noise in (None, 0.05))
         reach = stats.kstwo.ppf(0.9, 80)
         assert np.abs(np.subtract(*honest)).max() < reach < np.abs(np.subtract(*narrow)).max()
+
+    def test_the_band_allows_for_a_learned_noise(self):
+        X, y = base_data(80)
+        learned, known = (quick_fit(bg.gp_model(X, y, noise=noise), starts=1) for noise in (None, 0.2))
+        z = stats.zscore(np.random.default_rng(1).normal(size=(80, 4000)), ddof=1)
+        held = stats.kstest(z, stats.norm.cdf).statistic < band_reach(learned.process, 0.9)
+        # Three standard errors of the two simulations.
+        assert held.mean() == pytest.approx(0.9, abs=0.025)
+        assert band_reach(known.process, 0.9) == stats.kstwo.ppf(0.9, 80)
 
     @pytest.mark.slow
     def test_small_counts_are_randomized(self):
