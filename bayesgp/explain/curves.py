@@ -14,8 +14,8 @@ from bayesgp.explain.averages import Average, Rows, average
 from bayesgp.explain.grids import Grid
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import band, conditioned, thinned
-from bayesgp.explain.population import Population, is_plug_in
-from bayesgp.fits.ensemble import Ensemble
+from bayesgp.explain.population import Population
+from bayesgp.fits.ensemble import Ensemble, is_plug_in
 
 #: The least number of draws of the hyperparameters, and how many functions are drawn in all. That many put
 #: a band's ends within a tenth of a standard deviation.

@@ -10,15 +10,20 @@ import pandas as pd
 
 from bayesgp._checks import check_choice
 from bayesgp._parallel.run import blas_threads
+from bayesgp._slots import Role
 from bayesgp._types import Array, Index
 from bayesgp.fits.extrapolation import Region
 from bayesgp.fits.predictive import Part, Predictive
+from bayesgp.kernels import SE
+from bayesgp.kernels.base import Kernel
 from bayesgp.latent.base import Posterior
+from bayesgp.latent.choose import condition
 from bayesgp.latent.corrections import WIDE, corrected_moments, is_corrected
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.assembly import known_noise
-from bayesgp.model.numeric.process import Process
+from bayesgp.model.numeric.process import Process, measure
+from bayesgp.solvers.base import Conditioned
 from bayesgp.solvers.threads import spans
 
 #: Their covariance takes 800 MB.
@@ -54,18 +59,36 @@ class Component:
         level = process.mean_at(X, theta, self.u) if term in (None, "mean") else np.zeros(len(X))
         return level, process.terms(theta).get(term) if term else process.function_kernel(theta)
 
+    def _predict(self, gp: Conditioned, X: Array, kernel: Kernel | None) -> Array:
+        blocks = spans(len(X), max(_CELLS // 4 // len(self.process.X), 256))
+        return np.hstack([gp.predict(self.process.inputs(X[b]), kernel) for b in blocks])
+
     def moments(self, posterior: Posterior, X: Array, term: str | None = None) -> tuple[Array, Array]:
         """Return the mean and variance of f, or of one term, at encoded inputs. A term it lacks is zero."""
-        process, (level, kernel) = self.process, self._split(X, term)
+        level, kernel = self._split(X, term)
         if term and kernel is None:
             return level, np.zeros(len(X))
-        blocks = spans(len(X), max(_CELLS // 4 // len(process.X), 256))
-        mean, variance = np.hstack([posterior.function.predict(process.inputs(X[b]), kernel) for b in blocks])
+        mean, variance = self._predict(posterior.function, X, kernel)
         return level + mean, variance
 
-    def marginals(self, posterior: Posterior, X: Array, term: str | None = None) -> list[Array]:
-        """Return `moments` and, where a `Part` has them, their corrections."""
+    def with_free_level(self) -> tuple[Conditioned, Kernel]:
+        """Add a constant with a wide prior, to restore a plug-in mean's error. Return the GP and it."""
+        process, setting = self.process, self.process.setting(self.theta)
+        level = SE(1e100, 10 * measure(process.data, process.likelihood).y_scale)
+        return condition(setting._replace(kernel=setting.kernel + level)).function, level
+
+    def _free_term(self, term: str) -> tuple[Conditioned, Kernel]:
+        gp, level = self.with_free_level()
+        return gp, level if term == "mean" else self.process.terms(self.theta)[term]
+
+    def marginals(
+        self, posterior: Posterior, X: Array, term: str | None = None, free: bool = False
+    ) -> list[Array]:
+        """Return `moments` and, where a `Part` has them, their corrections. For `free`, see `_frees`."""
         process, moments = self.process, self.moments(posterior, X, term)
+        if term and free:
+            gp, kernel = self._free_term(term)
+            return [moments[0], self._predict(gp, X, kernel)[1]]
         if term or not is_corrected(process.likelihood):
             return [*moments]
         setting = process.setting(self.theta)
@@ -76,13 +99,14 @@ class Component:
         mean, variance, *corrected = np.array(self.marginals(posterior, X))[:, None]
         return Predictive([Part.of(1.0, mean, variance, [likelihood], *corrected)])
 
-    def draw(self, X: Array, z: Array, term: str | None = None) -> Array:
+    def draw(self, X: Array, z: Array, term: str | None = None, free: bool = False) -> Array:
         """Turn rows of standard normal numbers into joint draws of f, or of one term, at encoded inputs."""
         posterior, kernel = self.condition(), self._split(X, term)[1]
         mean = self.moments(posterior, X, term)[0]
+        gp, kernel = self._free_term(term) if term and free else (posterior.function, kernel)
         if term and kernel is None:
             return mean + 0 * z
-        return mean + z @ covariance_root(posterior.function.covariance(self.process.inputs(X), kernel)).T
+        return mean + z @ covariance_root(gp.covariance(self.process.inputs(X), kernel)).T
 
     def likelihood(self, X: Array, known: Array | None, noise: Any) -> Likelihood:
         """Return the likelihood of new rows; `noise` is True, False, or their standard deviations."""
@@ -194,13 +218,18 @@ class Ensemble:
             given = noise[rows] if np.ndim(noise) else noise
             yield rows, Predictive([self._part(p, *new.encode(p, rows), given, term) for p in self.members])
 
+    def _frees(self, process: Process, term: str | None) -> bool:
+        """Whether a term's spread must add the error of a plug-in mean, with which it shares its level."""
+        components = self.members[process]
+        return term in ("mean", *process.terms(components[0].theta)) and is_plug_in(components)
+
     def _part(self, process: Process, X: Array, known: Array | None, noise: Any, term: str | None) -> Part:
-        components, near, found = self.members[process], None, []
+        components, free, near, found = self.members[process], self._frees(process, term), None, []
         likelihoods = [Gaussian(0.0) if term else c.likelihood(X, known, noise) for c in components]
         with blas_threads(process.seconds):
             for component in components:
                 near = component.condition(near)
-                found.append(component.marginals(near, X, term))
+                found.append(component.marginals(near, X, term, free))
         mean, variance, *corrected = np.swapaxes(found, 0, 1)
         return Part.of([[c.weight] for c in components], mean, variance, likelihoods, *corrected)
 
@@ -260,9 +289,18 @@ class Ensemble:
         for pick in np.unique(picks):
             component, mine = components[pick], picks == pick
             matrix, known = encoded[component.process]
-            f = component.draw(matrix, out[mine], term)
+            f = component.draw(matrix, out[mine], term, self._frees(component.process, term))
             out[mine] = f if term else component.likelihood(matrix, known, False).draw(f, rng)
         return out
+
+
+def is_plug_in(components: list[Component]) -> bool:
+    """Whether a fit's mean is one estimate from y: neither given, nor drawn, nor integrated out."""
+    process = components[0].process
+    if process.features(components[0].theta):
+        return False
+    spans = [span for i, span in process.spans.items() if process.slots[i].role is Role.MEAN]
+    return any(not np.ptp([each.theta[span] for each in components], axis=0).any() for span in spans)
 
 
 def corrected_cavities(part: Part, process: Process, theta: Array, rows: Index) -> Part:

@@ -113,3 +113,21 @@ def test_a_stack_averages_terms_on_one_scale_only():
     np.testing.assert_allclose(found["mean"], 0.75 * fits["all"].predict(NEW, term="se2")["mean"])
     with pytest.raises(ValueError, match="different scales"):
         bg.stack(fits, dict.fromkeys(fits, 1)).predict(NEW, term="matern")
+
+
+def test_a_terms_band_counts_the_error_of_the_average():
+    rng = np.random.default_rng(0)
+    t, y = np.linspace(0, 9, 20)[:, None], rng.normal(size=20)
+    trend, season = bg.kernels.SE(3.0, 1.0), bg.kernels.Periodic(1.0, 1.0, period=2.0)
+    fit = quick_fit(bg.gp_model(t, y, kernel=trend + season))
+    A, B = trend.block(t, t)[0], season.block(t, t)[0]
+    # The GP in which the mean is a constant with a wide prior.
+    level = 100 * y.var()
+    precision = np.linalg.inv(A + B + level + fit.summary().loc["noise", "value"] ** 2 * np.eye(20))
+    for name, K in (("periodic", B), ("mean", np.full((20, 20), level))):
+        sd = np.sqrt(np.diag(K - K @ precision @ K))
+        np.testing.assert_allclose(fit.predict(t, term=name)["sd"], sd, rtol=1e-3)
+        # Four standard errors.
+        np.testing.assert_allclose(
+            fit.sample_functions(t, term=name, draws=5000, seed=0).std("draw"), sd, rtol=0.04
+        )
