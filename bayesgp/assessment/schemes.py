@@ -63,8 +63,8 @@ class LeaveOut(Scheme):
         if (bad := result.unreliable).any():
             warnings.warn(
                 f"{prefix}Pareto k is too high for {bad.sum()} of {len(bad)} ({listing(self.labels[bad])}), "
-                "so elpd is probably too optimistic. Fit with more draws, or pass refit=True to fit again "
-                "without each of them.",
+                "so elpd is probably too optimistic. Fit with more draws. Or, in loo, loo_predict and "
+                "compare, pass refit=True to fit again without each of them.",
                 stacklevel=3,
             )
         return result

@@ -50,7 +50,9 @@ def row_findings(fitted: Fitted, run: Run, folds: int | None = None) -> Iterator
     if isinstance(fitted, Stack) and not fit.is_point:
         # Sampling again for each fold would take too long for a check.
         fitted = replace(fitted, procedure=None)
-    if not fit.is_point or len(y) < _ROWS_PER_PARAMETER * fit.estimate.u.size:
+    integrated = fit.estimate.problem.integrated
+    parameters = fit.estimate.u.size + (integrated.size if integrated else 0)
+    if not fit.is_point or len(y) < _ROWS_PER_PARAMETER * parameters:
         # Where a fit cannot be cross-fitted, the other checks still apply.
         with suppress(PrivateVariableError):
             result = assess(fitted, find_units(process.data.labels, None)[0], folds, False, run)
