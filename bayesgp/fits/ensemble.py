@@ -12,6 +12,7 @@ from bayesgp._checks import check_choice
 from bayesgp._parallel.run import blas_threads
 from bayesgp._slots import Role
 from bayesgp._types import Array, Index
+from bayesgp.data.times import require_clock
 from bayesgp.fits.extrapolation import Region
 from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.kernels import SE
@@ -133,6 +134,9 @@ class NewRows:
         self.labels: pd.Index = self._frames[processes[0]].index
         if not len(self.labels):
             raise ValueError("X has no rows to predict at.")
+        clocked = {(c.name, c.zone or ""): process for process in processes for c in process.clocked}
+        for (name, zone), process in clocked.items():
+            require_clock(self._frames[process][name], zone, f"Column {name!r}")
 
     def frame(self, process: Process) -> pd.DataFrame:
         """Return the columns that a model reads."""

@@ -77,7 +77,7 @@ def fit(
     """
     options = options if starts is None else options | {"starts": starts}
     check_method(method, options)
-    notice = Notice(f"Fitting by {method!r}", METHODS[method].quicker)
+    notice = Notice(f"Fitting by {method!r}", METHODS[method].quicker(options))
     run = Run.checked(seed, cores, method if progressbar else None, notice)
     problem = read_model(model, gp, observed)
     problem.process.check_learnable()

@@ -1,7 +1,7 @@
 """What a method declares, and what it returns: hyperparameters as draws, with what it learned on the way."""
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -98,10 +98,10 @@ class Method(NamedTuple):
     #: Its own lines in the printed summary.
     notes: Callable[[Estimate, pd.DataFrame], Iterable[str]] = _nothing
 
-    @property
-    def quicker(self) -> str:
-        """What to suggest when it will take long."""
-        first = "starts=1, " if self.kind == "point" else "draws=250, method 'map', "
+    def quicker(self, options: Mapping[str, Any]) -> str:
+        """Say what would save time, beyond what the user's options already do."""
+        name, few, other = ("starts", 1, "") if self.kind == "point" else ("draws", 250, "method 'map', ")
+        first = f"{name}={few}, " * ((options.get(name) or math.inf) > few) + other
         return Advice(
             first + "fewer rows, or solver=bg.solvers.Sparse(500)",
             shell=first.removeprefix("starts=1, ") + "fewer rows, or --solver sparse",

@@ -132,3 +132,22 @@ def test_a_mistake_is_one_line_and_writes_nothing(predict, text, flags, message,
     err = capsys.readouterr().err
     assert message in err and err.count("\n") == 1
     assert not list(tmp_path.glob("out*"))
+
+
+@pytest.mark.parametrize(("place", "offset"), [("America/New_York", "UTC-05:00"), ("Europe/London", "UTC")])
+def test_a_daily_cycle_never_slips_with_a_new_offset(predict, capsys, place, offset):
+    winter = pd.date_range("2024-02-28", periods=40, freq="5h", tz=place)
+    summer = pd.date_range("2024-04-15", periods=4, freq="6h", tz=place)
+    text = pd.DataFrame({"t": summer}).to_csv(index=False)
+
+    def fit(zone, kernel):
+        X = pd.DataFrame({"t": winter.tz_convert(zone)})
+        return quick_fit(bg.gp_model(X, np.sin(np.pi * winter.hour / 12), kernel=kernel, noise=0.01))
+
+    daily = bg.kernels.Periodic(period=1.0)
+    assert predict(text, model=fit(offset, daily)) == 2
+    assert f"predict with --time-zone {offset}." in capsys.readouterr().err
+    assert predict(text, "--time-zone", offset, model=fit(offset, daily)) == 0
+    assert predict(text, model=fit(offset, bg.kernels.Matern())) == 0
+    assert predict(text, model=fit(place, daily)) == 0
+    np.testing.assert_allclose(written()["mean"], [0, 1, 0, -1], atol=0.02)

@@ -7,6 +7,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import bayesgp as bg
+from bayesgp.methods.table import METHODS
 from tests.helpers import base_data, three_parameter_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:The optimum lies on the bound")
@@ -118,3 +119,10 @@ def test_optima_lists_every_start_best_first():
 def test_bad_options_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         bg.fit(bg.gp_model(X, y), **arguments)
+
+
+@pytest.mark.parametrize(("method", "option", "few"), [("map", "starts", 1), ("nuts", "draws", 250)])
+def test_a_slow_fit_is_not_told_to_do_what_it_does(method, option, few):
+    assert f"{option}={few}" in METHODS[method].quicker({})
+    assert f"{option}={few}" in METHODS[method].quicker({option: few + 1})
+    assert option not in METHODS[method].quicker({option: few})

@@ -9,11 +9,13 @@ import numpy as np
 
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array, Index
+from bayesgp.data.encoding import Column
 from bayesgp.data.training import Scales, Training, is_constant
 from bayesgp.data.warps import Warp
 from bayesgp.kernels.base import Kernel
 from bayesgp.kernels.combine import Sum, named_terms
 from bayesgp.kernels.features import Features
+from bayesgp.kernels.periodic import Periodic
 from bayesgp.latent import choose
 from bayesgp.latent.base import Posterior, Setting, Slopes
 from bayesgp.likelihoods.base import Likelihood
@@ -140,6 +142,27 @@ class Process:
             return self.kernel
         fixed = [None if i in self.learned else s.value for i, s in enumerate(self.slots[self._owned[0]])]
         return self.kernel.bind(fixed).on_calendar([zones[i] for i in encoder.owner], self.origin)
+
+    @cached_property
+    def clocked(self) -> list[Column]:
+        """The columns of zoned dates on which a cycle of hours, days or weeks follows the wall clock."""
+        encoder = self.data.encoder
+        if not self.calendar or not any(column.zone for column in encoder.inputs):
+            return []
+        # UTC has no clock of its own, so any other zone stands in.
+        zones = ["Etc/GMT" if column.zone else None for column in encoder.inputs]
+        fixed = [None if i in self.learned else s.value for i, s in enumerate(self.slots[self._owned[0]])]
+        kernel = self.kernel.bind(fixed).on_calendar([zones[i] for i in encoder.owner], self.origin)
+        leaves: list[Any] = [leaf for leaf, _ in Sum(kernel).leaves()]
+        terms = [term for leaf in leaves for term in getattr(leaf, "_formulas", None) or [leaf]]
+        owners = {
+            encoder.owner[term.columns[k] if term.columns else k]
+            for term in terms
+            if isinstance(term, Periodic)
+            for k, clock in term._clocks
+            if clock.month is None
+        }
+        return [encoder.inputs[i] for i in sorted(owners)]
 
     @cached_property
     def _lookup(self) -> list[tuple[int, Any]]:
