@@ -111,16 +111,21 @@ class Component:
 
     def likelihood(self, X: Array, known: Array | None, noise: Any) -> Likelihood:
         """Return the likelihood of new rows; `noise` is True, False, or their standard deviations."""
-        if noise is not True:
-            given = self.process.unpack(self.theta).likelihood.given(known)
-            return given.noiseless() if noise is False else given.with_noise(noise)
-        likelihood = self.process.new_likelihood(X, self.theta, self.u)
+        process = self.process
+        # Normal noise that is about to be replaced need not be known at the new rows.
+        replaced = noise is not True and process.likelihood.conjugate
+        likelihood = (
+            process.unpack(self.theta).likelihood
+            if replaced
+            else process.new_likelihood(X, self.theta, self.u)
+        )
         if likelihood is None:
             raise ValueError(
                 "This model has a noise per row, so a noisy prediction needs that of the new rows. Pass "
                 "noise=<their standard deviations>, or noise=False to predict the function alone."
             )
-        return likelihood.given(known)
+        given = likelihood.given(known)
+        return given if noise is True else given.noiseless() if noise is False else given.with_noise(noise)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_kept"}

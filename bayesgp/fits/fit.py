@@ -175,11 +175,10 @@ class Fit(Predictor):
             [Component(1 / len(picks), self.process, theta[i], u[i], self.is_point) for i in picks]
         )
 
-    def left_out(self, weights: Array | None = None) -> Predictive:
-        """Predict each row from the others. Without weights by draw and row, θ has seen the row."""
-        picks = self.picks() if weights is None and self.process.likelihood.nodes > 1 else slice(None)
-        part = cavity_part(self.process, self.theta, self.draw_terms, picks)
-        return Predictive([part if weights is None else part._replace(weights=weights)])
+    def left_out(self) -> Predictive:
+        """Predict each row from the others, with a θ that has seen it."""
+        picks = self.picks() if self.process.likelihood.nodes > 1 else slice(None)
+        return Predictive([cavity_part(self.process, self.theta, self.draw_terms, picks)])
 
     @cached_property
     def posterior(self) -> xr.Dataset:

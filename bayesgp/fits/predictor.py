@@ -127,13 +127,6 @@ class Predictor(ABC):
         vars(self).update(cloudpickle.loads(state))
 
 
-def ensemble_of(predictor: Any) -> Ensemble:
-    """Return the mixture behind a fit or a stack, and refuse anything else."""
-    if not isinstance(predictor, Predictor):
-        raise TypeError(f"Expected a Fit from bg.fit, or a stack of them, not {type(predictor).__name__}.")
-    return predictor.ensemble
-
-
 def summarize(predictive: Predictive, prob: float) -> list[Any]:
     """Return the `SUMMARIES` of each row."""
     return [*predictive.moments(), *map(predictive.quantile, ((1 - prob) / 2, (1 + prob) / 2, 0.5))]

@@ -14,10 +14,11 @@ from bayesgp._checks import check_choice, check_fraction
 from bayesgp._text import plot_label
 from bayesgp._types import Array
 from bayesgp.assessment.series.forecast import PROB, ForecastScore
+from bayesgp.averaging.stack import require_fitted
 from bayesgp.explain.members import thinned
 from bayesgp.explain.terms import shapes
 from bayesgp.fits.ensemble import Ensemble
-from bayesgp.fits.predictor import Predictor, ensemble_of
+from bayesgp.fits.predictor import Predictor
 from bayesgp.series.clock import ORDERED
 
 # Each term's band takes a joint covariance of the rows and the grid, for each of a few draws.
@@ -50,7 +51,7 @@ def terms(
     ndarray of matplotlib Axes
     """
     check_fraction("prob", prob)
-    ensemble, share = ensemble_of(fit).on_one_scale()
+    ensemble, share = require_fitted(fit).ensemble.on_one_scale()
     data = max((process.data for process in ensemble.members), key=lambda data: data.X.shape[1])
     encoder = data.encoder
     first = min(encoder.inputs, key=lambda column: (column.kind not in ORDERED, column.kind != "date"))

@@ -12,7 +12,6 @@ from scipy.special import logsumexp
 import bayesgp as bg
 from bayesgp.assessment.cross_validation import refitter
 from bayesgp.averaging.stack import Stack
-from bayesgp.fits.fit import require_fit
 from tests.helpers import quick_fit
 
 rng = np.random.default_rng(0)
@@ -81,7 +80,7 @@ class Choosing:
 
 
 def test_a_procedure_is_repeated_whole():
-    procedure = Choosing({name: refitter(require_fit(fit)) for name, fit in fits().items()})
+    procedure = Choosing({name: refitter(fit) for name, fit in fits().items()})
     stack = Stack(dict(fits()), pd.Series({"a": 0.0, "b": 1.0}), procedure)
     found, elpd = bg.loo_predict(stack, GROUPS, cores=1), bg.loo(stack, GROUPS).elpd_i
     for group in (0, 1):

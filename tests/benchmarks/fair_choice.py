@@ -9,7 +9,6 @@ import pandas as pd
 import bayesgp as bg
 from bayesgp.assessment.comparison import wide_error
 from bayesgp.assessment.units import standard_error
-from bayesgp.fits.predictor import ensemble_of
 from tests.benchmarks.tables import SETS, collect, split
 
 QUIET = {"cores": 1, "progressbar": False}
@@ -29,7 +28,7 @@ def measure(name, rows, seed):
         fits["nuts"] = bg.fit(default, "nuts", draws=250, **options)
     found = {}
     for label, fit in fits.items():
-        fair, held_out = bg.loo(fit, folds=folds, **QUIET), ensemble_of(fit).held_out(*test)[1]
+        fair, held_out = bg.loo(fit, folds=folds, **QUIET), fit.ensemble.held_out(*test)[1]
         found[label] = {"fair": fair.elpd_i.values.tolist(), "optimism": fair.p, "test": held_out.tolist()}
     return {"fits": found}
 

@@ -3,14 +3,17 @@
 python -m tests.benchmarks.latent_models [--rows 200] [--draws 1000] [MODEL ...]
 
 Compiling is counted on both sides, and so is drawing the integrated variables. With BAYESGP_TEST_DATA,
-"posteriordb" compares the Poisson GP of that collection with its reference draws.
+"posteriordb" compares the Poisson GP of that collection with its reference draws. "unknown" times
+one gradient of a covariance that is none of our kernels.
 """
 
 import argparse
 import json
 import os
 import time
+import timeit
 import warnings
+from functools import partial
 from pathlib import Path
 
 import arviz as az
@@ -18,8 +21,11 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 import bayesgp as bg
+from bayesgp.model.reading import read_model
+from bayesgp.optimize.objective import Objective
 
 COMPARED = ["eta", "ls", "f"]
 
@@ -67,8 +73,27 @@ def race(kind, rows, draws):
     }
 
 
+def unknown_covariance(rows):
+    """Return the milliseconds of one gradient, ours and PyMC's, for a covariance that is none of our kernels."""
+    X = np.random.default_rng(0).uniform(0, 10, (rows, 1))
+    with pm.Model() as model:
+        smooth = pm.gp.cov.Matern52(1, pm.InverseGamma("ls", mu=2, sigma=1))
+        warped = pm.gp.cov.WarpedInput(
+            1, smooth, lambda x, a: x + a * pm.math.sin(x), args=pm.Normal("a", 0.2, 0.2)
+        )
+        gp = pm.gp.Marginal(cov_func=pm.HalfNormal("eta", 2) ** 2 * warped)
+        gp.marginal_likelihood("y", X, np.sin(X[:, 0]), sigma=pm.HalfNormal("sigma"))
+    ours, theirs = Objective(read_model(model), penalized=True), model.logp_dlogp_function(ravel_inputs=True)
+    theirs.set_extra_values({})
+    u = ours.problem.prior.initial
+    with threadpool_limits(1):
+        return [
+            1e3 * min(timeit.repeat(partial(each, u), number=20, repeat=10)) / 20 for each in (ours, theirs)
+        ]
+
+
 def posteriordb(folder):
-    """Return our means and standard deviations beside the reference's."""
+    """Return the largest differences from the reference's means and standard deviations."""
     table = pd.read_csv(folder / "gp_pois_regr.csv")
     with pm.Model() as model:
         rho, alpha = pm.Gamma("rho", 25, 4), pm.HalfNormal("alpha", 2)
@@ -76,10 +101,14 @@ def posteriordb(folder):
         pm.Poisson(
             "k", pm.math.exp(gp.prior("f", table[["x"]].to_numpy(float), jitter=1e-10)), observed=table["k"]
         )
-    ours = az.summary(
-        bg.fit(model, seed=0, progressbar=False).idata, ["rho", "alpha", "f"], kind="stats", round_to="none"
-    )
-    return ours, json.loads((folder / "gp_pois_regr-gp_pois_regr_summary.json").read_text())
+    draws = bg.fit(model, seed=0, progressbar=False).idata.posterior
+    ours = np.dstack([draws["rho"], draws["alpha"], draws["f"]]).reshape(-1, 13)
+    reference = json.loads((folder / "gp_pois_regr-gp_pois_regr_summary.json").read_text())["parameters"]
+    mean, sd = (pd.DataFrame(reference).loc[name].to_numpy()[:13] for name in ("mean", "sd"))
+    return {
+        "mean off, in sd": max(abs(ours.mean(axis=0) - mean) / sd),
+        "sd off": max(abs(ours.std(axis=0) / sd - 1)),
+    }
 
 
 if __name__ == "__main__":
@@ -91,7 +120,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for kind in args.models:
         if kind == "posteriordb":
-            print(*posteriordb(Path(os.environ["BAYESGP_TEST_DATA"], "posteriordb")), sep="\n")
+            print(posteriordb(Path(os.environ["BAYESGP_TEST_DATA"], "posteriordb")))
         else:
             print(
                 kind,

@@ -13,7 +13,6 @@ from scipy import special
 
 import bayesgp as bg
 from bayesgp.assessment.checks.dispersion import dispersion_findings
-from bayesgp.fits.fit import require_fit
 from bayesgp.likelihoods import Binomial, NegativeBinomial, Poisson, StudentT
 from tests.helpers import base_data, quick_fit
 
@@ -180,10 +179,10 @@ def test_over_dispersion_is_found_only_where_it_is(alpha):
 def test_an_offset_per_row_is_the_named_repair_for_over_dispersed_successes():
     X, y = {"x": np.linspace(0, 6, 40), "row": np.arange(40)}, RNG(0).binomial(60, RNG(1).beta(2, 3, 40))
     plain = quick_fit(bg.gp_model(X["x"], y, likelihood=Binomial(60)))
-    assert "Group(columns='row')" in next(dispersion_findings(require_fit(plain))).remedy
+    assert "Group(columns='row')" in next(dispersion_findings(plain)).remedy
     kernel = bg.kernels.Matern() + bg.kernels.Group(columns="row")
     fit = quick_fit(bg.gp_model(X, y, kernel=kernel, likelihood=Binomial(60)))
-    assert not list(dispersion_findings(require_fit(fit)))
+    assert not list(dispersion_findings(fit))
     assert fit.predict({"x": [3.0], "row": [40]})["sd"].item() == pytest.approx(60 * 0.2, rel=0.2)
 
 

@@ -8,7 +8,6 @@ from scipy import stats
 
 import bayesgp as bg
 from bayesgp import kernels as k
-from bayesgp.fits.fit import require_fit
 
 SUBJECT = k.Group(columns="id")
 FIXED = k.SE(0.4, 1.0) + k.Group(0.8, columns="id") + k.Group(0.5, columns="id") * k.SE(0.3, 1.0)
@@ -104,7 +103,7 @@ def test_other_likelihoods_agree_with_quadrature_over_each_offset(likelihood, ta
 
 
 def test_gradients_match_differences(learned):
-    record = require_fit(learned)
+    record = learned
     process, theta = record.process, record.theta[0, 0] * 1.2
     slopes = [
         (process.condition(theta + step).value("nle") - process.condition(theta - step).value("nle")) / 2e-6

@@ -170,7 +170,6 @@ class _Reduction:
 
     def _at_new_rows(self, values: Any) -> RowFunction | None:
         """Return a likelihood's parameter at any rows; None if it is a plain array that X does not hold."""
-        self.rows.open = False
         with suppress(*MISFITS):
             return RowFunction(self.X, self._on_rows(pt.as_tensor(values)))
         return None
@@ -192,6 +191,8 @@ class _Reduction:
 
         (mean,) = self.block.at_prior_mean([self._without_gps(self.eta)]) if self.block else [self.eta]
         functions = {"mean": RowFunction(self.X, mean)}
+        # A known noise is asked for at prediction. Trials, limits and the like are inputs.
+        self.rows.open = not likelihood.conjugate
         for slot in likelihood.slots():
             if slot.per_row and np.ndim(slot.value) and (found := self._at_new_rows(slot.value)):
                 functions[slot.name] = found

@@ -21,7 +21,7 @@ TREND, WEEK = 3 * np.sin(T / 25), np.array([1.0, -1, 0, 0.5, -1, 1, -0.5])[T.ast
 
 def findings(X, y, **options):
     fit = quick_fit(bg.gp_model(X, y, **options), starts=1)
-    return {finding.code: finding for finding in time_findings(require_fit(fit))}
+    return {finding.code: finding for finding in time_findings(fit)}
 
 
 @pytest.mark.parametrize("solver", ["exact", "cg", bg.solvers.Sparse(60)], ids=str)

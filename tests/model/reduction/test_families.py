@@ -138,3 +138,15 @@ def test_parameters_of_any_shape_have_the_right_gradient():
         assert_allclose(
             objective(u).gradient, finite_difference(objective.value, u, 1e-3), rtol=2e-3, atol=1e-3
         )
+
+
+def test_new_rows_bring_their_own_trials():
+    trials = np.arange(30) % 5 + 3
+    with pm.Model() as model:
+        eta = pm.Normal("slope") * pm.Data("x", X)
+        pm.Binomial("y", pm.Data("n", trials), logit_p=eta, observed=np.floor(LEVELS * (trials + 1)))
+    fit = quick_fit(model)
+    for noise in (True, False):
+        few, many = fit.predict({"x": [1.0, 1.0], "n": [2, 50]}, noise)["mean"].values
+        assert many == pytest.approx(25 * few)
+        assert few / 2 == pytest.approx(expit(fit.summary().loc["slope", "value"]), abs=0.01)

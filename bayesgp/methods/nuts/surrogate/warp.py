@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesgp._slots import Role
 from bayesgp._types import Array
 from bayesgp.optimize.geometry import Geometry
 
@@ -53,12 +54,12 @@ def axes_of(geometry: Geometry) -> Axes:
     active = np.flatnonzero(geometry.active)
     slopes = np.where(geometry.direct[:, None], geometry.slopes, 0.0)[active]
     falls = slopes.sum(axis=1) < 0
-    noise = slopes[:, geometry.roles == "noise"]
+    noise = slopes[:, geometry.roles == Role.NOISE]
     quiet = noise.mean(axis=1) if noise.size else np.zeros(len(active))
     links = np.zeros((len(active), len(active)))
-    amplitudes = {slot.name: span for slot, span in geometry.slots if slot.role == "amplitude"}
+    amplitudes = {slot.name: span for slot, span in geometry.slots if slot.role is Role.AMPLITUDE}
     for slot, span in geometry.slots:
-        if slot.role == "lengthscale":
+        if slot.role is Role.LENGTHSCALE:
             partner = amplitudes.get(slot.name.replace("lengthscale", "amplitude"))
             links[slopes[:, span].any(axis=1)] = quiet - (slopes[:, partner].mean(axis=1) if partner else 0.0)
     # A parameter that serves as a link must have none, or the warp could fold over.
