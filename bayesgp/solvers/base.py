@@ -132,10 +132,6 @@ class Conditioned(ABC):
         blocks = zip(self.precision_blocks(groups), groups, strict=True)
         return np.array([log_conditional(block, self.weights[rows]) for block, rows in blocks])
 
-    def missed_variance(self) -> Array:
-        """Return, by training row, the prior variance that the solver's basis misses, if it has one."""
-        return np.zeros(len(self.weights))
-
     def value(self, criterion: str) -> float:
         """Evaluate one of `CRITERIA`."""
         return self.nle() if criterion == "nle" else self._loo_loss(criterion)[0]

@@ -74,7 +74,7 @@ def race(kind, rows, draws):
 
 
 def unknown_covariance(rows):
-    """Return the milliseconds of one gradient, ours and PyMC's, for a covariance that is none of our kernels."""
+    """Return the milliseconds of one gradient, ours and PyMC's, for a covariance that we do not know."""
     X = np.random.default_rng(0).uniform(0, 10, (rows, 1))
     with pm.Model() as model:
         smooth = pm.gp.cov.Matern52(1, pm.InverseGamma("ls", mu=2, sigma=1))
@@ -121,6 +121,8 @@ if __name__ == "__main__":
     for kind in args.models:
         if kind == "posteriordb":
             print(posteriordb(Path(os.environ["BAYESGP_TEST_DATA"], "posteriordb")))
+        elif kind == "unknown":
+            print(kind, unknown_covariance(args.rows))
         else:
             print(
                 kind,

@@ -77,7 +77,6 @@ def test_a_solver_that_loses_nothing_gives_the_textbook_gp(solver):
     assert gp.nle() == pytest.approx(-stats.multivariate_normal(cov=K).logpdf(Y), abs=1e-5)
     assert_allclose(gp.gains(NEW), gains, atol=1e-5)
     assert_allclose(gp.covariance(NEW), KERNEL(NEW) - KERNEL(NEW, X) @ gains, atol=1e-5)
-    assert_allclose(gp.missed_variance(), 0.0, atol=1e-7)
 
 
 @each(DIRECT)

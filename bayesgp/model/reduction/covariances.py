@@ -172,7 +172,8 @@ class CovarianceReader:
             rv for rv in self.rows.trial.point if rv in set(ancestors([K], blockers=self.rows.trial.point))
         ]
         backward = freeze([Q, A, B, *free], gradient((Q * K).sum(), free))
-        return Compiled("covariance", *slots_of(free), freeze([A, B, *free], [K]), backward)
+        name = "linear" if operation(K) == "Dot" else "covariance"
+        return Compiled(name, *slots_of(free), freeze([A, B, *free], [K]), backward)
 
 
 def _known_kernel(kind: type, columns: tuple[int, ...], ls: Any, other: Any = None) -> Kernel:

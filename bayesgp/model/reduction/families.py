@@ -243,7 +243,7 @@ def _general(model: pm.Model, observed: Variable, predictor: Variable, y: Array,
         Slot(
             f"parameter{i}",
             Role.OTHER,
-            settled(collapsed(part)) if not part.ndim else settled(part),
+            part if part.ndim else settled(collapsed(part)),
             per_row=bool(part.ndim),
         )
         for i, part in enumerate(held.values())

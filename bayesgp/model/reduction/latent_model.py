@@ -194,8 +194,11 @@ class _Reduction:
         # A known noise is asked for at prediction. Trials, limits and the like are inputs.
         self.rows.open = not likelihood.conjugate
         for slot in likelihood.slots():
-            if slot.per_row and np.ndim(slot.value) and (found := self._at_new_rows(slot.value)):
-                functions[slot.name] = found
+            if slot.per_row and np.ndim(slot.value):
+                # Only now may it become numbers, which no longer show the `pm.Data` behind them.
+                likelihood = likelihood._with(**{slot.name: settled(slot.value)})
+                if found := self._at_new_rows(slot.value):
+                    functions[slot.name] = found
         if features and not joint and is_centered_basis(self.inputs, self.trial, self.predictor):
             self.inputs.refuse("PyMC has centered its X, which loses the origin. Put X in a pm.Data")
 

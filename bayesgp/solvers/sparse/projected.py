@@ -186,10 +186,6 @@ class Projected(Conditioned):
         parts = threads.each(lambda rows: self._cross(self._X[rows]).T @ weights, self._blocks)
         return np.vstack(parts) / self._noise[:, None]
 
-    def missed_variance(self) -> Array:
-        """Return the gaps."""
-        return self._gap
-
     def _missed(self, X: Array, term: Kernel | None = None) -> Array | float:
         if self._kind == "sor" and not term:
             return 0.0

@@ -55,7 +55,6 @@ def test_evidence_and_predictions_equal_the_dense_formulas(kind):
     assert gp.nle() == pytest.approx(penalty - stats.multivariate_normal(cov=K).logpdf(y), abs=1e-6)
     assert_allclose(gp.predict(new), [gain @ y, covariance.diagonal()], atol=1e-7)
     assert_allclose(gp.covariance(new), covariance, atol=1e-7)
-    assert_allclose(gp.missed_variance(), gap, atol=1e-7)
     assert_allclose(gp.weights, np.linalg.solve(K, y), atol=1e-6)
     assert_allclose(gp.precision_diagonal(), np.linalg.inv(K).diagonal(), rtol=1e-6)
 
