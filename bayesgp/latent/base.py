@@ -106,9 +106,9 @@ class Posterior(ABC):
         offsets = definite.offsets()
         return definite.function.leave_groups_out(groups) + [offsets[rows].sum() for rows in groups]
 
-    def cross_covariance(self, X: Array, term: Kernel | None = None) -> Array:
+    def cross_covariance(self, X: Array) -> Array:
         """Return the covariance of what `function` predicts at each row of `X` with each training row's f."""
         if not len(X):
             # BLAS takes no empty matrix.
             return np.empty((0, len(self.sites.variance)))
-        return self.function.gains(X, term).T * self.sites.variance
+        return self.function.gains(X).T * self.sites.variance
