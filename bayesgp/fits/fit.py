@@ -71,7 +71,7 @@ class Fit(Predictor):
         if self.integrated:
             count = 0 if self.is_point else 1
             posterior = posterior.merge(latent_draws(self.model, self.estimate, self.theta, self.seed, count))
-        return build_tree(self.model, self.estimate, posterior, self.theta, self.draw_terms, self.seed)
+        return build_tree(self.estimate, posterior, self.theta, self.draw_terms, self.seed)
 
     @property
     def integrated(self) -> list[str]:

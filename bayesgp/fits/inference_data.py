@@ -94,7 +94,7 @@ def leave_one_out_groups(
 
 
 def build_tree(
-    model: Any, estimate: Estimate, posterior: xr.Dataset, theta: Array, terms: DrawTerms, seed: int
+    estimate: Estimate, posterior: xr.Dataset, theta: Array, terms: DrawTerms, seed: int
 ) -> xr.DataTree:
     """Assemble the groups."""
     process, name = estimate.problem.process, estimate.problem.process.observed
