@@ -183,7 +183,11 @@ class Leaf(Kernel):
         vars(self).update(_timed={name: slot.timed for name, slot in slots.items()})
 
     @abstractmethod
-    def _block(self, A: Array, B: Array) -> tuple[Array, Pullback]: ...
+    def _block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        """Return K and ``pullback(Q, dA=None)``.
+
+        That returns the slots' gradient of ΣQ∘K, through `_flat`, and adds the gradient for A into `dA`.
+        """
 
     def _diagonal(self, A: Array) -> tuple[Array, Pullback]:
         """The diagonal of a stationary kernel, amplitude²."""
