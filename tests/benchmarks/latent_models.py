@@ -94,7 +94,7 @@ def unknown_covariance(rows):
 
 def posteriordb(folder):
     """Return the largest differences from the reference's means and standard deviations."""
-    table = pd.read_csv(folder / "gp_pois_regr.csv")
+    table = pd.DataFrame(json.loads((folder / "gp_pois_regr.json").read_text()))
     with pm.Model() as model:
         rho, alpha = pm.Gamma("rho", 25, 4), pm.HalfNormal("alpha", 2)
         gp = pm.gp.Latent(cov_func=alpha**2 * pm.gp.cov.ExpQuad(1, rho))
