@@ -87,8 +87,8 @@ def from_prior(fit: Fit, draws: int, rng: np.random.Generator) -> tuple[Array, x
     model, problem = fit.model, fit.estimate.problem
     u = draw_prior(with_student_t_scales(model), problem.prior, draws, rng)
     named = named_draws(model, problem, u[None])
-    if problem.integrated and (features := fit.process.features(fit.median_theta)):
-        weights = rng.normal(size=(draws, features.design(fit.process.X[:1])[0].shape[1]))
+    if problem.integrated:
+        weights = rng.normal(size=(draws, problem.integrated.size))
         reports = [list(map(problem.integrated.report, weights, u))]
         named = named.merge(
             readable(labelled(model, problem, reports, problem.integrated.reported), model, problem)

@@ -21,6 +21,8 @@ type Program = Callable[..., tuple[Any, ...]]
 _DRAWS = 4096
 #: Distances at which to look for the likelihood's width, in any units that data come in.
 _DISTANCES = 2.0 ** np.arange(-24, 25)
+#: Stands for the log of zero.
+_IMPOSSIBLE = -1e30
 
 
 class Programs(NamedTuple):
@@ -95,7 +97,7 @@ class Distribution(Family):
     def log_density(self, y: Array, f: Array) -> Array:
         """Return log p(y | f), which stays finite so that it can be differenced."""
         found = self._apply(self._programs.log_density, y, f)
-        return np.where(np.abs(found) < 1e30, found, -1e30)
+        return np.where(np.abs(found) < -_IMPOSSIBLE, found, _IMPOSSIBLE)
 
     def probability(self, y: Array, f: Array) -> Array:
         """Return the probability of y or less, given f."""
@@ -105,9 +107,13 @@ class Distribution(Family):
 
     def draw(self, f: Array, rng: np.random.Generator) -> Array:
         """Draw y given f."""
-        return self._apply(
-            lambda *given: self._programs.draw(*rng.spawn(self._programs.generators), *given), f
-        )
+        programs = self._programs
+        try:
+            return self._apply(lambda *given: programs.draw(*rng.spawn(programs.generators), *given), f)
+        except NotImplementedError:
+            raise ValueError(
+                "This needs draws of y, which its distribution cannot make. Give the CustomDist random= too."
+            ) from None
 
     @property
     def size(self) -> Any:
@@ -150,7 +156,11 @@ class Distribution(Family):
 
     def signal(self, y: Array) -> Array:
         """Return the f that suits each y, at typical parameters."""
-        return self.bind(self._typical).sites(y).value
+        typical = self.bind(self._typical)
+        f = typical.sites(y).value
+        # A row can be impossible there, as one above the typical limit of censoring is.
+        possible = typical.log_density(y, f) > _IMPOSSIBLE
+        return np.where(possible, f, np.median(f[possible]) if possible.any() else 0.0)
 
     def _center(self, y: Array) -> Array:
         """Return an f at which y is about as likely as it gets."""

@@ -116,7 +116,11 @@ def _plain(x: Any) -> np.ndarray:
 
 
 def _traced(x: Any) -> Traced:
-    return _plain(x).view(Traced)
+    array = _plain(x)
+    # Assigning to one cell of an object array stores a scalar array whole.
+    if any(isinstance(cell, np.ndarray) for cell in array.flat):
+        array = _plain([np.asarray(cell).item() for cell in array.flat]).reshape(array.shape)
+    return array.view(Traced)
 
 
 def _apply(name: str, *arrays: Any) -> Traced:

@@ -155,8 +155,7 @@ def test_a_pm_gp_fit_is_saved_and_pickled(tmp_path):
     fitted = fit(model, gp=gp)
     for copy in (reloaded(fitted, tmp_path, model=model, gp=gp), pickle.loads(pickle.dumps(fitted))):
         xr.testing.assert_equal(copy.predict(X), fitted.predict(X))
-    with pytest.raises(ValueError, match="with gp="):
-        bg.load(tmp_path / "fit.nc", model)
+    xr.testing.assert_allclose(bg.load(tmp_path / "fit.nc", model).predict(X), fitted.predict(X))
 
 
 def test_predictions_outlive_a_rewritten_default_prior(point, path, monkeypatch):

@@ -1,57 +1,45 @@
 """From an observed variable to its linear predictor and its likelihood."""
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.moments.means import mean as mean_of
-from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.distributions.truncated import TruncatedRV
-from pymc.exceptions import UndefinedMomentException
+from pymc.distributions.custom import CustomSymbolicDistRV
+from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph import ancestors
 from pytensor.graph.basic import Variable
-from pytensor.tensor.basic import Alloc
-from pytensor.tensor.random.op import RNGConsumerOp
-from pytensor.tensor.random.type import RandomType
-from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
+from pytensor.xtensor.type import XTensorType
 
-from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.likelihoods import Bernoulli, Binomial, NegativeBinomial, Poisson, StudentT
 from bayesgp.likelihoods.base import Likelihood
-from bayesgp.likelihoods.distribution import Distribution, Programs, Unlinked
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.likelihoods.links import IDENTITY, LOG, LOGIT, PROBIT
+from bayesgp.likelihoods.links import LOGIT, PROBIT
 from bayesgp.likelihoods.transformed import Log
-from bayesgp.model.reduction.block import Block, find_block, parameters
+from bayesgp.model.reduction.block import Block, find_block
+from bayesgp.model.reduction.general import general_likelihood, is_distribution, parts_of
 from bayesgp.model.tracing.compiler import free_ancestors
-from bayesgp.model.tracing.linker import freeze
-from bayesgp.model.tracing.rows import MISFITS, Trial
-from bayesgp.model.tracing.signs import collapsed, operation, settled, uniform
+from bayesgp.model.tracing.rows import Trial
+from bayesgp.model.tracing.signs import operation, settled, uniform
 
 # No predictor ends in one of these, so the search spares itself the trial.
 _LINKS = ("Exp", "Sigmoid", "Softplus", "Erf", "Erfc", "Reciprocal", "Log", "Sqrt", "Sqr", "Pow", "Clip")
 
 
-def _is_distribution(model: pm.Model, variable: Variable) -> bool:
-    """Whether it is the observed variable or a part of that, as a mixture's components are."""
-    return (
-        bool(variable.owner)
-        and isinstance(variable.owner.op, RNGConsumerOp)
-        and variable not in model.free_RVs
-    )
-
-
-def _parts(distribution: Variable) -> list[Variable]:
-    """Return its parameters, among which may be other distributions."""
-    op, inputs = distribution.owner.op, distribution.owner.inputs
-    if isinstance(op, TruncatedRV):
-        return [op.base_rv_op.make_node(*inputs[: len(inputs) - 2]).default_output(), *inputs[-2:]]
-    return parameters(distribution)
+def plain_distribution(observed: Variable, shape: tuple[int, ...], trial: Trial) -> Variable:
+    """Unwrap a `CustomDist`, and repeat the parameters that repeated measurements share."""
+    op, inputs = observed.owner.op, observed.owner.inputs
+    if isinstance(op, CustomSymbolicDistRV) and isinstance(op.inner_outputs[0].owner.op, RNGConsumerOp):
+        inner = inline_ofg_node(observed.owner)[0]
+        inner.name = observed.name
+        return plain_distribution(inner, shape, trial)
+    if len(shape) < 2 or not isinstance(op, RandomVariable) or any(op.ndims_params):
+        return observed
+    parts = [pt.broadcast_to(p, shape) if 1 < trial(p).size < np.prod(shape) else p for p in inputs[2:]]
+    return op(*parts, rng=inputs[0], size=shape, name=observed.name)
 
 
 def find_predictor(
@@ -66,8 +54,8 @@ def find_predictor(
 
     def candidates(variable: Variable) -> Iterator[Variable]:
         """Walk down from the distribution, as long as each row has entries of its own."""
-        if _is_distribution(model, variable):
-            yield from (found for part in _parts(variable) for found in candidates(part))
+        if is_distribution(model, variable):
+            yield from (found for part in parts_of(variable) for found in candidates(part))
         elif free_ancestors(model, [variable]) and trial(variable).size >= np.prod(shape):
             if trial(variable).shape == shape and operation(variable) not in _LINKS:
                 yield variable
@@ -106,6 +94,8 @@ def _why_not(model: pm.Model, observed: Variable, priors: list[Variable]) -> str
     normals = [
         rv for rv in model.free_RVs if rv in upstream and isinstance(rv.owner.op, pm.Normal | pm.MvNormal)
     ]
+    if any(isinstance(variable.type, XTensorType) for variable in upstream):
+        return f"{observed.name!r} uses pymc.dims, which is not read here; write it with pm.Normal and dims=."
     if not normals:
         why = "depends on no Normal or MvNormal variable"
     elif (rv := max(normals, key=lambda rv: rv.ndim)) in shared:
@@ -124,11 +114,13 @@ def read_likelihood(
             f"{observed.name!r} is multivariate and not normal, so its rows cannot be scored one by one; use "
             "pm.sample for this model."
         )
-    return _closed_form(observed, predictor, trial) or _general(model, observed, predictor, y, trial)
+    return _closed_form(observed, predictor, trial) or general_likelihood(
+        model, observed, predictor, y, trial
+    )
 
 
 def _closed_form(observed: Variable, predictor: Variable, trial: Trial) -> Likelihood | None:
-    op, parts = observed.owner.op, _parts(observed)
+    op, parts = observed.owner.op, parts_of(observed)
     f = np.linspace(-4, 5, trial(predictor).size).reshape(trial(predictor).shape)
     values = trial.run(parts, {predictor: f})
 
@@ -163,123 +155,4 @@ def _closed_form(observed: Variable, predictor: Variable, trial: Trial) -> Likel
         return Poisson()
     if isinstance(op, pm.NegativeBinomial) and own(0) is not None:
         return NegativeBinomial(own(0)) if follows(values[1], values[0] / (values[0] + np.exp(f))) else None
-    return None
-
-
-def _general(model: pm.Model, observed: Variable, predictor: Variable, y: Array, trial: Trial) -> Likelihood:
-    """Rebuild the distribution on any number of rows, with whatever else enters it as parameters."""
-    f, rows, shape = pt.dvector("f"), y.size, y.shape
-    held: dict[Variable, Variable] = {}
-
-    def resized(sizes: Any) -> list[Any]:
-        sizes = [int(size) for size in sizes]
-        if tuple(sizes[: len(shape)]) == shape:
-            return [f.shape[0], *sizes[len(shape) :]]
-        return [f.shape[0] if size == rows else size for size in sizes]
-
-    def parameter(variable: Variable) -> Variable:
-        """Hold a tensor as numbers, each of which is one value or one per row."""
-        sizes = trial(variable).shape
-        if sizes[: len(shape)] != shape:
-            if not free_ancestors(model, [variable]):
-                return variable
-            parts, holes = (
-                [variable[at] for at in np.ndindex(sizes)],
-                [pt.dscalar() for _ in np.ndindex(sizes)],
-            )
-            joined = pt.stack(holes).reshape(sizes) if sizes else holes[0]
-        elif (one := uniform(variable)) is not None:
-            return pt.broadcast_to(parameter(one), resized(sizes))
-        else:
-            parts = [variable[..., *at].ravel() for at in np.ndindex(sizes[len(shape) :])]
-            holes = [pt.dvector() for _ in parts]
-            joined = pt.stack(holes, axis=1).reshape(resized(sizes)) if sizes != shape else holes[0]
-        held.update(zip(holes, parts, strict=True))
-        return joined.astype(variable.dtype)
-
-    @cache
-    def rebuilt(variable: Variable) -> Any:
-        node = variable.owner
-        if variable is predictor:
-            return f
-        if _is_distribution(model, variable):
-            if isinstance(node.op, TruncatedRV):
-                return node.op.rv_op(*map(rebuilt, _parts(variable)), max_n_steps=node.op.max_n_steps)
-            size = node.op.size_param(node)
-            size = None if size is None or rv_size_is_none(size) else resized(trial(size))
-            parts = list(map(rebuilt, parameters(variable)))
-            return (
-                node.op.rebuild_rv(*parts, size=size)
-                if hasattr(node.op, "rebuild_rv")
-                else node.op.make_node(node.inputs[0], size, *parts).outputs[1]
-            )
-        if not isinstance(variable.type, pt.TensorType):
-            return variable
-        if predictor not in ancestors([variable], blockers=model.free_RVs):
-            return parameter(variable)
-        if isinstance(node.op, SpecifyShape):
-            return rebuilt(node.inputs[0])
-        if isinstance(node.op, Alloc | Reshape):
-            change = pt.broadcast_to if isinstance(node.op, Alloc) else pt.reshape
-            return change(rebuilt(node.inputs[0]), resized(trial(variable).shape))
-        return node.op.make_node(*map(rebuilt, node.inputs)).outputs[variable.index]
-
-    try:
-        programs = _programs(rebuilt(observed), f, list(held))
-        numbers = [np.asarray(trial(part), float)[()] for part in held.values()]
-        given, some = (y.ravel(), trial(predictor).ravel(), *numbers), slice(rows // 2, None)
-        with np.errstate(all="ignore"):
-            (together,) = programs.log_density(*given)
-            (apart,) = programs.log_density(*(part[some] if np.ndim(part) else part for part in given))
-        same = np.allclose(apart, together[some], equal_nan=True)
-    except MISFITS:
-        same = False
-    if not same:
-        raise ValueError(
-            f"The rows of {observed.name!r} are not each a distribution of their own linear predictor, so "
-            "they cannot be scored one by one; use pm.sample for this model."
-        )
-    slots = [
-        Slot(
-            f"parameter{i}",
-            Role.OTHER,
-            part if part.ndim else settled(collapsed(part)),
-            per_row=bool(part.ndim),
-        )
-        for i, part in enumerate(held.values())
-    ]
-    name, discrete = type(observed.owner.op).__name__.removesuffix("RV").lstrip("_"), "int" in observed.dtype
-    typical = tuple(float(np.median(number)) for number in numbers)
-    link = _link(programs, numbers, rows)
-    return (Distribution if link else Unlinked).of(name, programs, slots, typical, discrete, link)
-
-
-def _programs(rv: Variable, f: Variable, holes: list[Variable]) -> Programs:
-    y, cdf, center = pt.dvector("y"), None, None
-    value = y.astype(rv.dtype)
-    with suppress(NotImplementedError, TypeError):
-        cdf = freeze([y, f, *holes], [pt.exp(pm.logcdf(rv, value))])
-    with suppress(NotImplementedError):
-        try:
-            center = freeze([f, *holes], [mean_of(rv)])
-        except UndefinedMomentException:
-            center = freeze([f, *holes], [pm.icdf(rv, 0.5)])
-    generators = [v for v in ancestors([rv]) if isinstance(v.type, RandomType) and not v.owner]
-    draw = freeze([*generators, f, *holes], [rv])
-    return Programs(freeze([y, f, *holes], [pm.logp(rv, value)]), cdf, center, draw, len(generators))
-
-
-def _link(programs: Programs, numbers: list[Any], rows: int) -> Any:
-    """Return the link under which the mean of y is a multiple of g⁻¹(f), if it is one of the usual."""
-    if programs.mean is None:
-        return None
-    with np.errstate(all="ignore"):
-        probes = np.array([-4.0, -1.0, 0.5, 3.0])
-        means = np.array(
-            [np.broadcast_to(programs.mean(np.full(rows, f), *numbers)[0], rows) for f in probes]
-        )
-    for link in (IDENTITY, LOG, LOGIT, PROBIT):
-        sizes = means / link.inverse(probes)[:, None]
-        if np.allclose(sizes, 1.0 if link is IDENTITY else sizes[0], 1e-8, 0) and (sizes > 0).all():
-            return link
     return None

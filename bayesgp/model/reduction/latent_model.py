@@ -24,7 +24,7 @@ from bayesgp.model.assembly import assemble
 from bayesgp.model.numeric.reduced import Constant, Reduced, White
 from bayesgp.model.reduction.block import Block, find_block
 from bayesgp.model.reduction.covariances import CovarianceReader, Summands, root
-from bayesgp.model.reduction.families import find_predictor, read_likelihood
+from bayesgp.model.reduction.families import find_predictor, plain_distribution, read_likelihood
 from bayesgp.model.reduction.inputs import InputRows, Inputs, Use, is_centered_basis
 from bayesgp.model.reduction.linear_mean import Reading
 from bayesgp.model.reduction.observation import JITTER, Joint, is_joint, name_of, prior_terms, read_joint
@@ -49,8 +49,9 @@ def read_latent_model(model: pm.Model, observed: Variable, gp: Any, among: Colle
         block = find_block(model, [predictor], [*others, *priors], trial, among)
     else:
         y = fixed_value(model.rvs_to_values[observed], "y")
-        predictor, block = find_predictor(model, observed, y.shape, trial, priors, among)
-        likelihood = read_likelihood(model, observed, predictor, y, trial)
+        distribution = plain_distribution(observed, y.shape, trial)
+        predictor, block = find_predictor(model, distribution, y.shape, trial, priors, among)
+        likelihood = read_likelihood(model, distribution, predictor, y, trial)
         predictor, y = predictor.ravel() if y.ndim > 1 else predictor, y.ravel()
     X = joint.X if joint else getattr(gp, "X", None)
     vectors = list(find_vectors(model, [observed]))
@@ -80,7 +81,10 @@ class _Reduction:
                 self.kernels = [kernel for use in self._gps for kernel in self._gp_terms(use)]
                 return
         self._start(X, [])
-        why = "its predictor is no function of each row's inputs alone"
+        why = (
+            "its predictor is no function of each row's inputs alone. Write y as one vector without gaps, "
+            "and pick each row's entry of the GP by an index in a pm.Data"
+        )
         self.eta, self.kernels = self.rows.by_number(predictor, (self.X,), why), []
 
     def _start(self, X: Any, vectors: list[Vector]) -> None:

@@ -49,7 +49,7 @@ def funnel():
             y[:8],
             kernel=bg.kernels.SE(),
             noise=0.3,
-            mean=pm.Normal("z", 0, spread, shape=3).sum(),
+            mean=pm.math.arcsinh(pm.Normal("z", 0, spread, shape=3).sum()),
         )
     return model
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, logsumexp
 
+import bayesgp as bg
 from bayesgp.model.reading import read_model
 from bayesgp.optimize.objective import Objective
 from tests.helpers import finite_difference, quick_fit
@@ -21,13 +22,20 @@ class Censored:
     """A normal with sd 0.5 that is cut off at 1."""
 
     def __init__(self, f):
-        self.law = stats.norm(f, 0.5)
+        self.law, self.limit = stats.norm(f, 0.5), 1.0
 
     def ppf(self, q):
-        return np.minimum(self.law.ppf(q), 1.0)
+        return np.minimum(self.law.ppf(q), self.limit)
 
     def logpdf(self, y):
-        return np.where(y < 1, self.law.logpdf(y), self.law.logsf(1.0))
+        return np.where(y < self.limit, self.law.logpdf(y), self.law.logsf(self.limit))
+
+
+class Survival(Censored):
+    """A Weibull time, of which nothing past 3 is seen."""
+
+    def __init__(self, f):
+        self.law, self.limit = stats.weibull_min(2, scale=np.exp(f)), 3.0
 
 
 class Counts:
@@ -74,6 +82,18 @@ FAMILIES = {
         lambda f, y: pm.Censored("y", pm.Normal.dist(f, 0.5), None, 1.0, observed=y),
         Censored,
         "Censored",
+    ),
+    "survival": (
+        lambda f, y: pm.Censored("y", pm.Weibull.dist(2.0, exp(f)), None, 3.0, observed=y),
+        Survival,
+        "Censored",
+    ),
+    "custom": (
+        lambda f, y: pm.CustomDist(
+            "y", f, dist=lambda f, size: pm.Logistic.dist(f, 0.5, size=size), observed=y
+        ),
+        lambda f: stats.logistic(f, 0.5),
+        "Logistic",
     ),
     "inflated": (lambda f, y: pm.ZeroInflatedPoisson("y", 0.7, exp(f), observed=y), inflated, "Mixture"),
     "ordered": (
@@ -150,3 +170,32 @@ def test_new_rows_bring_their_own_trials():
         few, many = fit.predict({"x": [1.0, 1.0], "n": [2, 50]}, noise)["mean"].values
         assert many == pytest.approx(25 * few)
         assert few / 2 == pytest.approx(expit(fit.summary().loc["slope", "value"]), abs=0.01)
+
+
+def test_each_row_has_its_own_limit_of_censoring():
+    limits = np.linspace(2.0, 0.2, 30)
+    y = np.minimum(stats.norm.ppf(LEVELS, 0.8 * X, 0.5), limits)
+    with pm.Model() as model:
+        f = pm.Normal("slope", 0, pm.HalfNormal("tau")) * X
+        pm.Censored("y", pm.Normal.dist(f, 0.5), None, limits, observed=y)
+    law, taus = stats.norm(SLOPES * X, 0.5), np.linspace(0.2, 3, 281)
+    rows = np.where(y < limits, law.logpdf(y), law.logsf(limits)).sum(axis=1, keepdims=True)
+    density = logsumexp(rows + stats.norm.logpdf(SLOPES, 0, taus), axis=0) - taus**2 / 2 + np.log(taus)
+    assert quick_fit(model).idata.posterior["tau"].item() == pytest.approx(taus[density.argmax()], abs=0.02)
+
+
+def test_repeated_measurements_share_their_predictor():
+    y = stats.norm.ppf([LEVELS, LEVELS[::-1]], 0.8 * X, 0.5)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("slope") * X, 0.5, observed=y)
+    x = np.tile(X, 2)
+    evidence = stats.multivariate_normal(cov=np.outer(x, x) + 0.25 * np.eye(60)).logpdf(y.ravel())
+    assert -quick_fit(model).criteria["nle"] == pytest.approx(evidence)
+
+
+def test_prior_replicates_draw_a_gp_beside_an_intercept():
+    with pm.Model() as model:
+        f = pm.gp.Latent(cov_func=9 * pm.gp.cov.ExpQuad(1, 0.5)).prior("f", X[:, None])
+        pm.Normal("y", f + pm.Normal("b", 0, 2), pm.HalfNormal("sigma"), observed=LEVELS)
+    prior = bg.replicate(quick_fit(model), "prior", draws=400, seed=0).prior
+    assert_allclose([prior["f"].std(), prior["b"].std()], [3, 2], rtol=0.1)

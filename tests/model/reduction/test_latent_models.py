@@ -241,8 +241,8 @@ def test_a_model_that_hides_its_rows_is_fitted_but_does_not_predict(predictor, c
 @pytest.mark.parametrize(
     ("observe", "cause"),
     [
-        (lambda eta: normal(eta - eta.mean() ** 2), "rows of 'y' are not each"),
-        (lambda eta: normal(pm.math.softmax(eta, 0)), "rows of 'y' are not each"),
+        (lambda eta: normal(eta - eta.mean() ** 2), "rows of 'y' cannot each"),
+        (lambda eta: normal(pm.math.softmax(eta, 0)), "rows of 'y' cannot each"),
         (lambda eta: [pm.Normal(name, eta, observed=Y) for name in "yz"], "observed='y'"),
         (lambda eta: normal(pm.Gamma("m", 2, 2)), "'y' depends on no Normal"),
     ],
