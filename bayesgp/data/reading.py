@@ -29,6 +29,7 @@ def training_set(
     *,
     dropna: bool | None = None,
     drop_constant: bool = False,
+    event: Any = None,
 ) -> Training:
     """Check and encode a user's data.
 
@@ -48,7 +49,7 @@ def training_set(
         found = counted(len(frame), "complete row" if dropna else "row")
         raise ValueError(f"The data has {found}. A Gaussian process needs at least 2 rows.")
 
-    classes = learn_classes(target) if likelihood and likelihood.classifies else ()
+    classes = _classes(target, likelihood, event) if likelihood else ()
     values = encode_response(target, classes, remedy)
     groups = group_columns(kernel, frame.columns) if kernel else ()
     encoder = Encoder.learn(frame, named, likelihood.column if likelihood else None, groups)
@@ -58,10 +59,19 @@ def training_set(
 
     _check_magnitudes(data)
     if likelihood:
-        check_response(likelihood, values, known, frame.index)
+        check_response(likelihood.for_classes(classes), values, known, frame.index)
     if kernel:
         _keep_from_known_column(kernel, encoder)
     return _without_constant_inputs(data) if drop_constant else data
+
+
+def _classes(y: pd.Series, likelihood: Likelihood, event: Any) -> tuple[Any, ...]:
+    if event is not None and (likelihood.multiclass or not likelihood.classifies):
+        raise ValueError(
+            f"event= names one of two classes, so it needs likelihood='bernoulli', not the "
+            f"{likelihood.describe()}."
+        )
+    return learn_classes(y, "y", likelihood.multiclass, event) if likelihood.classifies else ()
 
 
 def check_response(likelihood: Likelihood, y: Array, known: Array | None, rows: pd.Index) -> None:

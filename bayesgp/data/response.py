@@ -1,4 +1,4 @@
-"""The target as floats: numbers as they are, and the labels of two classes as 0 and 1."""
+"""The target as floats: numbers as they are, and the labels of classes as 0, 1, 2 and so on."""
 
 from typing import Any
 
@@ -9,6 +9,9 @@ from bayesgp._findings import Advice
 from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.data.tables import as_numbers, incomplete, require_complete, to_numbers
+
+#: More distinct values than this are a quantity or an identifier, and each class costs parameters.
+MAX_CLASSES = 50
 
 
 def holds_words(y: pd.Series) -> bool:
@@ -23,8 +26,11 @@ def holds_classes(y: pd.Series) -> bool:
     return holds_words(y) or (len(values) == 2 and (labels or set(values) == {0, 1}))
 
 
-def learn_classes(y: pd.Series, label: str = "y") -> tuple[Any, ...]:
-    """Return the two labels in sorted order, or in the order of an ordered categorical."""
+def learn_classes(y: pd.Series, label: str = "y", many: bool = False, event: Any = None) -> tuple[Any, ...]:
+    """Return the labels in sorted order, or in that of an ordered categorical, but with the `event` last.
+
+    There must be two, unless `many` are allowed.
+    """
     present = y[~incomplete(y)].drop_duplicates()
     if getattr(y.dtype, "ordered", False):
         classes = [_plain(each) for each in present.sort_values()]
@@ -32,7 +38,12 @@ def learn_classes(y: pd.Series, label: str = "y") -> tuple[Any, ...]:
         classes = sorted(map(_plain, present), key=lambda each: (isinstance(each, str), each))
     if len(classes) < 2:
         raise ValueError(f"{label} has only one class ({listing(classes)}). A classifier needs rows of both.")
-    if len(classes) > 2:
+    if many and len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"{label} has {len(classes):,} distinct values ({listing(classes)}); the limit for classes is "
+            f"{MAX_CLASSES}. Merge some, or choose a likelihood for numbers."
+        )
+    if len(classes) > 2 and not many:
         remedy = Advice(
             "Fit one class against the rest, with y == {0!r} as y and likelihood='bernoulli', or all of them "
             "with bg.GPClassifier().fit(X, y).",
@@ -45,11 +56,17 @@ def learn_classes(y: pd.Series, label: str = "y") -> tuple[Any, ...]:
             remedy = Advice("{} If these count successes, use {}.", remedy, how)
         text = "A classifier needs two classes, but {} has {:,} values ({}). {}"
         raise ValueError(Advice(text, label, len(classes), listing(classes), remedy))
+    if event is not None:
+        # The shell gives every label as text.
+        named = [each for each in classes if each == _plain(event) or str(each) == event]
+        if not named:
+            raise ValueError(f"The event {event!r} is no class of {label}, which has {listing(classes)}.")
+        classes.sort(key=lambda each: each == named[0])
     return tuple(classes)
 
 
 def encode_response(y: pd.Series, classes: tuple[Any, ...], remedy: str, label: str = "y") -> Array:
-    """Return y's numbers or, given `classes`, 1 for the later and 0 for the earlier."""
+    """Return y's numbers or, given `classes`, each label's position among them."""
     require_complete(y, label, remedy)
     if not classes:
         if holds_words(y):
@@ -57,7 +74,8 @@ def encode_response(y: pd.Series, classes: tuple[Any, ...], remedy: str, label: 
             shell = f"{text} To predict another column, name it with --target."
             raise ValueError(Advice(text, label, listing(learn_classes(y, label)), shell=shell))
         return require_complete(as_numbers(y, label), label, remedy).to_numpy(copy=True)
-    codes = np.array([{classes[0]: 0.0, classes[1]: 1.0}.get(_plain(each), np.nan) for each in y])
+    positions = {each: float(position) for position, each in enumerate(classes)}
+    codes = np.array([positions.get(_plain(each), np.nan) for each in y])
     if np.isnan(codes).any():
         raise ValueError(
             f"{label} has the label {listing(y[np.isnan(codes)].unique())}, but the model's classes are "

@@ -39,7 +39,7 @@ class Training:
     target: str
     #: The column that the likelihood reads, if there is one.
     known: Array | None = None
-    #: The labels that y's 0 and 1 stand for, if it holds classes.
+    #: The labels that y's 0, 1, 2 and so on stand for, if it holds classes.
     classes: tuple[Any, ...] = ()
     #: Which rows of the user's table were kept, by their labels, if the incomplete were dropped.
     complete: pd.Series | None = None

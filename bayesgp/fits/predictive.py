@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.polynomial.laguerre import laggauss
 from scipy.optimize.elementwise import find_root
-from scipy.special import gammaincinv, logsumexp, ndtri
+from scipy.special import gammaincinv, logsumexp, ndtri, softmax
 
 from bayesgp._types import Array
 from bayesgp.latent.corrections import is_corrected
@@ -188,6 +188,11 @@ class Predictive:
         """Return the log density, or log probability, of `y`."""
         values = np.vstack([part.ask("log_predictive", y) for part in self.parts])
         return logsumexp(values, b=np.vstack([part.weights for part in self.parts]), axis=0)
+
+    def probabilities(self, classes: int) -> Array:
+        """Return the probability of each class, by row and class."""
+        logs = [self.log_density(np.full(len(self), float(code))) for code in range(classes)]
+        return softmax(np.transpose(logs), axis=1)
 
     def cdf(self, y: Array) -> Array:
         """Return the probability of `y` or less."""

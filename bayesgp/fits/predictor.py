@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayesgp._checks import check_count, check_fraction
 from bayesgp._parallel.run import as_seed
+from bayesgp._types import Array
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.predictive import Predictive
 
@@ -31,7 +32,7 @@ class Predictor(ABC):
         return list(self.ensemble.terms)
 
     def predict(self, X: Any, noise: Any = True, *, prob: float = 0.9, term: str | None = None) -> xr.Dataset:
-        """Predict at new inputs, in y's own units. For two classes, ``mean`` is the later one's probability.
+        """Predict at new inputs, in y's own units. For two classes, ``mean`` is the event's probability.
 
         Parameters
         ----------
@@ -53,6 +54,7 @@ class Predictor(ABC):
             Under an exponential link, ``mean`` and ``sd`` leave out a tail that no data inform. The attribute
             ``outside`` holds the positions in `X` of rows far from the data: beyond an input's range by over
             a quarter of it, in a hole, or off a correlation between inputs. No check vouches for those.
+            Ordinal and categorical fits add ``probability``, along ``row`` and ``class``.
         """
         check_fraction("prob", prob)
         ensemble = self.ensemble
@@ -60,7 +62,13 @@ class Predictor(ABC):
         variables = {name: ("row", row) for name, row in zip(SUMMARIES, values, strict=True)}
         # A variable or a coordinate would add a column to every caller's to_dataframe().
         attrs = {"prob": prob, "outside": np.flatnonzero(ensemble.outside(X))}
-        return xr.Dataset(variables, coords={"row": row_coordinate(ensemble.rows(X).labels)}, attrs=attrs)
+        found = xr.Dataset(variables, coords={"row": row_coordinate(ensemble.rows(X).labels)}, attrs=attrs)
+        process = ensemble.components[0].process
+        if process.likelihood.multiclass and term is None:
+            classes = process.data.classes
+            chances = np.vstack([each.probabilities(len(classes)) for _, each in ensemble.predictives(X)])
+            found["probability"] = by_class(chances, classes)
+        return found
 
     def score(self, X: Any, y: Any, noise: Any = True, *, prob: float = 0.9) -> dict[str, float]:
         """Score the predictions on held-out rows.
@@ -130,6 +138,11 @@ class Predictor(ABC):
 def summarize(predictive: Predictive, prob: float) -> list[Any]:
     """Return the `SUMMARIES` of each row."""
     return [*predictive.moments(), *map(predictive.quantile, ((1 - prob) / 2, (1 + prob) / 2, 0.5))]
+
+
+def by_class(values: Array, classes: tuple[Any, ...]) -> xr.DataArray:
+    """Label an array by row and class."""
+    return xr.DataArray(values, dims=("row", "class"), coords={"class": pd.Index(classes).to_numpy()})
 
 
 def row_coordinate(labels: pd.Index) -> Any:

@@ -42,8 +42,10 @@ class Likelihood(ABC):
     conjugate: ClassVar[bool] = False
     #: Whether it gives probabilities of whole numbers rather than densities.
     discrete: ClassVar[bool] = False
-    #: Whether y holds labels of two classes.
+    #: Whether y holds the positions of labels among `Training.classes`.
     classifies: ClassVar[bool] = False
+    #: Whether it takes any number of classes, and not just two. Predictions then have ``probability``.
+    multiclass: ClassVar[bool] = False
     #: What a model cannot give with it, whatever the solver; see `Solver.gives`.
     lacks: ClassVar[frozenset[str]] = frozenset({"squared-error", "training-error"})
     #: About how many points its integrals take, for planning memory and time.
@@ -95,6 +97,10 @@ class Likelihood(ABC):
     def given(self, known: Array | None) -> Self:
         """Copy it for rows with these values of `column`."""
         return self._with(**{self._SIZE: known}) if self._SIZE and known is not None else self
+
+    def for_classes(self, classes: tuple[Any, ...]) -> Self:
+        """Copy it for a y with these labels, before its `slots` are listed."""
+        return self
 
     def trained_on(self, y: Array, known: Array | None = None) -> Self:
         """Copy it with whatever it measures on the training rows."""

@@ -36,6 +36,7 @@ def gp_model(
     likelihood: str | Likelihood = "gaussian",
     transform: str | None = None,
     warp_inputs: bool = False,
+    event: Any = None,
 ) -> pm.Model:
     """Build a GP model with hyperpriors relative to the data.
 
@@ -82,6 +83,9 @@ def gp_model(
         Whether the model sees each numeric column through the Yeo-Johnson power that makes it most nearly
         normal, which helps with skewed inputs. A column keeps its mean and standard deviation; lengthscales
         and slopes refer to the warped column. Dates, and columns that have a period, are left as they are.
+    event : label, optional
+        Of two classes, the one whose probability is predicted. Default: the later in sorted order, or in the
+        order of an ordered categorical.
 
     Returns
     -------
@@ -107,7 +111,7 @@ def gp_model(
     if callable(noise) and not is_symbolic(noise):
         raise TypeError("gp_model takes noise='varying'. For a noise function of your own, use bg.Marginal.")
 
-    data = training_set(X, y, own, chosen, dropna=bool(dropna), drop_constant=True)
+    data = training_set(X, y, own, chosen, dropna=bool(dropna), drop_constant=True, event=event)
     if noise is not None and not isinstance(noise, str):
         single = is_symbolic(noise) or np.size(noise) == 1
         noise = known_noise(noise if single else data.per_row(noise, "noise", X), None, data.labels)

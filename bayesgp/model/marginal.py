@@ -88,6 +88,7 @@ def Marginal(
     data = training_set(
         current[0], current[1], None if is_pymc_kernel(kernel) else require_kernel(kernel), likelihood
     )
+    likelihood = likelihood.for_classes(data.classes)
     kernel = as_kernel(kernel, data, model) if is_pymc_kernel(kernel) else kernel
     if is_symbolic(X) and data.known is not None:
         raise ValueError(
