@@ -81,6 +81,8 @@ class Slot:
         Whether it may hold one value per training row.
     alone : bool
         Whether each input has a term to itself, so that distances do not grow with their number.
+    distance : str or None
+        For a lengthscale that its columns share, how they are measured: "euclidean" or "great-circle".
     """
 
     name: str
@@ -95,6 +97,12 @@ class Slot:
     owner: str = "kernel"
     per_row: bool = False
     alone: bool = False
+    distance: str | None = None
+
+    @property
+    def unit(self) -> float:
+        """How many of its units one of its columns' is, at most: 1, or the km in a degree."""
+        return 111.2 if self.distance == "great-circle" else 1.0
 
 
 def is_symbolic(value: Any) -> bool:

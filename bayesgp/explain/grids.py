@@ -152,5 +152,5 @@ def _shortest_scale(ensemble: Ensemble, inputs: Inputs, name: str) -> float:
             if slot.role.units == "x":
                 columns = slot.columns or range(process.X.shape[1])
                 own = np.broadcast_to(value, len(columns))[np.isin(columns, inputs.columns(process, name))]
-                scales.extend(np.abs(own) / (6 if slot.role is Role.PERIOD else 1))
+                scales.extend(np.abs(own) / (6 if slot.role is Role.PERIOD else slot.unit))
     return min(scales)

@@ -48,6 +48,8 @@ class Additive(Leaf):
                 f"Additive takes one kernel, such as bg.kernels.Matern(), not {kernel!r}. For a sum, write "
                 "Additive(a) + Additive(b)."
             )
+        if getattr(kernel, "distance", None):
+            raise TypeError("Additive takes each input alone, and distance= takes them together. Use one.")
         self.__dict__.update(vars(kernel), formula=kernel, _SLOTS=kernel._SLOTS)
 
     def slots(self) -> list[Slot]:

@@ -73,6 +73,10 @@ class Kernel(ABC):
         """
         return self
 
+    def centered(self, origin: Array) -> Self:
+        """Copy the resolved kernel for inputs from which `origin` has been subtracted."""
+        return self
+
     def filled(self) -> Self:
         """Copy the kernel with unset parameters at their defaults."""
         return self.bind([slot.default if slot.value is None else slot.value for slot in self.slots()])

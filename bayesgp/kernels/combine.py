@@ -102,6 +102,10 @@ class Combination(Kernel):
         """Copy the kernel with each part on the calendar."""
         return self._with(parts=tuple(part.on_calendar(zones, origin) for part in self.parts))
 
+    def centered(self, origin: Array) -> Self:
+        """Copy the kernel with each part centered."""
+        return self._with(parts=tuple(part.centered(origin) for part in self.parts))
+
     def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
         """Return K(A, B) and its pullback."""
         return self._combine([part.block(A, B) for part in self.parts])

@@ -16,7 +16,7 @@ class Matern(Stationary):
 
     Parameters
     ----------
-    lengthscale, amplitude, columns
+    lengthscale, amplitude, columns, distance
         As for `SE`.
     nu : float, PyMC variable or None, default 2.5
         Smoothness. 0.5, 1.5 and 2.5 have closed forms and are much the fastest. None asks `gp_model` to
@@ -27,13 +27,19 @@ class Matern(Stationary):
     nu: Any
 
     def __init__(
-        self, lengthscale: Any = None, amplitude: Any = None, *, nu: Any = 2.5, columns: Columns = None
+        self,
+        lengthscale: Any = None,
+        amplitude: Any = None,
+        *,
+        nu: Any = 2.5,
+        columns: Columns = None,
+        distance: str | None = None,
     ) -> None:
         nu = checked_value(self._SLOTS["nu"], nu).value
         if isinstance(nu, float) and nu in (0.5, 1.5, 2.5):
-            super().__init__(columns, {"nu": nu}, lengthscale=lengthscale, amplitude=amplitude)
+            super().__init__(columns, {"nu": nu}, distance, lengthscale=lengthscale, amplitude=amplitude)
         else:
-            super().__init__(columns, lengthscale=lengthscale, amplitude=amplitude, nu=nu)
+            super().__init__(columns, None, distance, lengthscale=lengthscale, amplitude=amplitude, nu=nu)
 
     @property
     def _gain(self) -> float:

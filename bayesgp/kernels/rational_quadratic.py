@@ -15,7 +15,7 @@ class RationalQuadratic(Stationary):
 
     Parameters
     ----------
-    lengthscale, amplitude, columns
+    lengthscale, amplitude, columns, distance
         As for `SE`.
     alpha : float or PyMC variable, optional
         Small values mix many lengthscales; large ones approach `SE`.
@@ -25,9 +25,15 @@ class RationalQuadratic(Stationary):
     alpha: Any
 
     def __init__(
-        self, lengthscale: Any = None, amplitude: Any = None, *, alpha: Any = None, columns: Columns = None
+        self,
+        lengthscale: Any = None,
+        amplitude: Any = None,
+        *,
+        alpha: Any = None,
+        columns: Columns = None,
+        distance: str | None = None,
     ) -> None:
-        super().__init__(columns, lengthscale=lengthscale, amplitude=amplitude, alpha=alpha)
+        super().__init__(columns, None, distance, lengthscale=lengthscale, amplitude=amplitude, alpha=alpha)
 
     @property
     def _gain(self) -> float:

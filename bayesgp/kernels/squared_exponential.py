@@ -22,6 +22,11 @@ class SE(Stationary):
         The standard deviation of the function.
     columns : int, str or sequence of them, optional
         The input columns to use, by position or name. Default: all.
+    distance : {"euclidean", "great-circle"}, optional
+        For coordinates: one lengthscale for all the columns, whatever `gp_model`'s ``ard`` says. "euclidean"
+        has it in the columns' common unit. "great-circle" has it in km, and takes longitude and then
+        latitude, in degrees. It measures along the chord, for which every kernel is valid; that is within
+        0.1% of the arc up to 1,000 km.
 
     Notes
     -----
@@ -30,8 +35,15 @@ class SE(Stationary):
 
     _gain = -0.5
 
-    def __init__(self, lengthscale: Any = None, amplitude: Any = None, *, columns: Columns = None) -> None:
-        super().__init__(columns, lengthscale=lengthscale, amplitude=amplitude)
+    def __init__(
+        self,
+        lengthscale: Any = None,
+        amplitude: Any = None,
+        *,
+        columns: Columns = None,
+        distance: str | None = None,
+    ) -> None:
+        super().__init__(columns, None, distance, lengthscale=lengthscale, amplitude=amplitude)
 
     def _profile(self, squared: Array, width: int) -> Profile:
         K = np.exp(squared.clip(-EXPONENT_LIMIT, 0.0, out=squared), out=squared)

@@ -1,14 +1,18 @@
 """Kernels that are a scalar profile of one scaled distance."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg.blas import dgemm
 from scipy.spatial.distance import cdist
 
+from bayesgp._checks import check_choice
+from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
-from bayesgp.kernels.base import Leaf, Pullback
+from bayesgp.kernels.base import Columns, Leaf, Pullback
+from bayesgp.kernels.sphere import in_space, pull_to_degrees
 
 # |a|² + |b|² − 2ab is off by about eps·|a|². Past the first of these values of |a|², the inputs are centered;
 # if they are still past the second, the differences are taken directly.
@@ -34,7 +38,48 @@ class Profile(NamedTuple):
 class Stationary(Leaf):
     """A function of r² = Σ ((aₖ − bₖ) / lengthscaleₖ)². A subclass writes `_profile`."""
 
-    decays = True
+    distance: str | None = None
+    #: The longitude and latitude that have been subtracted from the inputs.
+    _origin: Any = 0.0
+
+    def __init__(
+        self,
+        columns: Columns,
+        settings: dict[str, Any] | None = None,
+        distance: str | None = None,
+        **parameters: Any,
+    ) -> None:
+        if distance is not None:
+            check_choice("distance", distance, ("euclidean", "great-circle"))
+            settings = (settings or {}) | {"distance": distance}
+        super().__init__(columns, settings, **parameters)
+
+    @property
+    def decays(self) -> bool:  # type: ignore[override]
+        """Not on a sphere, where longitudes meet again."""
+        return self.distance != "great-circle"
+
+    def slots(self) -> list[Slot]:
+        """List the parameters."""
+        slots = super().slots()
+        if self.distance is None:
+            return slots
+        shared = {"per_column": False, "distance": self.distance}
+        return [replace(s, **shared) if s.role is Role.LENGTHSCALE else s for s in slots]  # type: ignore[arg-type]
+
+    def centered(self, origin: Array) -> Self:
+        """Copy the kernel with the place on the sphere from which its inputs count."""
+        return self if self.decays else self._with(_origin=origin[list(self.columns or (0, 1))])
+
+    def coordinates(self, A: Array) -> Array:
+        """Turn the kernel's columns into points whose distances, in lengthscales, are r."""
+        if self.decays:
+            return A
+        if A.shape[1] != 2:
+            raise ValueError(
+                f"distance='great-circle' takes longitude and latitude, not {A.shape[1]} columns."
+            )
+        return in_space(A + self._origin)
 
     @property
     def _gain(self) -> float:
@@ -51,6 +96,21 @@ class Stationary(Leaf):
         """Evaluate at ``squared = _gain * r²``, which may be overwritten and may round past zero."""
 
     def _block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        if self.decays:
+            return self._between(A, B)
+        points = self.coordinates(A)
+        K, inner = self._between(points, points if B is A else self.coordinates(B))
+
+        def pullback(Q: Array, dA: Array | None = None) -> Array:
+            if dA is None:
+                return inner(Q)
+            gradient = inner(Q, d_points := np.zeros_like(points))
+            dA += pull_to_degrees(A + self._origin, d_points)
+            return gradient
+
+        return K, pullback
+
+    def _between(self, A: Array, B: Array) -> tuple[Array, Pullback]:
         width, gain = A.shape[1], self._gain
         weight = np.ones(width) / (self.lengthscale * self.lengthscale)
         a, origin = A, None

@@ -16,7 +16,7 @@ class Wendland(Stationary):
 
     Parameters
     ----------
-    lengthscale, amplitude, columns
+    lengthscale, amplitude, columns, distance
         As for `SE`. The lengthscale is the radius of the support.
     order : {1, 2, 3}, default 2
         The function is this many times mean-square differentiable.
@@ -26,11 +26,19 @@ class Wendland(Stationary):
     order: int
 
     def __init__(
-        self, lengthscale: Any = None, amplitude: Any = None, *, order: int = 2, columns: Columns = None
+        self,
+        lengthscale: Any = None,
+        amplitude: Any = None,
+        *,
+        order: int = 2,
+        columns: Columns = None,
+        distance: str | None = None,
     ) -> None:
         if order not in (1, 2, 3):
             raise ValueError(f"order must be 1, 2 or 3, not {order!r}.")
-        super().__init__(columns, {"order": int(order)}, lengthscale=lengthscale, amplitude=amplitude)
+        super().__init__(
+            columns, {"order": int(order)}, distance, lengthscale=lengthscale, amplitude=amplitude
+        )
 
     def _profile(self, squared: Array, width: int) -> Profile:
         power, factor, slope_factor = _coefficients(self.order, width)

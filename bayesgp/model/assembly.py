@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp._slots import Role, Slot, is_symbolic
+from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.data.encoding import Encoder
 from bayesgp.data.reading import training_set
@@ -105,6 +106,26 @@ def require_times(slot: Slot, encoder: Encoder) -> None:
             )
 
 
+def require_coordinates(slot: Slot, data: Training) -> None:
+    """Refuse great-circle distances in columns that are not a longitude and then a latitude."""
+    if slot.distance != "great-circle":
+        return
+    positions = list(slot.columns or range(len(data.encoder.inputs)))
+    columns = [data.encoder.inputs[j] for j in positions]
+    names = [column.name for column in columns]
+    if [column.kind for column in columns] != ["number"] * 2:
+        raise ValueError(
+            f"distance='great-circle' takes two varying columns of degrees, not {listing(names)}. "
+            "Name them with columns=[longitude, latitude]."
+        )
+    longitude, latitude = (np.abs(data.X[:, data.encoder.owner == j]).max() for j in positions)
+    if latitude > 90 or longitude > 360 or ("lat" in names[0].lower() and "lat" not in names[1].lower()):
+        raise ValueError(
+            f"distance='great-circle' takes longitude and then latitude, in degrees, which {listing(names)} "
+            "are not. Give columns= in that order, or use distance='euclidean' for projected coordinates."
+        )
+
+
 def _without_unreachable_categories(data: Training, kernel: Kernel, centered: bool) -> Training:
     """Forget unseen categories under a kernel for which their encoding is not one more one-hot column."""
     encoder, refused = data.encoder, set()
@@ -120,10 +141,10 @@ def _without_unreachable_categories(data: Training, kernel: Kernel, centered: bo
 
 
 def _warpable(encoder: Encoder, kernel: Kernel) -> list[int]:
-    """List the matrix columns of plain numbers. A warp would destroy a period."""
+    """List the matrix columns of plain numbers. A warp would destroy a period or a distance."""
     every = range(len(encoder.owner))
-    periodic = {j for slot in kernel.slots() if slot.role is Role.PERIOD for j in slot.columns or every}
-    return [j for j in every if encoder.inputs[encoder.owner[j]].kind == "number" and j not in periodic]
+    rigid = {j for s in kernel.slots() if s.role is Role.PERIOD or s.distance for j in s.columns or every}
+    return [j for j in every if encoder.inputs[encoder.owner[j]].kind == "number" and j not in rigid]
 
 
 def assemble(
@@ -154,6 +175,7 @@ def assemble(
         if slot.role is not Role.OTHER:
             check_size(slot, shape(slot.value), inputs)
         require_times(slot, data.encoder)
+        require_coordinates(slot, data)
         value = slot.value[0] if shape(slot.value) == (1,) and slot.role is not Role.OTHER else slot.value
         if slot.per_column and shape(value) and width > inputs:
             counts = np.bincount(owner)[list(slot.columns or range(inputs))]

@@ -20,9 +20,10 @@ from bayesgp.kernels.base import Kernel, checked_value
 from bayesgp.kernels.combine import Sum, regrouped
 from bayesgp.kernels.durations import in_days
 from bayesgp.kernels.features import Traced
+from bayesgp.kernels.sphere import spread_in_km
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.choose import choose_likelihood
-from bayesgp.model.assembly import likelihood_slots, require_times
+from bayesgp.model.assembly import likelihood_slots, require_coordinates, require_times
 from bayesgp.model.marginal import add_likelihood
 from bayesgp.model.numeric.process import measure
 from bayesgp.model.priors.base import RAW, Prior, add_log_normal, add_log_normals
@@ -130,6 +131,9 @@ class _Builder:
             return self._slope(slot)
         if role.units != "x":
             return self._given(slot, None, None) if slot.value is not None else self._scalar(slot)
+        if slot.distance:
+            require_coordinates(slot, self.data)
+            return self._given(slot, None, None) if slot.value is not None else self._shared_lengthscale(slot)
         x_scale, names, dim = self.x_scale, self.encoder.names, "input"
         if slot.columns is not None:
             x_scale, names, dim = (
@@ -146,6 +150,15 @@ class _Builder:
         else:
             unit = self.prior._standardized(name, clustering, self.ard, 1 if slot.alone else len(names))
         return pm.Deterministic(name, x_scale * unit, dims=dim)
+
+    def _shared_lengthscale(self, slot: Slot) -> Any:
+        inputs = list(slot.columns or range(len(self.encoder.names)))
+        if slot.distance == "great-circle":
+            spread = spread_in_km(self.data.X[:, [list(self.encoder.owner).index(i) for i in inputs]])
+        else:
+            spread = pt.sqrt(pt.sum(self.x_scale[inputs] ** 2) / len(inputs))
+        unit = self.prior._standardized(slot.name, self.clustering[inputs], False, len(inputs))
+        return pm.Deterministic(slot.name, spread * unit[0])
 
     def _scalar(self, slot: Slot) -> Any:
         if slot.role is Role.AMPLITUDE:

@@ -59,6 +59,7 @@ def _terms(process: Process, kernel: Any, values: list[Any]) -> Iterator[_Term]:
             yield _Term(Profile.IDENTITY, 1.0, [1.0], part.block(process.X, process.X)[0])
             continue
         (lengthscale, amplitude), X = own, process.X[:, list(part.columns)] if part.columns else process.X
+        X = formula.coordinates(X)
         weights = np.broadcast_to(1 / (lengthscale * lengthscale), X.shape[1])
         spans = part.inputs(X.shape[1]) if type(part) is Additive else [slice(None)]
         for span in spans:

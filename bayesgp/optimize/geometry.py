@@ -12,6 +12,7 @@ from scipy.optimize import least_squares
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array, Index
 from bayesgp.data.training import spacing
+from bayesgp.kernels.sphere import in_space, spread_in_km
 from bayesgp.model.numeric.problem import Problem
 
 #: Bounds by role, as multiples of the typical value: past them the criteria are flat, or lost in rounding.
@@ -84,10 +85,14 @@ class Geometry:
 
     def scales_of(self, slot: Slot) -> Array:
         """Return the spread of each matrix column that a slot applies to."""
+        if slot.distance == "great-circle":
+            return np.full(2, spread_in_km(self.problem.process.data.X[:, _columns(slot)]))
         return self.column_scales[_columns(slot)]
 
     def inputs_of(self, slot: Slot) -> Array:
-        """Return the matrix columns that a slot applies to."""
+        """Return the matrix columns that a slot applies to, in its units."""
+        if slot.distance == "great-circle":
+            return in_space(self.problem.process.data.X[:, _columns(slot)])
         return self.problem.process.X[:, _columns(slot)]
 
     def owners_of(self, slot: Slot) -> Index:

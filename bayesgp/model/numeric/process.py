@@ -135,13 +135,13 @@ class Process:
 
     @cached_property
     def _dated_kernel(self) -> Kernel:
-        """The kernel, told which columns hold dates and where they now count from."""
-        encoder = self.data.encoder
+        """The kernel, told which columns hold dates and where all now count from."""
+        encoder, kernel = self.data.encoder, self.kernel.centered(self.origin)
         zones = [column.zone or "" if column.kind == "date" else None for column in encoder.inputs]
         if not self.calendar or all(zone is None for zone in zones):
-            return self.kernel
+            return kernel
         fixed = [None if i in self.learned else s.value for i, s in enumerate(self.slots[self._owned[0]])]
-        return self.kernel.bind(fixed).on_calendar([zones[i] for i in encoder.owner], self.origin)
+        return kernel.bind(fixed).on_calendar([zones[i] for i in encoder.owner], self.origin)
 
     @cached_property
     def clocked(self) -> list[Column]:

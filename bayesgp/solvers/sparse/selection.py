@@ -33,7 +33,7 @@ def input_scales(kernel: Kernel, X: Array) -> Array:
     for slot in kernel.slots():
         if slot.role in (Role.LENGTHSCALE, Role.PERIOD):
             columns = slice(None) if slot.columns is None else list(slot.columns)
-            scales[columns] = np.minimum(scales[columns], slot.value)
+            scales[columns] = np.minimum(scales[columns], slot.value / slot.unit)
     if np.isinf(scales).all():
         return np.where(X.std(axis=0) > 0, X.std(axis=0), 1.0)
     return scales
