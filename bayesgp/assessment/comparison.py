@@ -1,6 +1,5 @@
 """`compare`: one fair table of fits."""
 
-import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -13,14 +12,12 @@ from bayesgp._text import listing
 from bayesgp.assessment.cross_validation import Assessment
 from bayesgp.assessment.schemes import LeaveOut, Scheme, Validation
 from bayesgp.assessment.series.forecast import forecast_scheme
+from bayesgp.assessment.table import Comparison
+from bayesgp.assessment.verdict import judge
 from bayesgp.assessment.weights import stacking_weights
 from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.data.training import Training
 from bayesgp.fits.fit import Fit
-
-
-class DoubtfulLead(UserWarning):
-    """A gap of over two dse that may not hold on new rows."""
 
 
 def compare(
@@ -35,7 +32,7 @@ def compare(
     baselines: bool = False,
     progressbar: bool = True,
     cores: int | None = None,
-) -> pd.DataFrame:
+) -> Comparison:
     """Rank fits of the same data by how well they predict rows that they have not seen.
 
     Parameters
@@ -69,11 +66,6 @@ def compare(
           share of the scored rows' variance that they explain. Classes count as 0 and 1.
         - ``coverage``, with `forecast` only: of the 90% intervals. ``pd.DataFrame(table.attrs["horizons"])``
           then has every fit's scores by horizon.
-
-    Warns
-    -----
-    UserWarning
-        If a gap is over two ``dse`` but under 2 × √(dse² + the best fit's optimism²). Call that a tie.
     """
     fits = check_fits(fits)
     if not isinstance(baselines, bool | np.bool_):
@@ -100,30 +92,7 @@ def compare(
     if baselines:
         results |= scheme.baselines(list(fits.values()))
     table = _tabulate(fits, results, scheme).sort_values("elpd", ascending=False, kind="stable")
-    if message := doubt(table):
-        warnings.warn(message, DoubtfulLead, stacklevel=2)
-    return scheme.annotate(table, results)
-
-
-def wide_error(dse: pd.Series, optimism: pd.Series | float) -> pd.Series:
-    """Widen the standard error of a gap by the better fit's optimism, if it has one.
-
-    dse is the scatter of the rows. It misses that hyperparameters may suit this sample better than new rows,
-    in a way that every fold shares. The optimism is about the size of what is at stake there.
-    """
-    return (dse**2 + np.fmax(optimism, 0.0) ** 2) ** 0.5
-
-
-def doubt(table: pd.DataFrame) -> str | None:
-    """Name the gaps of a sorted table that look clear by dse, and are not."""
-    gap, dse, optimism = -table["elpd_diff"], table["dse"], table["optimism"].iloc[0]
-    if not (doubtful := (2 * dse < gap) & (gap <= 2 * wide_error(dse, optimism))).any():
-        return None
-    return (
-        f"The lead of {table.index[0]!r} over {listing(table.index[doubtful])} is over two dse, but may not "
-        f"hold on new rows: dse leaves out the luck of its hyperparameters, whose optimism is "
-        f"{optimism:.1f}. Call a gap under 2 × √(dse² + optimism²) a tie."
-    )
+    return Comparison(table := scheme.annotate(table, results)).__finalize__(table)
 
 
 def _tabulate(fits: dict[str, Fitted], results: dict[str, Assessment], scheme: Scheme) -> pd.DataFrame:
@@ -137,7 +106,7 @@ def _tabulate(fits: dict[str, Fitted], results: dict[str, Assessment], scheme: S
         "elpd": elpd,
         "se": [scheme.standard_error(row) for row in pointwise],
         "elpd_diff": gaps.sum(axis=1),
-        "dse": [scheme.standard_error(row) for row in gaps],
+        **judge(pointwise, plugin - elpd, len(fits), scheme.standard_error),
         "weight": weights,
         "estimator": [_describe(result) for result in results.values()],
         "elpd_plugin": plugin,

@@ -1,6 +1,5 @@
 """`stack`: predictions from several fits at once."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp._text import listing
-from bayesgp.assessment.comparison import DoubtfulLead, check_fits, compare
+from bayesgp.assessment.comparison import check_fits, compare
 from bayesgp.averaging.stack import Fitted, Stack
 
 
@@ -28,8 +27,7 @@ def stack(fits: Mapping[str, Fitted], weights: Any = None) -> Stack:
         It has `Fit`'s ``predict``, ``score``, ``sample_functions`` and ``save``, and ``weights``.
     """
     check_fits(fits)
-    with warnings.catch_warnings(action="ignore", category=DoubtfulLead):
-        weights = compare(fits) if weights is None else weights
+    weights = compare(fits) if weights is None else weights
     validated = isinstance(weights, pd.DataFrame) and set(weights.get("estimator", ())) == {"validation"}
     weights = pd.Series(weights["weight"] if isinstance(weights, pd.DataFrame) else weights, dtype=float)
     compared = weights.name == "weight" and not validated

@@ -10,7 +10,6 @@ import pandas as pd
 from sklearn.datasets import load_diabetes
 
 import bayesgp as bg
-from bayesgp.assessment.comparison import doubt
 from bayesgp.cli import advice, files, models
 from bayesgp.fits.convergence import convergence_findings
 from bayesgp.methods.table import METHODS
@@ -19,8 +18,7 @@ from bayesgp.plots.canvas import save
 
 _LEGEND = """\
 elpd: log predictive density of left-out rows, summed; higher is better. It accounts for the fitting of the
-hyperparameters. elpd_plugin does not, and optimism is the difference. An elpd_diff within about two dse
-of zero is a tie, and so is a wider one that a note below doubts."""
+hyperparameters. elpd_plugin does not, and optimism is the difference."""
 _KEPT = ("comparison.csv", "report.txt", "comparison.png", "relevance.png", "prediction.png")
 
 
@@ -55,7 +53,7 @@ def run(args: Namespace) -> None:
             print(f"Fitted by {method} in {time.monotonic() - began:.1f} s", file=sys.stderr)
         table = bg.compare(fits, folds=args.folds, refit=args.refit, cores=args.cores)
     notes = [f"{m}: {line}" for m, fit in fits.items() for line in METHODS[m].notes(fit.estimate, fit.table)]
-    blocks = [models.scores(table), _LEGEND, "\n".join(notes), advice.bullets(_findings(table, fits, args))]
+    blocks = [str(table), _LEGEND, "\n".join(notes), advice.bullets(_findings(table, fits, args))]
     report = "\n\n".join(filter(None, blocks))
     print(f"\n{report}", flush=True)
     if args.out:
@@ -65,7 +63,7 @@ def run(args: Namespace) -> None:
 
 def _findings(table: pd.DataFrame, fits: dict[str, bg.Fit], args: Namespace) -> list[str]:
     """Diagnose the best fit in full. Of the others, say only what makes their row of the table unreliable."""
-    notes = [message] if (message := doubt(table)) else []
+    notes = []
     for rank, (method, estimator) in enumerate(table["estimator"].items()):
         fit = fits[method]
         found = convergence_findings(fit) if rank else bg.diagnose(fit, folds=args.folds, cores=args.cores)

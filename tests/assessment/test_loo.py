@@ -35,7 +35,8 @@ def test_arviz_is_right_on_the_idata_as_it_comes():
     )
     table = az.compare({"nuts": idata, "map": bg.loo(fitted("map"))}, round_to="none")
     expected = bg.compare({"nuts": fitted("nuts"), "map": fitted("map")})
-    assert_allclose(table[["elpd", "elpd_diff", "dse"]], expected[["elpd", "elpd_diff", "dse"]], atol=0.1)
+    assert_allclose(table[["elpd", "elpd_diff"]], expected[["elpd", "elpd_diff"]], atol=0.1)
+    assert (expected["dse"] >= table["dse"]).all()
 
 
 READY_MADE = partial(bg.gp_model, kernel="se")
