@@ -1,5 +1,6 @@
 """From a user's kernel, likelihood and mean to a `Process`, with every shape checked."""
 
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -119,7 +120,8 @@ def require_coordinates(slot: Slot, data: Training) -> None:
             "Name them with columns=[longitude, latitude]."
         )
     longitude, latitude = (np.abs(data.X[:, data.encoder.owner == j]).max() for j in positions)
-    if latitude > 90 or longitude > 360 or ("lat" in names[0].lower() and "lat" not in names[1].lower()):
+    named = [bool(re.search("latitude|(?<![a-z])lat(?![a-z])", name.lower())) for name in names]
+    if latitude > 90 or longitude > 360 or named == [True, False]:
         raise ValueError(
             f"distance='great-circle' takes longitude and then latitude, in degrees, which {listing(names)} "
             "are not. Give columns= in that order, or use distance='euclidean' for projected coordinates."

@@ -6,6 +6,7 @@ For traces, predictive checks and Pareto k, use ArviZ's plots on `Fit.idata`, `r
 from bayesgp.plots.criteria import optimization, profile, surface
 from bayesgp.plots.explanations import effects, importance
 from bayesgp.plots.hyperparameters import prior_posterior, relevance
+from bayesgp.plots.maps import map
 from bayesgp.plots.one_page import overview
 from bayesgp.plots.predictions import prediction
 from bayesgp.plots.reliability import calibration
@@ -20,6 +21,7 @@ __all__ = [
     "effects",
     "forecast",
     "importance",
+    "map",
     "optimization",
     "overview",
     "path",

@@ -11,6 +11,7 @@ from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
 from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.data.labels import as_text
+from bayesgp.data.training import Training
 from bayesgp.plots.canvas import axes, legend_above, target_label
 
 #: More names would overlap into a blot.
@@ -42,19 +43,15 @@ def prediction(
     ensemble = require_fitted(fit).ensemble
     data = ensemble.components[0].process.data
     table = data.encoder.decode(data.X)
-    at = {} if at is None else {data.encoder.name_of(label): value for label, value in dict(at).items()}
+    at = held_values(data, table, at)
     first = min(data.encoder.inputs, key=lambda column: column.kind == "group").name
     along = first if along is None else data.encoder.name_of(along)
     check_choice("input", along, data.encoder.names)
-    if known := [column.name for column in data.encoder.columns if column.kind == "known"]:
-        at = {known[0]: np.quantile(np.asarray(data.known), 0.5, method="nearest")} | at
-    for name in at:
-        check_choice("input", name, data.encoder.names + known)
+    known = [column.name for column in data.encoder.columns if column.kind == "known"]
     x = table[along]
     discrete = x.dtype == "category"
     grid = x.cat.categories if discrete else x.min() + (x.max() - x.min()) * np.linspace(0, 1, 200)
-    typical = {name: c.mode()[0] if c.dtype == "category" else c.median() for name, c in table.items()}
-    new = pd.DataFrame(typical | at | {along: grid})
+    new = pd.DataFrame(at | {along: grid})
 
     function = fit.predict(new, noise=False, prob=prob)
     bands = [(function, 0.4, f"function, {prob:.0%}")]
@@ -85,3 +82,15 @@ def prediction(
     ax.set(xlabel=plot_label(along), ylabel=target_label(data) + plot_label(exposure))
     legend_above(ax)
     return ax
+
+
+def held_values(data: Training, table: pd.DataFrame, at: Mapping[Any, Any] | None) -> dict[str, Any]:
+    """Return a value for each column: the user's, or else its median or its commonest category."""
+    held = {name: c.mode()[0] if c.dtype == "category" else c.median() for name, c in table.items()}
+    for column in data.encoder.columns:
+        if column.kind == "known":
+            held[column.name] = np.quantile(np.asarray(data.known), 0.5, method="nearest")
+    for label, value in ({} if at is None else dict(at)).items():
+        check_choice("input", name := data.encoder.name_of(label), list(held))
+        held[name] = value
+    return held
