@@ -10,7 +10,7 @@ from bayesgp._parallel.run import Run
 from bayesgp.averaging.averaging import Averaging, pose
 from bayesgp.averaging.findings import member_findings
 from bayesgp.averaging.stack import Fitted, Stack
-from bayesgp.averaging.structures import plan
+from bayesgp.averaging.tables import plan
 from bayesgp.data.response import holds_classes
 from bayesgp.data.tables import as_column, as_frame
 from bayesgp.fits.convergence import convergence_findings

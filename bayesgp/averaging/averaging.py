@@ -11,7 +11,9 @@ from scipy.special import softmax
 
 from bayesgp._parallel.run import Report, Run, blas_threads
 from bayesgp._types import Index
-from bayesgp.averaging.structures import Structure, effort, for_series
+from bayesgp.averaging.large import effort
+from bayesgp.averaging.series import for_series
+from bayesgp.averaging.structures import Structure
 from bayesgp.averaging.weighing import Score, score
 from bayesgp.data.training import Training
 from bayesgp.methods.base import Estimate

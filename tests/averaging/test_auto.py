@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import boxcox, logsumexp
 
 import bayesgp as bg
-from bayesgp.averaging import averaging, structures
+from bayesgp.averaging import averaging, large
 from tests.helpers import base_data, quick_fit
 
 QUIET = {"seed": 0, "cores": 1, "progressbar": False}
@@ -197,7 +197,7 @@ def test_a_structure_that_fails_is_left_out_with_a_warning():
 
 
 def test_many_rows_go_only_to_the_best_on_a_sample(monkeypatch):
-    monkeypatch.setattr(structures, "EFFORT", ((np.inf, 40, 2),))
+    monkeypatch.setattr(large, "EFFORT", ((np.inf, 40, 2),))
     result = bg.auto(*skewed(80), **QUIET)
     assert len(result.table) == 2
     assert "Tried and left out" in repr(result)
@@ -205,7 +205,7 @@ def test_many_rows_go_only_to_the_best_on_a_sample(monkeypatch):
 
 
 def test_the_most_rows_get_one_fit_or_the_next_if_that_fails(monkeypatch):
-    monkeypatch.setattr(structures, "EFFORT", ((np.inf, 40, 1),))
+    monkeypatch.setattr(large, "EFFORT", ((np.inf, 40, 1),))
     (X, y), estimate, whole = skewed(80), averaging.estimate, []
 
     def failing_once(problem, *arguments):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesgp as bg
-from bayesgp.averaging import structures
+from bayesgp.averaging import large, tables
 from bayesgp.model.reading import read_process
 
 QUIET = {"progressbar": False, "cores": 1}
@@ -20,7 +20,7 @@ def noise(count):
 
 
 def is_series(X, y):
-    return structures.plan(read_process(bg.gp_model(X, y), None)[0], {})[1] == "mse_forecast"
+    return tables.plan(read_process(bg.gp_model(X, y), None)[0], {})[1] == "mse_forecast"
 
 
 T = np.arange(900)
@@ -71,7 +71,7 @@ def test_a_loaded_average_looks_for_periods_in_the_past_only(tmp_path):
 
 
 def test_a_lone_structure_is_not_scored_and_is_the_fit_that_it_names(monkeypatch, tmp_path):
-    monkeypatch.setattr(structures, "EFFORT", ((np.inf, None, 1),))
+    monkeypatch.setattr(large, "EFFORT", ((np.inf, None, 1),))
     X, y = dates(60, "D"), (T[:60] % 7 > 4) + 0.1 * noise(60)
     bg.auto(X, y, seed=0, **QUIET).save(tmp_path / "one.nc")
     result = bg.load(tmp_path / "one.nc")
@@ -82,7 +82,7 @@ def test_a_lone_structure_is_not_scored_and_is_the_fit_that_it_names(monkeypatch
 
 
 def test_a_month_is_found_and_forecast_also_in_the_refits_of_loo(monkeypatch):
-    monkeypatch.setattr(structures, "EFFORT", ((np.inf, None, 1),))
+    monkeypatch.setattr(large, "EFFORT", ((np.inf, None, 1),))
     X = dates(181, "D")
     truth = 10 * (X["date"].dt.day.to_numpy() - 1) / X["date"].dt.days_in_month.to_numpy()
     y = truth + 0.5 * noise(181)
@@ -96,6 +96,6 @@ def test_a_month_is_found_and_forecast_also_in_the_refits_of_loo(monkeypatch):
 
 @pytest.mark.parametrize("kept", [None, 1])
 def test_the_forecast_of_a_positive_skewed_series_is_above_zero(monkeypatch, kept):
-    monkeypatch.setattr(structures, "EFFORT", ((np.inf, None, kept),))
+    monkeypatch.setattr(large, "EFFORT", ((np.inf, None, kept),))
     y = np.exp(np.sin(T[:48] * np.pi / 6) + 0.7 * noise(48))
     assert (bg.auto(MONTHS[:48], y, seed=0, **QUIET).predict(MONTHS[48:])["lower"] >= 0).all()
