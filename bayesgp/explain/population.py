@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesgp._types import Array
 from bayesgp.explain.members import Member
+from bayesgp.kernels.combine import without_groups
 
 #: The code of a level that no training row has.
 NEW_LEVEL = -1.0
@@ -18,10 +19,7 @@ class Population(Member):
 
     def __init__(self, member: Member, pooled: tuple[int, ...], plug_in: bool) -> None:
         super().__init__(member.component, member.posterior)
-        slots = self.kernel.slots()
-        own = [not slot.per_column and not set(pooled).isdisjoint(slot.columns or ()) for slot in slots]
-        self._shared = self.kernel.bind([0.0 if o else s.value for s, o in zip(slots, own, strict=True)])
-        self.band_kernel = self._shared
+        self.band_kernel = self._shared = without_groups(self.kernel, pooled)
         if plug_in:
             # The mean was estimated from these few levels.
             self.band_gp, level = self.component.with_free_level()

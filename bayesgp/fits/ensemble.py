@@ -11,12 +11,15 @@ import pandas as pd
 from bayesgp._checks import check_choice
 from bayesgp._parallel.run import blas_threads
 from bayesgp._slots import Role
+from bayesgp._text import listing
 from bayesgp._types import Array, Index
+from bayesgp.data.tables import as_frame
 from bayesgp.data.times import require_clock
 from bayesgp.fits.extrapolation import Region
 from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.kernels import SE
 from bayesgp.kernels.base import Kernel
+from bayesgp.kernels.combine import without_groups
 from bayesgp.latent.base import Posterior
 from bayesgp.latent.choose import condition
 from bayesgp.latent.corrections import WIDE, corrected_moments, is_corrected
@@ -45,6 +48,8 @@ class Component:
     u: Array
     #: Whether to keep the factorization between calls; too large for hundreds of draws.
     keep: bool = False
+    #: The matrix columns of the groups whose terms are left out of f.
+    excluded: tuple[int, ...] = ()
 
     @cached_property
     def _kept(self) -> Posterior:
@@ -58,7 +63,10 @@ class Component:
         """Return the known part of f or of a term, and the kernel of the rest, if it has one of its own."""
         process, theta = self.process, self.theta
         level = process.mean_at(X, theta, self.u) if term in (None, "mean") else np.zeros(len(X))
-        return level, process.terms(theta).get(term) if term else process.function_kernel(theta)
+        kernel = process.terms(theta).get(term) if term else process.function_kernel(theta)
+        if self.excluded and (kernel or not term):
+            kernel = without_groups(kernel or process.unpack(theta).kernel, self.excluded)
+        return level, kernel
 
     def _predict(self, gp: Conditioned, X: Array, kernel: Kernel | None) -> Array:
         blocks = spans(len(X), max(_CELLS // 4 // len(self.process.X), 256))
@@ -78,19 +86,19 @@ class Component:
         level = SE(1e100, 10 * measure(process.data, process.likelihood).y_scale)
         return condition(setting._replace(kernel=setting.kernel + level)).function, level
 
-    def _free_term(self, term: str) -> tuple[Conditioned, Kernel]:
-        gp, level = self.with_free_level()
-        return gp, level if term == "mean" else self.process.terms(self.theta)[term]
+    def _free_term(self, X: Array, term: str | None) -> tuple[Conditioned, Kernel]:
+        (gp, level), kernel = self.with_free_level(), self._split(X, term)[1]
+        return gp, level if term == "mean" else kernel if term else kernel + level
 
     def marginals(
         self, posterior: Posterior, X: Array, term: str | None = None, free: bool = False
     ) -> list[Array]:
-        """Return `moments` and, where a `Part` has them, their corrections. For `free`, see `_frees`."""
+        """Return `moments` and, where a `Part` has them, their corrections. For `free`, see `frees`."""
         process, moments = self.process, self.moments(posterior, X, term)
-        if term and free:
-            gp, kernel = self._free_term(term)
+        if free:
+            gp, kernel = self._free_term(X, term)
             return [moments[0], self._predict(gp, X, kernel)[1]]
-        if term or not is_corrected(process.likelihood):
+        if term or self.excluded or not is_corrected(process.likelihood):
             return [*moments]
         setting = process.setting(self.theta)
         return [*moments, *corrected_moments(setting, posterior, process.inputs(X), *moments)]
@@ -100,14 +108,19 @@ class Component:
         mean, variance, *corrected = np.array(self.marginals(posterior, X))[:, None]
         return Predictive([Part.of(1.0, mean, variance, [likelihood], *corrected)])
 
-    def draw(self, X: Array, z: Array, term: str | None = None, free: bool = False) -> Array:
-        """Turn rows of standard normal numbers into joint draws of f, or of one term, at encoded inputs."""
+    def joint(self, X: Array, term: str | None = None, free: bool = False) -> tuple[Array, Array]:
+        """Return the mean and covariance of f, or of one term, at encoded inputs."""
         posterior, kernel = self.condition(), self._split(X, term)[1]
         mean = self.moments(posterior, X, term)[0]
-        gp, kernel = self._free_term(term) if term and free else (posterior.function, kernel)
+        gp, kernel = self._free_term(X, term) if free else (posterior.function, kernel)
         if term and kernel is None:
-            return mean + 0 * z
-        return mean + z @ covariance_root(gp.covariance(self.process.inputs(X), kernel)).T
+            return mean, np.zeros((len(X), len(X)))
+        return mean, gp.covariance(self.process.inputs(X), kernel)
+
+    def draw(self, X: Array, z: Array, term: str | None = None, free: bool = False) -> Array:
+        """Turn rows of standard normal numbers into draws from `joint`."""
+        mean, covariance = self.joint(X, term, free)
+        return mean + z @ covariance_root(covariance).T
 
     def likelihood(self, X: Array, known: Array | None, noise: Any) -> Likelihood:
         """Return the likelihood of new rows; `noise` is True, False, or their standard deviations."""
@@ -209,17 +222,43 @@ class Ensemble:
         """Check new inputs."""
         return NewRows(X, list(self.members))
 
-    def predictives(
-        self, X: Any, noise: Any = True, term: str | None = None
-    ) -> Iterator[tuple[slice, Predictive]]:
-        """Yield the distribution of y, or of one term of f, in chunks of bounded size."""
-        new = self.rows(X)
-        noise = bool(noise) if isinstance(noise, bool | np.bool_) else known_noise(noise, X, new.labels)
+    def excluding(self, X: Any, exclude: Any) -> tuple[Self, Any]:
+        """Leave out the terms of some groups. Return that mixture, and `X` with any such column added."""
+        if exclude is None:
+            return self, X
+        (frame, named), columns = as_frame(X), {}
+        labels = exclude if isinstance(exclude, list | tuple) else [exclude]
+        names = [self.components[0].process.data.encoder.name_of(label) for label in labels]
+        inputs = [column for process in self.members for column in process.data.encoder.inputs]
+        for name in names:
+            if {column.kind for column in inputs if column.name == name} != {"group"}:
+                groups = dict.fromkeys(column.name for column in inputs if column.kind == "group")
+                raise ValueError(
+                    f"exclude takes a column that only kernels.Group reads, and {name!r} is none. "
+                    + (f"The groups are {listing(groups)}." if groups else "The model has no Group.")
+                )
+            if named and name not in frame:
+                X = frame = frame.assign(**{name: next(c.levels[0] for c in inputs if c.name == name)})
+        for process in self.members:
+            columns[process] = tuple(np.flatnonzero(np.isin(process.data.encoder.terms, names)))
+        return type(self)([replace(c, excluded=columns[c.process]) for c in self.components]), X
+
+    def _noise(self, noise: Any, X: Any, labels: pd.Index) -> Any:
+        """Check a user's ``noise=``."""
+        noise = bool(noise) if isinstance(noise, bool | np.bool_) else known_noise(noise, X, labels)
         if not isinstance(noise, bool) and np.any(noise) and len(self._scales) > 1:
             raise ValueError(
                 "The stacked fits differ in transform, so one noise would mean something else to each. Pass "
                 "noise=True or False, or leave transforms out, as auto(X, y, transform=None) does."
             )
+        return noise
+
+    def predictives(
+        self, X: Any, noise: Any = True, term: str | None = None
+    ) -> Iterator[tuple[slice, Predictive]]:
+        """Yield the distribution of y, or of one term of f, in chunks of bounded size."""
+        new = self.rows(X)
+        noise = self._noise(noise, X, new.labels)
         if term is not None:
             self.check_term(term)
         width = max(len(self.components), 16, *(process.X.shape[1] for process in self.members))
@@ -227,13 +266,14 @@ class Ensemble:
             given = noise[rows] if np.ndim(noise) else noise
             yield rows, Predictive([self._part(p, *new.encode(p, rows), given, term) for p in self.members])
 
-    def _frees(self, process: Process, term: str | None) -> bool:
-        """Whether a term's spread must add the error of a plug-in mean, with which it shares its level."""
-        components = self.members[process]
-        return term in ("mean", *process.terms(components[0].theta)) and is_plug_in(components)
+    def frees(self, process: Process, term: str | None) -> bool:
+        """Whether a part of f must add the error of a plug-in mean, with which it shares its level."""
+        first, *_ = components = self.members[process]
+        partial = term in ("mean", *process.terms(first.theta)) if term else bool(first.excluded)
+        return partial and is_plug_in(components)
 
     def _part(self, process: Process, X: Array, known: Array | None, noise: Any, term: str | None) -> Part:
-        components, free, near, found = self.members[process], self._frees(process, term), None, []
+        components, free, near, found = self.members[process], self.frees(process, term), None, []
         likelihoods = [Gaussian(0.0) if term else c.likelihood(X, known, noise) for c in components]
         with blas_threads(process.seconds):
             for component in components:
@@ -281,25 +321,33 @@ class Ensemble:
             ]
         )
 
-    def functions(self, X: Any, draws: int, rng: np.random.Generator, term: str | None = None) -> Array:
-        """Draw what ``noise=False`` predicts, or one term of f, jointly over the rows; by draw and row."""
-        new, components = self.rows(X), self.components
+    def jointly(self, X: Any, term: str | None) -> dict[Process, tuple[Array, Array | None]]:
+        """Check and encode rows whose joint distribution is wanted."""
+        new = self.rows(X)
         if len(new.labels) > MAX_JOINT_ROWS:
             raise ValueError(
-                f"Joint draws are limited to {MAX_JOINT_ROWS:,} rows, not {len(new.labels):,}. Use predict."
+                f"Joint draws and covariances are limited to {MAX_JOINT_ROWS:,} rows, not "
+                f"{len(new.labels):,}. Use predict, for each row alone."
             )
         if term is not None:
             self.check_term(term)
         for process in self.members:
             process.data.encoder.require_one_unseen(X)
-        encoded = {process: new.encode(process) for process in self.members}
+        return {process: new.encode(process) for process in self.members}
+
+    def functions(
+        self, X: Any, draws: int, rng: np.random.Generator, term: str | None = None, noise: Any = False
+    ) -> Array:
+        """Draw what `predictives` describes, jointly over the rows; by draw and row."""
+        encoded, labels, components = self.jointly(X, term), self.rows(X).labels, self.components
+        noise = self._noise(noise, X, labels)
         picks = rng.choice(len(components), size=draws, p=[component.weight for component in components])
-        out = rng.normal(size=(draws, len(new.labels)))
+        out = rng.normal(size=(draws, len(labels)))
         for pick in np.unique(picks):
             component, mine = components[pick], picks == pick
             matrix, known = encoded[component.process]
-            f = component.draw(matrix, out[mine], term, self._frees(component.process, term))
-            out[mine] = f if term else component.likelihood(matrix, known, False).draw(f, rng)
+            f = component.draw(matrix, out[mine], term, self.frees(component.process, term))
+            out[mine] = f if term else component.likelihood(matrix, known, noise).draw(f, rng)
         return out
 
 

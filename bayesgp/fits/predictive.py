@@ -198,6 +198,10 @@ class Predictive:
         """Return the probability of `y` or less."""
         return self._average(part.ask("cdf", y) for part in self.parts)
 
+    def above(self, threshold: Array) -> Array:
+        """Return the probability of more than `threshold`."""
+        return np.clip(1 - self.cdf(np.floor(threshold) if self.discrete else threshold), 0.0, 1.0)
+
     def levels(self, y: Array) -> tuple[Array, Array]:
         """Return the probabilities of less than `y`, and of `y` or less."""
         upto = self.cdf(y)

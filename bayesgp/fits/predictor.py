@@ -12,8 +12,10 @@ import xarray as xr
 from bayesgp._checks import check_count, check_fraction
 from bayesgp._parallel.run import as_seed
 from bayesgp._types import Array
+from bayesgp.fits.covariance import function_covariance
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.predictive import Predictive
+from bayesgp.model.assembly import number_or_per_row
 
 SUMMARIES = ("mean", "sd", "lower", "upper", "median")
 
@@ -31,7 +33,17 @@ class Predictor(ABC):
         """The names "mean" and those of the kernel's terms, for ``term=``. They add up to the function."""
         return list(self.ensemble.terms)
 
-    def predict(self, X: Any, noise: Any = True, *, prob: float = 0.9, term: str | None = None) -> xr.Dataset:
+    def predict(
+        self,
+        X: Any,
+        noise: Any = True,
+        *,
+        prob: float = 0.9,
+        term: str | None = None,
+        above: Any = None,
+        cov: bool = False,
+        exclude: Any = None,
+    ) -> xr.Dataset:
         """Predict at new inputs, in y's own units. For two classes, ``mean`` is the event's probability.
 
         Parameters
@@ -46,6 +58,15 @@ class Predictor(ABC):
             The probability between ``lower`` and ``upper``, with equal tails.
         term : str, optional
             One of `terms`, to predict alone: without noise, and before any link or transform is undone.
+        above : float or array_like, optional
+            A threshold, one or per row. Adds ``p_above``, the probability that what is predicted exceeds it:
+            a new y, or with ``noise=False`` the function.
+        cov : bool, default False
+            Adds ``cov``, along ``row`` and ``row2``: the covariance of the function, as ``noise=False``
+            predicts it, whatever `noise` is. Up to 10,000 rows.
+        exclude : column label or list of them, optional
+            Leave out the terms of the `kernels.Group` on this column, which `X` then need not have. That
+            predicts a typical level, whose own terms are zero. For a new level, give a new label instead.
 
         Returns
         -------
@@ -57,12 +78,20 @@ class Predictor(ABC):
             Ordinal and categorical fits add ``probability``, along ``row`` and ``class``.
         """
         check_fraction("prob", prob)
-        ensemble = self.ensemble
-        values = np.hstack([summarize(each, prob) for _, each in ensemble.predictives(X, noise, term)])
-        variables = {name: ("row", row) for name, row in zip(SUMMARIES, values, strict=True)}
+        ensemble, X = self.ensemble.excluding(X, exclude)
+        labels, chunks = ensemble.rows(X).labels, []
+        joint = {"cov": (("row", "row2"), function_covariance(ensemble, X, term))} if cov else {}
+        if above is not None:
+            above = np.broadcast_to(number_or_per_row(above, "above", X, labels), len(labels))
+        for rows, each in ensemble.predictives(X, noise, term):
+            chunks.append(summarize(each, prob) + ([] if above is None else [each.above(above[rows])]))
+        values = zip((*SUMMARIES, "p_above"), np.hstack(chunks), strict=False)
+        variables = {name: ("row", row) for name, row in values} | joint
         # A variable or a coordinate would add a column to every caller's to_dataframe().
         attrs = {"prob": prob, "outside": np.flatnonzero(ensemble.outside(X))}
-        found = xr.Dataset(variables, coords={"row": row_coordinate(ensemble.rows(X).labels)}, attrs=attrs)
+        found = xr.Dataset(
+            variables, dict.fromkeys(("row", "row2")[: 1 + cov], row_coordinate(labels)), attrs
+        )
         process = ensemble.components[0].process
         if process.likelihood.multiclass and term is None:
             classes = process.data.classes
@@ -95,17 +124,26 @@ class Predictor(ABC):
         }
 
     def sample_functions(
-        self, X: Any, *, draws: int = 100, seed: int | None = None, term: str | None = None
+        self,
+        X: Any,
+        noise: Any = False,
+        *,
+        draws: int = 100,
+        seed: int | None = None,
+        term: str | None = None,
+        exclude: Any = None,
     ) -> xr.DataArray:
-        """Draw whole functions from the posterior, jointly over the rows of `X` and without noise.
+        """Draw whole functions from the posterior, jointly over the rows of `X`.
 
         Parameters
         ----------
         X : array_like or table
             Up to 10,000 rows.
+        noise : bool, float or array_like, default False
+            As for `predict`. True draws new y, as for the total or the maximum of several rows.
         draws : int, default 100
         seed : int, optional
-        term : str, optional
+        term, exclude : optional
             As for `predict`.
 
         Returns
@@ -114,9 +152,12 @@ class Predictor(ABC):
             With the dimensions ``draw`` and ``row``.
         """
         check_count("draws", draws)
-        values = self.ensemble.functions(X, draws, np.random.default_rng(as_seed(seed)), term)
-        labels = row_coordinate(self.ensemble.rows(X).labels)
-        return xr.DataArray(values, dims=("draw", "row"), coords={"row": labels}, name="f")
+        if term is not None and np.any(noise):
+            raise ValueError("A term has no noise. Leave out term= or noise=.")
+        ensemble, X = self.ensemble.excluding(X, exclude)
+        values = ensemble.functions(X, draws, np.random.default_rng(as_seed(seed)), term, noise)
+        coords = {"row": row_coordinate(ensemble.rows(X).labels)}
+        return xr.DataArray(values, dims=("draw", "row"), coords=coords, name="y" if np.any(noise) else "f")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it, with its training data, to one netCDF file for `load` and ``az.from_netcdf``.

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, islice, pairwise
@@ -142,6 +142,12 @@ def named_terms(kernel: Kernel) -> dict[str, Kernel]:
         return "*".join(islice(prefixes, len(Sum(part).leaves())))
 
     return {name(part): part for part in total.parts}
+
+
+def without_groups(kernel: Kernel, columns: Collection[int]) -> Kernel:
+    """Set to zero the terms of a resolved kernel that have a `Group` of any of these matrix columns."""
+    own = [not s.per_column and not set(columns).isdisjoint(s.columns or ()) for s in kernel.slots()]
+    return kernel.bind([0.0 if o else slot.value for slot, o in zip(kernel.slots(), own, strict=True)])
 
 
 def group_columns(kernel: Kernel, names: Any) -> list[str]:
