@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from bayesgp._parallel.run import Report, Run
 from bayesgp._types import Array
 from bayesgp.methods.base import DrawTerms, terms_of
-from bayesgp.native import gp
+from bayesgp.optimize.compiled import gp
 from bayesgp.optimize.objective import Objective
 
 #: The cost of a value and of the terms, as shares of a gradient's.

@@ -1,5 +1,5 @@
-"""Machine code for evaluations so small that Python's overhead would be most of their time.
+"""Inner loops in Numba. They are the same for every model, so they are compiled once and kept on disk.
 
-`loops/` is the Numba code, which is the same for every model, and so is compiled once and kept on disk. What
-differs between models is data to it: `gp` lays out the rows, and `tracing` records the prior on a tape.
+`loops/` evaluates models so small that Python's overhead would be most of their time. The files beside it
+that use `jit` hold a solver's loops. Numba is slow to import, so those are imported where they are first run.
 """

@@ -9,8 +9,8 @@ import numpy as np
 from bayesgp._types import Array
 from bayesgp.latent.base import Posterior
 from bayesgp.model.numeric.problem import Problem
-from bayesgp.native import gp
 from bayesgp.native.routine import Routine
+from bayesgp.optimize.compiled import gp
 
 
 def profiled(mse: float, rows: int) -> tuple[float, float]:

@@ -16,8 +16,8 @@ import bayesgp as bg
 from bayesgp import kernels as k
 from bayesgp.methods.base import terms_of
 from bayesgp.model.reading import read_model
-from bayesgp.native import gp
 from bayesgp.native.loops import linalg
+from bayesgp.optimize.compiled import gp
 from bayesgp.optimize.objective import Objective
 from tests.helpers import base_data, finite_difference
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from bayesgp.native.routine import from_python
-from bayesgp.native.tracing import compose, variables
+from bayesgp.optimize.compiled.tracing import compose, variables
 from tests.helpers import finite_difference
 
 SMOOTH = [np.negative, np.reciprocal, np.square, np.absolute, np.sign, np.exp, np.expm1, np.sin, np.cos]

@@ -8,7 +8,7 @@ import numpy as np
 from bayesgp._types import Array
 from bayesgp.methods.importance import RIVAL_NATS
 from bayesgp.native.routine import Routine
-from bayesgp.native.tracing import compose, variables
+from bayesgp.optimize.compiled.tracing import compose, variables
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.optimize.mode import Mode
 

@@ -1,16 +1,14 @@
 """Compiling the loops once, and keeping them on disk."""
 
-import hashlib
 import sys
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from numba import cfunc, types
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 
+from bayesgp.native.jit import version_of
 from bayesgp.native.loops import sampler
 from bayesgp.native.loops.evidence import evidence
 from bayesgp.native.loops.interpolant import interpolant
@@ -43,12 +41,7 @@ class _Announcer(event.Listener):
 @cache
 def compiled() -> dict[str, Any]:
     """Load or compile every entry point, and return them by name."""
-    # Numba would notice a change only in an entry point's own file, and would list the code for all
-    # processors in one index, which two of them could write at once. So both go into the files' names.
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    machine = cpu_target.target_context.codegen().magic_tuple()
-    version = hashlib.sha256(repr((sources, machine)).encode()).hexdigest()[:16]
-    found = {}
+    version, found = version_of(), {}
     with event.install_listener("numba:run_pass", _Announcer()):
         for function, signature in _SIGNATURES.items():
             function.__qualname__ = f"{function.__name__}_{version}"

@@ -26,7 +26,6 @@ from bayesgp.native.loops import linalg
 from bayesgp.native.loops.codes import Criterion, Profile, Want
 from bayesgp.native.loops.linalg import decay, dot
 from bayesgp.native.loops.memory import jitted, matrix, vector, whole
-from bayesgp.solvers.base import LOG_2PI
 
 
 def evidence(table: Any, want: Any, arguments: Any, out: Any) -> None:
@@ -62,7 +61,7 @@ def evidence(table: Any, want: Any, arguments: Any, out: Any) -> None:
     linalg.solve(lapack, A, alpha)
     result[0] = 0.0
     for i in range(n):
-        result[0] += ((y[i] - mean[i]) * alpha[i] + LOG_2PI) / 2 + math.log(A[i, i]) - log_slope[i]
+        result[0] += ((y[i] - mean[i]) * alpha[i] + np.log(2 * np.pi)) / 2 + math.log(A[i, i]) - log_slope[i]
     if criterion == Criterion.nle and want[0] == Want.NOTHING:
         return
 
@@ -166,7 +165,7 @@ def _factorize(
 @jitted
 def _surprise(alpha: float, precision: float) -> float:
     """Return −log p(yᵢ | the other rows)."""
-    return (alpha * alpha / precision - math.log(precision) + LOG_2PI) / 2
+    return (alpha * alpha / precision - math.log(precision) + np.log(2 * np.pi)) / 2
 
 
 @jitted

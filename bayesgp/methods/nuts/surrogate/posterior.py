@@ -9,9 +9,9 @@ import numpy as np
 from bayesgp._types import Array
 from bayesgp.methods.nuts.surrogate.interpolant import Interpolant
 from bayesgp.model.numeric.hyperprior import Hyperprior
-from bayesgp.native.gp import log_prior
 from bayesgp.native.routine import Routine
-from bayesgp.native.tracing import Unsupported, compose, variables
+from bayesgp.optimize.compiled.gp import log_prior
+from bayesgp.optimize.compiled.tracing import Unsupported, compose, variables
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,15 @@ from bayesgp.model.numeric.problem import Problem
 from bayesgp.model.numeric.process import Process
 from bayesgp.native.loops.codes import Criterion, Profile, Want
 from bayesgp.native.routine import Routine, address_of, lapack
-from bayesgp.native.tracing import Traced, Unsupported, compose, is_constant, joined, trace_program, variables
+from bayesgp.optimize.compiled.tracing import (
+    Traced,
+    Unsupported,
+    compose,
+    is_constant,
+    joined,
+    trace_program,
+    variables,
+)
 from bayesgp.solvers.cholesky import _FLOORS
 from bayesgp.solvers.exact import VAGUE
 
