@@ -22,6 +22,7 @@ if _TYPE_CHECKING:
     from bayesgp.assessment.replication import replicate as replicate
     from bayesgp.assessment.sensitivity import sensitivity as sensitivity
     from bayesgp.assessment.stacking import stack as stack
+    from bayesgp.assessment.strategies import compare_strategies as compare_strategies
     from bayesgp.averaging.auto import auto as auto
     from bayesgp.estimator import GPClassifier as GPClassifier
     from bayesgp.estimator import GPRegressor as GPRegressor
@@ -45,6 +46,7 @@ _OBJECTS = {
     "add_loo": "fits.traces",
     "auto": "averaging.auto",
     "compare": "assessment.comparison",
+    "compare_strategies": "assessment.strategies",
     "criteria": "model.assembly",
     "diagnose": "assessment.checks.diagnosis",
     "effects": "explain.curves",

@@ -4,8 +4,9 @@ import html
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.markup import escape
@@ -15,6 +16,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedCo
 _REFRESH_SECONDS = 0.5
 # Until then, the pace is that of warm-up.
 _SETTLED_SECONDS = 8.0
+# The progress of each stage of the current step of `one_bar`.
+_stages: ContextVar[list[Callable[[], float]]] = ContextVar("stages")
 
 
 @contextmanager
@@ -25,6 +28,7 @@ def watching(
 
     Quick work shows nothing, and the bar leaves no trace.
     """
+    _stages.get([]).append(fraction)
     finished = threading.Event()
     notebook = hasattr(getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)(), "kernel")
 
@@ -52,6 +56,29 @@ def watching(
     finally:
         finished.set()
         watcher.join()
+
+
+@contextmanager
+def one_bar(label: str | None, steps: Sequence[int]) -> Iterator[Callable[[], None]]:
+    """Show one bar for several steps, each of about so many watched stages. Yield the call that ends one."""
+    stages: list[Callable[[], float]] = []
+    ended = 0
+
+    def advance() -> None:
+        nonlocal ended
+        stages.clear()
+        ended += 1
+
+    def fraction() -> float:
+        within = sum(stage() for stage in stages.copy())
+        return min(sum(steps[:ended]) + within, sum(steps[: ended + 1])) / sum(steps)
+
+    with watching(label, fraction, lambda _: None):
+        token = _stages.set(stages)
+        try:
+            yield advance
+        finally:
+            _stages.reset(token)
 
 
 @contextmanager

@@ -40,6 +40,7 @@ def add_fit(commands: Any) -> None:
     add("--out", type=path, metavar="MODEL.nc", help="save the model here, for bayesgp predict")
     add("--method", default="map", help="map (default), nuts, laplace, ml, loo-nlp")
     add("--kernel", default="auto", help=f"auto (default: an average of several), {_KERNELS}")
+    add("--prior", default="shrinkage", help=_PRIORS)
     _add_model(command, folds="10 for auto, else one per row; 4 past 150 rows")
 
 
@@ -59,11 +60,13 @@ def add_predict(commands: Any) -> None:
 
 def add_compare(commands: Any) -> None:
     """Add ``bayesgp compare``."""
-    summary = "fit one GP by several methods, and rank the fits on rows that they have not seen"
+    summary = "fit one GP by several methods and priors, isotropic and ARD, and say which fit to use"
     add = (command := _command(commands, "compare", "compare:run", summary)).add_argument
     add("file", nargs="?", type=path, metavar="FILE", help="a table (default: scikit-learn's diabetes table)")
     add("--out", type=path, metavar="DIR", help="keep the table, the pictures and the fits in this folder")
-    add("--methods", default="ml,map,loo-nlp,nuts", help="separated by commas (default: %(default)s)")
+    add("--methods", help="separated by commas (default: ml,map,nuts)")
+    add("--priors", "--prior", dest="prior", default="shrinkage", help=f"likewise: {_PRIORS}")
+    add("--ard", action="store_true", help="only a lengthscale for each input (default: --isotropic too)")
     add("--kernel", default="matern52", help=f"{_KERNELS} (default: %(default)s)")
     _add_model(command, folds="one per row up to 150, else 10")
 
@@ -116,7 +119,6 @@ def add_reproduce(commands: Any) -> None:
 def _add_model(command: ArgumentParser, folds: str) -> None:
     add = command.add_argument
     add("--isotropic", action="store_true", help="one lengthscale for all standardized inputs")
-    add("--prior", default="shrinkage", help=_PRIORS)
     add("--solver", default="auto", help="auto (default), exact or sparse")
     add("--draws", type=int, metavar="N", help="draws per chain, for nuts and laplace (default: 1000)")
     add("--chains", type=int, metavar="N", help="chains, for nuts (default: 4)")

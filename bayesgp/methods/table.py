@@ -43,6 +43,13 @@ def check_method(method: str, options: dict[str, Any], others: Collection[str] =
         check_choice(f"{method!r} option", option, [*own, *others])
 
 
+def uses_prior(method: str, options: dict[str, Any]) -> bool:
+    """Whether the prior can change a method's result."""
+    if method.startswith("loo"):
+        return bool(options.get("regularize"))
+    return method not in ("ml", "mixed", "validation", "train-mse")
+
+
 def estimate(problem: Problem, method: str, options: dict[str, Any], run: Run) -> Estimate:
     """Run a method."""
     problem.process.require(METHODS[method].needs, repr(method), "Use 'ml', 'map' or 'validation'")

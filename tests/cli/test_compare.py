@@ -22,13 +22,21 @@ def path(tmp_path):
 def test_the_table_is_that_of_the_library_and_is_kept(path, capsys):
     out = path.parent / "results" / "first"
     assert main(["compare", str(path), "--draws", "50", "--chains", "2", "--out", str(out), *QUICK]) == 0
-    assert "nuts: 2 chains of 50 draws" in capsys.readouterr().out
+    assert "nuts-ard: 2 chains of 50 draws" in capsys.readouterr().out
     table = pd.read_csv(out / "comparison.csv", index_col="method")
-    assert set(table.index) == {"ml", "map", "loo-nlp", "nuts"}
+    assert set(table.index) == {f"{m}-{k}" for m in ("ml", "map", "nuts") for k in ("isotropic", "ard")}
     fitted = quick_fit(bg.gp_model(*base_data(25)))
-    assert table.loc["map", "elpd"] == pytest.approx(bg.loo(fitted, folds=2, progressbar=False).elpd)
+    assert table.loc["map-ard", "elpd"] == pytest.approx(bg.loo(fitted, folds=2, progressbar=False).elpd)
     assert bg.load(out / "map.nc").criteria == pytest.approx(fitted.criteria)
     assert {file.stem for file in out.glob("*.png")} == {"comparison", "relevance", "prediction"}
+
+
+def test_priors_join_the_grid(path):
+    flags = ["--methods", "ml,map", "--priors", "weak, pc", "--ard", "--out", str(path.parent), *QUICK]
+    assert main(["compare", str(path), *flags]) == 0
+    assert {file.stem for file in path.parent.glob("*.nc")} == {"ml", "map-weak", "map-pc"}
+    fitted = quick_fit(bg.gp_model(*base_data(25), prior="pc"))
+    assert bg.load(path.parent / "map-pc.nc").criteria == pytest.approx(fitted.criteria)
 
 
 def test_no_file_means_the_diabetes_table(capsys):
@@ -41,6 +49,7 @@ def test_no_file_means_the_diabetes_table(capsys):
     [
         (["--methods", "nut"], "Did you mean 'nuts'"),
         (["--kernel", "rbf"], "Unknown kernel"),
+        (["--priors", "weak,sprase"], "Did you mean 'sparse'"),
         (["--folds", "1"], "--folds must be"),
         (["--methods", "map,laplace", "--draws", "50"], "--draws must be"),
         (["--solver", "cg"], "no leave-one-out"),
@@ -108,7 +117,7 @@ def test_other_kinds_of_target(target, flags, model, tmp_path):
     X, y = base_data(25)
     X, y = pd.DataFrame({"x": X[:, 0], "n": np.arange(25) % 3 + 2}), target(y)
     X.assign(y=y).to_csv(tmp_path / "d.csv", index=False)
-    command = ["compare", str(tmp_path / "d.csv"), "--methods", "map", "--out", str(tmp_path)]
+    command = ["compare", str(tmp_path / "d.csv"), "--methods", "map", "--ard", "--out", str(tmp_path)]
     assert main([*command, *flags, *QUICK]) == 0
     assert bg.load(tmp_path / "map.nc").criteria == pytest.approx(
         quick_fit(bg.gp_model(X, y, **model)).criteria
