@@ -14,6 +14,7 @@ from bayesgp._slots import Role, Slot, is_symbolic
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel, Pullback
 from bayesgp.kernels.group import Group, beside_groups
+from bayesgp.kernels.zero import Zero
 
 
 class Combination(Kernel):
@@ -141,7 +142,8 @@ def named_terms(kernel: Kernel) -> dict[str, Kernel]:
             return "*".join(map(name, part.parts))
         return "*".join(islice(prefixes, len(Sum(part).leaves())))
 
-    return {name(part): part for part in total.parts}
+    named = {name(part): part for part in total.parts}
+    return {key: part for key, part in named.items() if not isinstance(part, Zero)}
 
 
 def without_groups(kernel: Kernel, columns: Collection[int]) -> Kernel:

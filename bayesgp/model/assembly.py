@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -142,10 +142,11 @@ def _without_unreachable_categories(data: Training, kernel: Kernel, centered: bo
     return replace(data, encoder=replace(encoder, columns=columns))
 
 
-def _warpable(encoder: Encoder, kernel: Kernel) -> list[int]:
+def _warpable(encoder: Encoder, kernel: Kernel, unwarped: Collection[str]) -> list[int]:
     """List the matrix columns of plain numbers. A warp would destroy a period or a distance."""
     every = range(len(encoder.owner))
     rigid = {j for s in kernel.slots() if s.role is Role.PERIOD or s.distance for j in s.columns or every}
+    rigid |= {j for j in every if encoder.names[encoder.owner[j]] in unwarped}
     return [j for j in every if encoder.inputs[encoder.owner[j]].kind == "number" and j not in rigid]
 
 
@@ -159,6 +160,7 @@ def assemble(
     slope: Any = None,
     origin: Array | None = None,
     warp_inputs: bool = False,
+    unwarped: Collection[str] = (),
     shape_of: Callable[[Any], tuple[int, ...]] = np.shape,
 ) -> tuple[Process, list[Any]]:
     """Return the process, and the symbolic values that make up its θ.
@@ -211,6 +213,6 @@ def assemble(
         learned,
         choose_solver(solver, kernel, data.X, marginals=not likelihood.conjugate),
         np.zeros(width) if origin is None else origin,
-        warp=Warp.learn(data.X, _warpable(data.encoder, kernel) if warp_inputs else ()),
+        warp=Warp.learn(data.X, _warpable(data.encoder, kernel, unwarped) if warp_inputs else ()),
     )
     return process, [values[i] for i in learned]

@@ -24,11 +24,12 @@ from bayesgp.kernels.sphere import spread_in_km
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.model.assembly import likelihood_slots, require_coordinates, require_times
+from bayesgp.model.linear_inputs import beside_slopes
 from bayesgp.model.marginal import add_likelihood
 from bayesgp.model.numeric.process import measure
-from bayesgp.model.priors.base import RAW, Prior, add_log_normal, add_log_normals
+from bayesgp.model.priors.base import RAW, add_log_normal, add_log_normals
 from bayesgp.model.priors.noise import add_weights, weight_labels
-from bayesgp.model.priors.slopes import slope_root
+from bayesgp.model.priors.slopes import WIDE_SLOPE, slope_root
 from bayesgp.model.tracing.linker import graph_work, shape_of
 
 _AMPLITUDES = (Role.AMPLITUDE, Role.FACTOR)
@@ -39,21 +40,22 @@ _SPREADS = {Role.DEGREES: 1.3, Role.DISPERSION: 2.0}
 @graph_work()
 def build(data: Training, **recipe: Any) -> pm.Model:
     """Make the model from checked data and the other arguments of `gp_model`, kept as its recipe."""
-    kernel, mean = _with_amplitudes(recipe["kernel"], recipe["override"]), recipe["mean"]
+    mean, linear = recipe["mean"], recipe.get("linear", ())
+    kernel = _with_amplitudes(beside_slopes(recipe["kernel"], linear, data.encoder), recipe["override"])
     likelihood = choose_likelihood(
         recipe.get("likelihood", "gaussian"), recipe.get("transform"), recipe["noise"]
     )
     slots = [*kernel.resolve(data.encoder.positions()).slots(), *likelihood_slots(kernel, likelihood)]
-    if mean == "linear" or (mean == "constant" and likelihood.discrete):
+    if mean == "linear" or (mean == "constant" and (linear or likelihood.discrete)):
         # No average of classes or counts tells the level of f, and a line's band needs that of its level.
         slots.append(Slot("intercept", Role.MEAN, None, owner="mean"))
-    if mean == "linear":
+    if mean == "linear" or linear:
         slots.append(Slot("slope", Role.SLOPE, None, per_column=True, owner="mean"))
     recipe["override"] = {
         name: _overriding(name, value, slots, data) for name, value in recipe["override"].items()
     }
     with pm.Model(model=None) as model:
-        builder = _Builder(model, data, likelihood, recipe["prior"], recipe["ard"])
+        builder = _Builder(model, data, likelihood, recipe)
         values = {
             s.name: builder.padded(replace(s, value=recipe["override"].get(s.name, s.value))) for s in slots
         }
@@ -71,6 +73,7 @@ def build(data: Training, **recipe: Any) -> pm.Model:
             if any(isinstance(k, Traced) for k, _ in Sum(kernel).leaves())
             else builder.scales.x_center,
             warp_inputs=recipe.get("warp_inputs", False),
+            unwarped=linear,
             solver=recipe["solver"],
             inputs=pt.constant(data.X),
             observed=data.y,
@@ -105,9 +108,13 @@ class _Builder:
     """Gives each slot its variable. The scales are data variables, so other data needs no new program."""
 
     def __init__(
-        self, model: pm.Model, data: Training, likelihood: Likelihood, prior: Prior, ard: bool
+        self, model: pm.Model, data: Training, likelihood: Likelihood, recipe: dict[str, Any]
     ) -> None:
-        self.model, self.data, self.encoder, self.prior, self.ard = model, data, data.encoder, prior, ard
+        self.model, self.data, self.encoder = model, data, data.encoder
+        self.prior, self.ard = recipe["prior"], recipe["ard"]
+        #: The matrix columns that act only through a slope, and all that have one.
+        self.linear = np.isin(self.encoder.names, recipe.get("linear", ()))[self.encoder.owner]
+        self.sloped = ~self.encoder.coded if recipe["mean"] == "linear" else self.linear
         self.scales, self.clustering = measure(data, likelihood), data.clustering()
         model.add_coord("input", self.encoder.names)
         self.x_scale = pt.specify_shape(pm.Data("x_scale", self.scales.x_scale), len(self.encoder.names))
@@ -175,16 +182,16 @@ class _Builder:
         value = add_log_normal(slot.name, float(np.log(slot.default)), _SPREADS.get(slot.role, 1.0))
         return pm.Deterministic(slot.name, 2 + value if slot.role is Role.DEGREES else value)
 
-    def _quantities(self, purpose: str) -> tuple[list[str], Index]:
-        """Return the names and positions of the matrix columns that are not a group's codes."""
-        kept = np.flatnonzero(~self.encoder.coded)
+    def _quantities(self, used: np.ndarray, purpose: str) -> tuple[list[str], Index]:
+        """Return the names and positions of some matrix columns."""
+        kept = np.flatnonzero(used)
         if not len(kept):
             raise ValueError(f"X has only columns of groups, so {purpose} has no input. Leave it out.")
         return [self.encoder.terms[j] for j in kept], kept
 
     def padded(self, slot: Slot) -> Any:
-        """Return `value`, with zeros for the columns of groups if it runs along the matrix columns."""
-        values, used = self.value(slot), ~self.encoder.coded
+        """Return `value`, with zeros for the unused columns if it runs along the matrix columns."""
+        values, used = self.value(slot), self.sloped if slot.role is Role.SLOPE else ~self.encoder.coded
         if slot.role not in (Role.SLOPE, Role.WEIGHTS) or used.all():
             return values
         values = values if is_symbolic(values) else np.atleast_1d(values)
@@ -195,7 +202,7 @@ class _Builder:
         return values[np.maximum(np.cumsum(used) - 1, 0)] * used
 
     def _weights(self, slot: Slot) -> Any:
-        terms = self._quantities("noise='varying'")[0]
+        terms = self._quantities(~self.encoder.coded, "noise='varying'")[0]
         labels = weight_labels(terms)
         self.model.add_coord("noise_term", labels)
         if slot.value is not None:
@@ -203,12 +210,13 @@ class _Builder:
         return pm.Deterministic(slot.name, add_weights(slot.name, len(terms), len(labels)), dims="noise_term")
 
     def _slope(self, slot: Slot) -> Any:
-        terms, kept = self._quantities("mean='linear'")
+        terms, kept = self._quantities(self.sloped, "mean='linear'")
         self.model.add_coord("term", terms)
         if slot.value is not None:
             return self._given(slot, len(terms), "term")
         unit = pm.Normal("slope" + RAW, 0.0, 1.0, shape=len(terms))
-        root = slope_root(self.data, self.scales.x_scale)
+        root = slope_root(self.data, self.scales.x_scale, self.sloped)
+        root = np.where(self.linear[kept], WIDE_SLOPE, 1.0)[:, None] * root
         if not np.array_equal(root, np.eye(len(terms))):
             unit = pt.dot(root, unit)
         spreads = self.x_scale[self.encoder.owner[kept]]

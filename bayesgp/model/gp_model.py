@@ -16,6 +16,7 @@ from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.model import priors
 from bayesgp.model.assembly import known_noise, require_kernel
 from bayesgp.model.builder import build
+from bayesgp.model.linear_inputs import linear_names
 from bayesgp.model.priors.base import Prior
 from bayesgp.model.reduction.pymc_kernels import as_kernel, is_pymc_kernel
 from bayesgp.solvers.base import Solver
@@ -37,6 +38,7 @@ def gp_model(
     transform: str | None = None,
     warp_inputs: bool = False,
     event: Any = None,
+    linear: Any = None,
 ) -> pm.Model:
     """Build a GP model with hyperpriors relative to the data.
 
@@ -86,6 +88,9 @@ def gp_model(
     event : label, optional
         Of two classes, the one whose probability is predicted. Default: the later in sorted order, or in the
         order of an ordered categorical.
+    linear : list of column labels, optional
+        Inputs that act only through a slope, or for a category an offset per level; `Fit.coefficients` has
+        them. The kernel leaves them out, except where it multiplies a `kernels.Group`, as for random slopes.
 
     Returns
     -------
@@ -125,6 +130,8 @@ def gp_model(
         "transform": transform,
         "warp_inputs": bool(warp_inputs),
     }
+    if names := linear_names(linear, data.encoder):
+        options["linear"] = names
     return build(data, kernel=own or as_kernel(kernel, data), prior=prior, **options)
 
 

@@ -42,7 +42,7 @@ def test_slopes_of_correlated_inputs(gap):
 
 def root_of(X):
     data = training_set(X, np.arange(len(X), dtype=float))
-    return slope_root(data, data.scales().x_scale)
+    return slope_root(data, data.scales().x_scale, ~data.encoder.coded)
 
 
 def test_chance_and_exact_collinearity_hardly_widen_the_prior():

@@ -7,15 +7,18 @@ from bayesgp.data.training import Training, is_constant
 
 # Standardized columns that agree this closely differ only by rounding to single precision.
 _COLLINEAR = 1e-6
+#: The prior sd of a slope that is asked about, in y's spreads per the input's; rstanarm's default. It shrinks
+#: an estimate by a few percent at most, unless that is too vague to be of use.
+WIDE_SLOPE = 2.5
 
 
-def slope_root(data: Training, x_scale: Array) -> Array:
-    """Return a root of the slopes' covariance, in units of y's spread over each input's.
+def slope_root(data: Training, x_scale: Array, kept: np.ndarray) -> Array:
+    """Return a root of the `kept` columns' slopes' covariance, in units of y's spread over each input's.
 
     It is the identity, widened wherever a slope of one such unit would explain little of y: along the
-    contrasts of correlated inputs, as Zellner's g-prior is, and for rare categories. Groups have no slopes.
+    contrasts of correlated inputs, as Zellner's g-prior is, and for rare categories.
     """
-    encoder, kept = data.encoder, ~data.encoder.coded
+    encoder = data.encoder
     X, owner = encoder.indicators(data.X)[:, kept], encoder.owner[kept]
     varying = ~is_constant(X)
     sd = np.where(varying, X.std(axis=0), np.inf)
