@@ -20,7 +20,7 @@ def one_blas_thread():
 @pytest.fixture(scope="session", autouse=True)
 def compiled_loops():
     """The first fit after an install says that it compiles, which would surprise tests of what is printed."""
-    from bayesgp.native.loops.build import compiled
+    from bayesgp.native.build import compiled
 
     compiled()
 

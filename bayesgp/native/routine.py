@@ -16,7 +16,7 @@ _Signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(ctypes.c_int
 def address_of(name: str) -> int:
     """Return the address of one of the compiled loops."""
     # Numba is slow to import, and a loaded fit predicts without it.
-    from bayesgp.native.loops.build import compiled
+    from bayesgp.native.build import compiled
 
     return compiled()[name].address
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import bayesgp
-from bayesgp.native.loops.build import compiled
+from bayesgp.native.build import compiled
 
 # The smallest entry point stands for all, which would take ten times as long.
 BUILD = """
-from bayesgp.native.loops import build
+from bayesgp.native import build
 build._SIGNATURES = {build.sampler.keep: build._SIGNATURES[build.sampler.keep]}
 assert build.compiled()["keep"].address
 """
