@@ -37,11 +37,17 @@ class Role(StrEnum):
     SHAPE = "shape", "", True
     NOISE = "noise", "y", True
     DISPERSION = "dispersion", "", True
+    #: Its default over the variance of the noise on the function's scale, as a gamma's shape is.
+    PRECISION = "precision", "", True
+    #: A probability.
+    SHARE = "share"
+    #: A border between ordered classes, above the one before it.
+    CUTPOINT = "cutpoint"
     #: Student-t's degrees of freedom, which are kept above 2.
     DEGREES = "degrees"
     #: Box-Cox's power.
     POWER = "power"
-    #: The coefficients of a varying noise.
+    #: The coefficients of a varying noise, or of a varying chance of zeros.
     WEIGHTS = "weights"
     MEAN = "mean", "y"
     SLOPE = "slope"
@@ -50,6 +56,10 @@ class Role(StrEnum):
     CENTER = "center"
     #: A variable of the user's own, of which nothing is known.
     OTHER = "other"
+
+
+#: The roles of the single numbers that shape a likelihood, other than its noise.
+LIKELIHOOD_SHAPES = (Role.DEGREES, Role.DISPERSION, Role.POWER, Role.PRECISION, Role.SHARE, Role.CUTPOINT)
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,7 @@ def loo_predict(
         Along ``row``: ``mean``, ``median``, ``sd``, ``lower`` and ``upper`` as from `Fit.predict`;
         ``residual``, which is y − mean, with classes as 0 and 1; and ``pit``, the probability of y or less,
         which is uniform if the predictions are calibrated. For whole numbers it is drawn, by the fit's seed,
-        within y's own step.
+        within y's own step. A censored row has no residual, and its ``pit`` is drawn beyond the bound's.
     """
     require_fitted(fit)
     check_fraction("prob", prob)
@@ -132,6 +132,6 @@ def loo_predict(
     result, data = LeaveOut(fit, groups, folds, refit).score(fit, run), fit.process.data
     assert result.predictive is not None
     values = dict(zip(SUMMARIES, summarize(result.predictive, prob), strict=True))
-    values |= {"residual": data.y - values["mean"], "pit": result.predictive.pit(data.y, run.rng("pit"))}
+    values |= {"residual": data.values - values["mean"], "pit": result.predictive.pit(data.y, run.rng("pit"))}
     variables = {name: ("row", row) for name, row in values.items()}
     return xr.Dataset(variables, coords={"row": row_coordinate(data.labels)}, attrs={"prob": prob})

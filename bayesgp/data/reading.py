@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesgp._findings import Advice
 from bayesgp._text import counted, listing
 from bayesgp._types import Array
+from bayesgp.data.censoring import checked_sides, read_sides
 from bayesgp.data.encoding import Encoder
-from bayesgp.data.response import encode_response, learn_classes
-from bayesgp.data.tables import as_column, as_frame, incomplete
+from bayesgp.data.response import encode_response, holds_words, learn_classes
+from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete
 from bayesgp.data.training import Training, is_constant, require_varying
 from bayesgp.kernels.base import Kernel
 from bayesgp.kernels.combine import Sum, group_columns
@@ -30,6 +32,7 @@ def training_set(
     dropna: bool | None = None,
     drop_constant: bool = False,
     event: Any = None,
+    censored: Any = None,
 ) -> Training:
     """Check and encode a user's data.
 
@@ -39,10 +42,16 @@ def training_set(
     """
     frame, named = as_frame(X)
     target = as_column(y, "y", X, frame.index)
-    complete, remedy = None, "Drop those rows first."
+    sides, complete, remedy = read_sides(censored, X, frame.index), None, "Drop those rows first."
     if dropna:
         gaps = np.any([incomplete(target), *(incomplete(cells) for _, cells in frame.items())], axis=0)
-        complete, frame, target = pd.Series(~gaps, frame.index), frame[~gaps], target[~gaps]
+        gaps |= incomplete(sides)
+        complete, frame, target, sides = (
+            pd.Series(~gaps, frame.index),
+            frame[~gaps],
+            target[~gaps],
+            sides[~gaps],
+        )
     elif dropna is not None:
         remedy = "Pass dropna=True to drop incomplete rows."
     if len(frame) < 2:
@@ -50,16 +59,19 @@ def training_set(
         raise ValueError(f"The data has {found}. A Gaussian process needs at least 2 rows.")
 
     classes = _classes(target, likelihood, event) if likelihood else ()
-    values = encode_response(target, classes, remedy)
+    likelihood = likelihood and likelihood.for_classes(classes)
+    values = encode_response(target, classes, remedy, codes=likelihood.codes if likelihood else ())
     groups = group_columns(kernel, frame.columns) if kernel else ()
     encoder = Encoder.learn(frame, named, likelihood.column if likelihood else None, groups)
     matrix, known = encoder.encode(frame, remedy), encoder.known(frame, remedy)
     name = "y" if target.name is None else str(target.name)
     data = Training(matrix, values, encoder, frame.index, name, known, classes, complete)
+    data = replace(data, censored=checked_sides(sides, remedy))
 
     _check_magnitudes(data)
+    _check_censoring(data)
     if likelihood:
-        check_response(likelihood.for_classes(classes), values, known, frame.index)
+        check_response(likelihood, values, known, frame.index)
     if kernel:
         _keep_from_known_column(kernel, encoder)
     return _without_constant_inputs(data) if drop_constant else data
@@ -71,6 +83,15 @@ def _classes(y: pd.Series, likelihood: Likelihood, event: Any) -> tuple[Any, ...
             f"event= names one of two classes, so it needs likelihood='bernoulli', not the "
             f"{likelihood.describe()}."
         )
+    if likelihood.ordered and holds_words(y) and not getattr(y.dtype, "ordered", False):
+        text = "The ordinal likelihood needs to know the order of y's labels ({}). "
+        python = "Give y as pd.Categorical(y, [lowest, ..., highest], ordered=True), or as numbers."
+        shell = text + "Number them from lowest to highest."
+        raise ValueError(Advice(text + python, listing(y.dropna().unique()), shell=shell))
+    if likelihood.ordered and not getattr(y.dtype, "ordered", False):
+        # Numbers that came as text would sort as text.
+        as_numbers(y, "y")
+        y = y if y.dtype.kind in "biuf" else pd.to_numeric(y.astype(object))
     return learn_classes(y, "y", likelihood.multiclass, event) if likelihood.classifies else ()
 
 
@@ -80,6 +101,16 @@ def check_response(likelihood: Likelihood, y: Array, known: Array | None, rows: 
         likelihood.check_known(known, rows)
     likelihood.given(known).check(y, rows)
     require_varying(y)
+
+
+def _check_censoring(data: Training) -> None:
+    if data.censored is not None and data.classes:
+        raise ValueError("censored= marks bounds on numbers, but y holds classes. Leave it out.")
+    if data.censored is not None and abs(data.censored.sum()) == len(data.y):
+        raise ValueError(
+            "Every row is censored on the same side, so nothing limits y on the other. censored= is True "
+            "where y is only a bound, not where the event was seen."
+        )
 
 
 def _check_magnitudes(data: Training) -> None:

@@ -65,8 +65,10 @@ def learn_classes(y: pd.Series, label: str = "y", many: bool = False, event: Any
     return tuple(classes)
 
 
-def encode_response(y: pd.Series, classes: tuple[Any, ...], remedy: str, label: str = "y") -> Array:
-    """Return y's numbers or, given `classes`, each label's position among them."""
+def encode_response(
+    y: pd.Series, classes: tuple[Any, ...], remedy: str, label: str = "y", codes: tuple[float, ...] = ()
+) -> Array:
+    """Return y's numbers or, given `classes`, each label's code, which by default is its position."""
     require_complete(y, label, remedy)
     if not classes:
         if holds_words(y):
@@ -74,14 +76,15 @@ def encode_response(y: pd.Series, classes: tuple[Any, ...], remedy: str, label: 
             shell = f"{text} To predict another column, name it with --target."
             raise ValueError(Advice(text, label, listing(learn_classes(y, label)), shell=shell))
         return require_complete(as_numbers(y, label), label, remedy).to_numpy(copy=True)
-    positions = {each: float(position) for position, each in enumerate(classes)}
-    codes = np.array([positions.get(_plain(each), np.nan) for each in y])
-    if np.isnan(codes).any():
+    known = dict(zip(classes, codes or range(len(classes)), strict=True))
+    y = to_numbers(y).fillna(y) if codes == classes and y.dtype.kind == "O" else y
+    found = np.array([known.get(_plain(each), np.nan) for each in y], dtype=float)
+    if np.isnan(found).any():
         raise ValueError(
-            f"{label} has the label {listing(y[np.isnan(codes)].unique())}, but the model's classes are "
+            f"{label} has the label {listing(y[np.isnan(found)].unique())}, but the model's classes are "
             f"{listing(classes)}. Correct or drop those rows."
         )
-    return codes
+    return found
 
 
 def _plain(label: Any) -> Any:

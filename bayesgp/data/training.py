@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp._types import Array, Index
+from bayesgp.data.censoring import without_bounds
 from bayesgp.data.encoding import Encoder
 from bayesgp.data.response import encode_response
 from bayesgp.data.tables import as_column, per_row
@@ -39,19 +40,39 @@ class Training:
     target: str
     #: The column that the likelihood reads, if there is one.
     known: Array | None = None
-    #: The labels that y's 0, 1, 2 and so on stand for, if it holds classes.
+    #: The labels that y's `codes` stand for, if it holds classes.
     classes: tuple[Any, ...] = ()
     #: Which rows of the user's table were kept, by their labels, if the incomplete were dropped.
     complete: pd.Series | None = None
+    #: If any y is only a bound: by row, 1 for a lower bound, −1 for an upper one, and 0 for a value.
+    censored: Array | None = None
+    #: The number in y for each class: 0, 1, 2 and so on, or the labels themselves on a numbered scale.
+    codes: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.classes and not self.codes:
+            vars(self)["codes"] = tuple(np.unique(self.y).tolist())
+
+    @property
+    def bounds(self) -> Array:
+        """`censored`, which is all zeros if no row is."""
+        return np.zeros(len(self.y)) if self.censored is None else self.censored
+
+    @property
+    def values(self) -> Array:
+        """y, with NaN where it is only a bound."""
+        return without_bounds(self.y, self.censored)
 
     def select(self, rows: Index) -> Self:
         """Keep some rows."""
-        known = None if self.known is None else self.known[rows]
-        return replace(self, X=self.X[rows], y=self.y[rows], labels=self.labels[rows], known=known)
+        known, censored = (None if each is None else each[rows] for each in (self.known, self.censored))
+        return replace(
+            self, X=self.X[rows], y=self.y[rows], labels=self.labels[rows], known=known, censored=censored
+        )
 
     def read_target(self, y: Any, X: Any, rows: pd.Index) -> Array:
         """Check and encode y for the new rows `X`."""
-        return encode_response(as_column(y, "y", X, rows), self.classes, "Drop those rows.")
+        return encode_response(as_column(y, "y", X, rows), self.classes, "Drop those rows.", codes=self.codes)
 
     def per_row(self, values: Any, name: str, X: Any) -> Array:
         """Check numbers that the user gave for each row of their table `X`, and return those of our rows."""

@@ -1,5 +1,6 @@
 """A weighted mixture of GPs: the draws of one fit, or of several stacked fits."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from bayesgp._parallel.run import blas_threads
 from bayesgp._slots import Role
 from bayesgp._text import listing
 from bayesgp._types import Array, Index
+from bayesgp.data.censoring import checked_sides, read_sides, without_bounds
 from bayesgp.data.tables import as_frame
 from bayesgp.data.times import require_clock
 from bayesgp.fits.extrapolation import Region
@@ -126,7 +128,7 @@ class Component:
         """Return the likelihood of new rows; `noise` is True, False, or their standard deviations."""
         process = self.process
         # Normal noise that is about to be replaced need not be known at the new rows.
-        replaced = noise is not True and process.likelihood.conjugate
+        replaced = noise is not True and process.likelihood.uncensored.conjugate
         likelihood = (
             process.unpack(self.theta).likelihood
             if replaced
@@ -137,7 +139,7 @@ class Component:
                 "This model has a noise per row, so a noisy prediction needs that of the new rows. Pass "
                 "noise=<their standard deviations>, or noise=False to predict the function alone."
             )
-        given = likelihood.given(known)
+        given = likelihood.uncensored.given(known)
         return given if noise is True else given.noiseless() if noise is False else given.with_noise(noise)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -311,15 +313,28 @@ class Ensemble:
             raise refusals[0]
         return values
 
-    def held_out(self, X: Any, y: Any, noise: Any = True) -> Array:
-        """Return each row's error, log density and two `Predictive.levels`."""
-        y = self.read_target(X, y)
-        return np.hstack(
-            [
-                [y[rows] - each.moments()[0], each.log_density(y[rows]), *each.levels(y[rows])]
-                for rows, each in self.predictives(X, noise)
-            ]
-        )
+    def read_sides(self, X: Any, censored: Any) -> Array | None:
+        """Check which y of new rows are bounds."""
+        data = self.components[0].process.data
+        if censored is None and data.censored is not None:
+            warnings.warn(
+                "The training rows had bounds, but every y of these rows is taken as a value. Mark their "
+                "bounds with censored=, or pass censored=False if they have none.",
+                stacklevel=3,
+            )
+        sides = checked_sides(read_sides(censored, X, self.rows(X).labels), "Drop those rows.")
+        if sides is not None and data.classes:
+            raise ValueError("censored= marks bounds on numbers, but y holds classes. Leave it out.")
+        return sides
+
+    def held_out(self, X: Any, y: Any, noise: Any = True, sides: Array | None = None) -> Array:
+        """Return each row's error, which is NaN for a bound, its log density and two `Predictive.levels`."""
+        y, found = self.read_target(X, y), []
+        values = without_bounds(y, sides)
+        for rows, each in self.predictives(X, noise):
+            seen = each if sides is None else each.censored(sides[rows])
+            found.append([values[rows] - each.moments()[0], seen.log_density(y[rows]), *seen.levels(y[rows])])
+        return np.hstack(found)
 
     def jointly(self, X: Any, term: str | None) -> dict[Process, tuple[Array, Array | None]]:
         """Check and encode rows whose joint distribution is wanted."""

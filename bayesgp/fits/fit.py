@@ -90,7 +90,7 @@ class Fit(Predictor):
         return {
             "nle": float(terms.nle.mean()),
             "nlp_loo": -float(terms.log_density.sum(axis=-1).mean()) if has_loo else np.nan,
-            "mse_loo": float(self.left_out().squared_error(self.process.data.y).mean())
+            "mse_loo": float(self.left_out().squared_error(self.process.data.values).mean())
             if has_loo
             else np.nan,
         }

@@ -13,6 +13,7 @@ from scipy.special import gammaincinv, logsumexp, ndtri, softmax
 from bayesgp._types import Array
 from bayesgp.latent.corrections import is_corrected
 from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.censored import censor
 from bayesgp.solvers.threads import spans
 
 # How many numbers a likelihood's integrals may hold at once.
@@ -133,9 +134,20 @@ class Predictive:
         """Whether y is a whole number."""
         return self.parts[0].likelihood.discrete
 
+    @property
+    def codes(self) -> tuple[float, ...]:
+        """The only values that y takes, if it is ordinal."""
+        return min((part.likelihood.codes for part in self.parts), key=len)
+
     def at(self, rows: Any) -> Self:
         """Keep some rows."""
         return type(self)([part.at(rows) for part in self.parts])
+
+    def censored(self, sides: Any) -> Self:
+        """Say which y are bounds, for `log_density` and `levels`. Left-out training rows know it."""
+        return type(self)(
+            [p._replace(likelihood=censor(p.likelihood, sides)).broadcast() for p in self.parts]
+        )
 
     def _average(self, values: Iterable[Array]) -> Any:
         """Average over all components, given each part's values."""
@@ -191,7 +203,7 @@ class Predictive:
 
     def probabilities(self, classes: int) -> Array:
         """Return the probability of each class, by row and class."""
-        logs = [self.log_density(np.full(len(self), float(code))) for code in range(classes)]
+        logs = [self.log_density(np.full(len(self), float(code))) for code in self.codes or range(classes)]
         return softmax(np.transpose(logs), axis=1)
 
     def cdf(self, y: Array) -> Array:
@@ -200,20 +212,24 @@ class Predictive:
 
     def above(self, threshold: Array) -> Array:
         """Return the probability of more than `threshold`."""
-        return np.clip(1 - self.cdf(np.floor(threshold) if self.discrete else threshold), 0.0, 1.0)
+        return np.clip(
+            1 - self.cdf(np.floor(threshold) if self.discrete and not self.codes else threshold), 0.0, 1.0
+        )
 
     def levels(self, y: Array) -> tuple[Array, Array]:
-        """Return the probabilities of less than `y`, and of `y` or less."""
-        upto = self.cdf(y)
-        return self.cdf(y - 1) if self.discrete else upto, upto
+        """Return the probabilities of less than `y`, and of `y` or less. A bound reaches to 0 or to 1."""
+        below, upto = zip(*(part.ask("levels", y) for part in self.parts), strict=True)
+        return self._average(below), self._average(upto)
 
     def pit(self, y: Array, rng: np.random.Generator) -> Array:
-        """Return the probability integral transform; for whole numbers, drawn within y's step of the CDF."""
+        """Return the probability integral transform; for a whole number or a bound, drawn within `levels`."""
         below, upto = self.levels(y)
         return below + rng.uniform(size=len(y)) * (upto - below)
 
     def quantile(self, level: float) -> Array:
         """Return a quantile of the mixture itself, not of a normal fitted to it."""
+        if self.codes:
+            return np.take(self.codes, sum(self.cdf(np.array(code)) < level for code in self.codes[:-1]))
         # It lies between the components' quantiles.
         lows, highs = np.concatenate([part.ask("bracket", level) for part in self.parts], axis=1)
         low, high = lows.min(axis=0), highs.max(axis=0)
@@ -259,6 +275,13 @@ class Predictive:
             cells = picks[mine] - first, np.nonzero(mine)[1]
             out[mine], first = draw_each(part.map(itemgetter(cells)), rng), first + len(part.mean)
         return out
+
+
+def covered(below: Array, upto: Array, prob: float, sides: Any = None) -> Array:
+    """Mark the rows whose `levels` meet a central interval. A bound has the chance that y is inside it."""
+    overlap = np.minimum(upto, (1 + prob) / 2) - np.maximum(below, (1 - prob) / 2)
+    chance = np.maximum(overlap, 0.0) / np.maximum(upto - below, 1e-300)
+    return np.where(False if sides is None else sides, chance, overlap >= 0)
 
 
 def draw_each(part: Part, rng: np.random.Generator) -> Array:

@@ -14,7 +14,7 @@ from bayesgp._parallel.run import as_seed
 from bayesgp._types import Array
 from bayesgp.fits.covariance import function_covariance
 from bayesgp.fits.ensemble import Ensemble
-from bayesgp.fits.predictive import Predictive
+from bayesgp.fits.predictive import Predictive, covered
 from bayesgp.model.assembly import number_or_per_row
 
 SUMMARIES = ("mean", "sd", "lower", "upper", "median")
@@ -99,7 +99,9 @@ class Predictor(ABC):
             found["probability"] = by_class(chances, classes)
         return found
 
-    def score(self, X: Any, y: Any, noise: Any = True, *, prob: float = 0.9) -> dict[str, float]:
+    def score(
+        self, X: Any, y: Any, noise: Any = True, *, prob: float = 0.9, censored: Any = None
+    ) -> dict[str, float]:
         """Score the predictions on held-out rows.
 
         Parameters
@@ -107,6 +109,9 @@ class Predictor(ABC):
         X, noise, prob
             As for `predict`.
         y : array_like of shape (rows,)
+        censored : array_like of shape (rows,) or False, optional
+            Which y are bounds, as for `gp_model`. Such a row counts with its probability in ``nlpd``, and
+            with the chance that it is inside the interval in ``coverage``. ``mse`` is then NaN.
 
         Returns
         -------
@@ -116,11 +121,12 @@ class Predictor(ABC):
             the Brier score and the log loss.
         """
         check_fraction("prob", prob)
-        error, log_density, below, upto = self.ensemble.held_out(X, y, noise)
+        sides = self.ensemble.read_sides(X, censored)
+        error, log_density, below, upto = self.ensemble.held_out(X, y, noise, sides)
         return {
             "mse": float(np.mean(error**2)),
             "nlpd": -float(log_density.mean()),
-            "coverage": float(np.mean((upto >= (1 - prob) / 2) & (below <= (1 + prob) / 2))),
+            "coverage": float(covered(below, upto, prob, sides).mean()),
         }
 
     def sample_functions(

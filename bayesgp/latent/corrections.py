@@ -37,6 +37,7 @@ _MOST_ROWS = 4000
 
 def is_corrected(likelihood: Likelihood) -> bool:
     """Whether EP's normal can mislead about the mean. It is known to be accurate for a class's chance."""
+    likelihood = likelihood.uncensored
     return not (likelihood.conjugate or likelihood.linear or likelihood.classifies or likelihood.g is OTHER)
 
 

@@ -188,8 +188,10 @@ class Propagated(Posterior):
         stationary = unmatched.max() < self._tolerance
         if self._likelihood.slots() or not stationary:
             tilted = self._likelihood.tilted(self._setting.y, m + self._setting.mean, v, whole=True)
+        setting = self._setting
+        for_slots = partial(cast(Approximated, setting.likelihood).through_rows, setting.y, setting.X)
         if own and stationary:
-            return Slopes(own.kernel, [-slot[0] for slot in tilted.by_slot], -g, own.solver)
+            return Slopes(own.kernel, for_slots([-slot[0] for slot in tilted.by_slot]), -g, own.solver)
 
         # Z solves the heat equation in (m, v), so derivatives for v follow from those for m.
         third, fourth = tilted.slopes[2:]
@@ -213,4 +215,4 @@ class Propagated(Posterior):
         kernel, solver = through.kernel, cast(Array, through.solver)
         if own:
             kernel, solver = kernel + own.kernel, solver if own.solver is None else solver + own.solver
-        return Slopes(kernel, likelihood, d_g * curvature + d_w * w_by_m - g, solver)
+        return Slopes(kernel, for_slots(likelihood), d_g * curvature + d_w * w_by_m - g, solver)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayesgp._findings import Advice
+from bayesgp._findings import Advice, Option
 from bayesgp._slots import Role, Slot, is_symbolic, shown
 from bayesgp._text import listing
 from bayesgp._types import Array
@@ -46,6 +46,10 @@ class Likelihood(ABC):
     classifies: ClassVar[bool] = False
     #: Whether it takes any number of classes, and not just two. Predictions then have ``probability``.
     multiclass: ClassVar[bool] = False
+    #: Whether its classes have an order.
+    ordered: ClassVar[bool] = False
+    #: The numbers that stand for its classes in y, if those are not their positions.
+    codes = tuple[float, ...]()
     #: What a model cannot give with it, whatever the solver; see `Solver.gives`.
     lacks: ClassVar[frozenset[str]] = frozenset({"squared-error", "training-error"})
     #: About how many points its integrals take, for planning memory and time.
@@ -59,10 +63,12 @@ class Likelihood(ABC):
     def __post_init__(self) -> None:
         for slot in self._SLOTS:
             value = getattr(self, slot.name)
-            if value is None or is_symbolic(value) or not (slot.role.positive or slot.role is Role.DEGREES):
+            limited = slot.role.positive or slot.role in (Role.DEGREES, Role.SHARE)
+            if value is None or is_symbolic(value) or not limited:
                 continue
-            if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
-                raise ValueError(f"{slot.name} must be a positive number or a PyMC variable, not {value!r}.")
+            top, what = (1, "probability") if slot.role is Role.SHARE else (np.inf, "number")
+            if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < top:
+                raise ValueError(f"{slot.name} must be a positive {what} or a PyMC variable, not {value!r}.")
             self.__dict__[slot.name] = float(value)
 
     def slots(self) -> list[Slot]:
@@ -77,6 +83,21 @@ class Likelihood(ABC):
     def linear(self) -> bool:
         """Whether the expected y is f itself."""
         return self.g is IDENTITY
+
+    @property
+    def measure(self) -> str:
+        """What `log_predictive` is the log of. Only likelihoods that agree in it can be compared."""
+        return "probabilities of whole numbers" if self.discrete else "densities"
+
+    @property
+    def learns_level(self) -> bool:
+        """Whether f needs an intercept, because no average of y tells its level."""
+        return not (self.conjugate or self.linear)
+
+    @property
+    def uncensored(self) -> "Likelihood":
+        """The likelihood of y itself, where this one takes some rows as bounds."""
+        return self
 
     @property
     def bounded(self) -> bool:
@@ -175,6 +196,15 @@ class Likelihood(ABC):
     def cdf(self, y: Array, mean: Array, variance: Array) -> Array:
         """Return the probability of y or less, for f ~ N(mean, variance)."""
 
+    def before(self, y: Array) -> Array:
+        """Return where the `cdf` is the probability of less than y: at y itself, under a density."""
+        return y - 1 if self.discrete else y
+
+    def levels(self, y: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the probabilities of less than y, and of y or less, for f ~ N(mean, variance)."""
+        upto, under = self.cdf(y, mean, variance), self.before(y)
+        return upto if under is y else self.cdf(under, mean, variance), upto
+
     @abstractmethod
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Return the mean and variance of y, for f ~ N(mean, variance)."""
@@ -228,6 +258,28 @@ class Approximated(Likelihood):
     def log_predictive(self, y: Array, mean: Array, variance: Array) -> Array:
         """Return the log density or probability of y."""
         return self.tilted(y, mean, variance).log_mass
+
+    def through_rows(self, y: Array, X: Array, by_slot: list[Array]) -> list[Any]:
+        """Turn the derivatives that `tilted` gives `at` the rows into each slot's."""
+        return by_slot
+
+
+def use_another(y: Array, bounded: bool = False) -> str:
+    """Say which likelihood takes a y that was refused, by one whose range may be `bounded`."""
+    whole = np.all(y % 1 == 0)
+    if y.min() < 0:
+        return Advice("use {}", Option(likelihood="gaussian"))
+    if bounded and y.max() > 1:
+        return Advice("for percentages, divide y by 100 and use {}", Option(likelihood="beta"))
+    if bounded and (y.min() == 0 or y.max() == 1):
+        trials = Advice("likelihood=bg.likelihoods.Binomial(trials=...)", shell="--trials COLUMN")
+        text = "for successes out of trials, give their count as y and use {}; for rounded shares, {}"
+        return Advice(text, trials, "move each 0 and 1 inward by half the rounding step")
+    if y.min() > 0:
+        return Advice("use {}", Option(likelihood="beta" if y.max() < 1 else "gamma"))
+    if whole:
+        return Advice("for counts, use {}", Option(likelihood="negative-binomial"))
+    return Advice("for amounts with exact zeros, use {}", Option(likelihood="hurdle"))
 
 
 def refuse_rows(bad: np.ndarray, values: Array, labels: pd.Index, need: str, remedy: str) -> None:

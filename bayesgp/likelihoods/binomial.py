@@ -12,8 +12,7 @@ from bayesgp._types import Array
 from bayesgp.likelihoods.base import Sites, refuse_rows
 from bayesgp.likelihoods.family import Family
 from bayesgp.likelihoods.links import LOGIT, PROBIT, Link
-from bayesgp.likelihoods.quadrature import Tilted, log_trials
-from bayesgp.solvers.base import LOG_2PI
+from bayesgp.likelihoods.quadrature import Tilted, log_trials, probit_slopes
 
 # A logit is about this many probits.
 _LOGITS = 1.7
@@ -58,6 +57,9 @@ class _Trials(Family):
 
     def probability(self, y: Array, f: Array) -> Array:
         return np.where(y < self.trials, betainc(np.maximum(self.trials - y, 1.0), y + 1, expit(-f)), 1.0)
+
+    def exceedance(self, y: Array, f: Array) -> Array:
+        return self.probability(self.trials - y - 1, -f)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,15 +145,10 @@ class Bernoulli(_Trials):
         return np.zeros(mean.shape), np.ones(mean.shape)
 
     def tilted(self, y: Array, mean: Array, variance: Array, whole: bool = False) -> Tilted:
-        """Integrate; for the probit as in Rasmussen & Williams, eq. 3.58."""
+        """Integrate; for the probit in closed form."""
         if self.link != "probit":
             return super().tilted(y, mean, variance, whole)
         rate = (2 * y - 1) / np.sqrt(1 + variance)
         z = mean * rate
         log_mass = log_ndtr(z)
-        ratio = np.exp(-0.5 * (z * z + LOG_2PI) - log_mass)
-        slopes = [ratio, -ratio * (z + ratio)]
-        if whole:
-            slopes.append(-slopes[1] * (z + 2 * ratio) - ratio)
-            slopes.append(-slopes[2] * (z + 2 * ratio) - 2 * slopes[1] * (1 + slopes[1]))
-        return Tilted(log_mass, [slope * rate**order for order, slope in enumerate(slopes, 1)])
+        return Tilted(log_mass, probit_slopes(z, log_mass, rate, whole))

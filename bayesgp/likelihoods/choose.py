@@ -3,12 +3,15 @@
 from typing import Any
 
 from bayesgp._checks import check_choice
+from bayesgp.likelihoods.amounts import Beta, Gamma
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.binomial import Bernoulli
 from bayesgp.likelihoods.counts import NegativeBinomial, Poisson
 from bayesgp.likelihoods.gaussian import Gaussian, Varying
+from bayesgp.likelihoods.ordinal import Ordinal
 from bayesgp.likelihoods.student_t import StudentT
 from bayesgp.likelihoods.transformed import BoxCox, Log, Logit
+from bayesgp.likelihoods.zeros import Hurdle, ZeroInflated
 
 NAMED: dict[str, Likelihood] = {
     "gaussian": Gaussian(),
@@ -16,6 +19,11 @@ NAMED: dict[str, Likelihood] = {
     "bernoulli": Bernoulli(),
     "poisson": Poisson(),
     "negative-binomial": NegativeBinomial(),
+    "zero-inflated": ZeroInflated(),
+    "gamma": Gamma(),
+    "hurdle": Hurdle(),
+    "beta": Beta(),
+    "ordinal": Ordinal(),
 }
 TRANSFORMS = {transform.name: transform for transform in (Log, Logit, BoxCox)}
 

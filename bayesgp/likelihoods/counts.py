@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import betainc, betaln, digamma, expit, gammaln, pdtr
+from scipy.special import betainc, betaln, digamma, expit, gammaln, pdtr, pdtrc
 
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
@@ -81,6 +81,10 @@ class Poisson(_Counts):
         """Return the probability of y or less."""
         return pdtr(y, np.minimum(self.response(f), 1e300))
 
+    def exceedance(self, y: Array, f: Array) -> Array:
+        """Return the probability of more than y."""
+        return pdtrc(y, np.minimum(self.response(f), 1e300))
+
     def variance(self, expected: Array) -> Array:
         """Return the mean."""
         return expected
@@ -124,6 +128,10 @@ class NegativeBinomial(_Counts):
     def probability(self, y: Array, f: Array) -> Array:
         """Return the probability of y or less."""
         return betainc(self.alpha, y + 1, expit(-self._log_odds(f)))
+
+    def exceedance(self, y: Array, f: Array) -> Array:
+        """Return the probability of more than y."""
+        return betainc(y + 1, self.alpha, expit(self._log_odds(f)))
 
     def variance(self, expected: Array) -> Array:
         """Return μ + μ²/alpha."""

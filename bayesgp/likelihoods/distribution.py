@@ -249,9 +249,9 @@ class Unlinked(Distribution):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Response(Likelihood):
-    """The expected y under an `Unlinked`, which ``noise=False`` predicts. It may fall as f rises."""
+    """The expected y under an `Unlinked` or ordered classes, for ``noise=False``. It may fall as f rises."""
 
-    of: Unlinked
+    of: Likelihood
 
     name, g, nodes = "expected value's", OTHER, 121
     _Z = np.linspace(-6, 6, 121)

@@ -1,13 +1,14 @@
 """Any distribution of y given f, with a link to its expected value, integrated by quadrature."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from bayesgp._findings import Advice
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Approximated, Likelihood, Sites, refuse_rows
+from bayesgp.likelihoods.base import Approximated, Likelihood, Sites, refuse_rows, use_another
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.likelihoods.quadrature import BEND, DROP, NORMAL, Tilted, rule, smooth_nodes, tilt, total
 from bayesgp.likelihoods.transformed import Expected
@@ -38,6 +39,10 @@ class Family(Approximated):
     def probability(self, y: Array, f: Array) -> Array:
         """Return the probability of a possible y or less, given f."""
 
+    def exceedance(self, y: Array, f: Array) -> Array:
+        """Return the probability of more than y, given f. A formula of its own is exact further out."""
+        return 1 - self.probability(y, f)
+
     @abstractmethod
     def variance(self, expected: Array) -> Array:
         """Return the variance of y, given its expected value."""
@@ -50,10 +55,11 @@ class Family(Approximated):
 
     def scores(self, y: Array, f: Array) -> list[Array]:
         """Return the derivative of `log_density` for each slot."""
-        found = []
-        for slot in self.slots():
+        found, values = [], [slot.value for slot in self.slots()]
+        for i, slot in enumerate(self.slots()):
             step = 1e-5 * (np.abs(slot.value) + (not slot.role.positive))
-            ahead, behind = (self._with(**{slot.name: slot.value + side * step}) for side in (1, -1))
+            moved = ([*values[:i], slot.value + side * step, *values[i + 1 :]] for side in (1, -1))
+            ahead, behind = map(self.bind, moved)
             found.append((ahead.log_density(y, f) - behind.log_density(y, f)) / (2 * step))
         return found
 
@@ -63,12 +69,13 @@ class Family(Approximated):
 
     def check(self, y: Array, labels: pd.Index) -> None:
         """Refuse anything but counts or, if it is not discrete, values that the link takes."""
-        subject, other = f"The {self.describe()} likelihood", "use likelihood='gaussian'."
+        subject, other = f"The {self.describe()} likelihood", use_another(y, self.bounded)
         if not self.discrete:
-            return self._check_support(y, labels, subject, f"Correct those rows, or {other}")
+            return self._check_support(y, labels, subject, Advice("Correct those rows, or {}.", other))
         need = f"{subject} needs y to be a whole number of at least 0"
         remedy = "For a rate or a share, give the count as y, and name a column as exposure= or trials=."
-        return refuse_rows((y < 0) | (y != np.round(y)), y, labels, need, f"{remedy} Otherwise {other}")
+        remedy = Advice("{} Otherwise {}.", remedy, other)
+        return refuse_rows((y < 0) | (y != np.round(y)), y, labels, need, remedy)
 
     def signal(self, y: Array) -> Array:
         """Return g(y), with half a count added to keep zeros finite."""
@@ -127,11 +134,20 @@ class Family(Approximated):
         sites = self.sites(y)
         return sites.value, np.minimum(np.sqrt(sites.variance), 1.0)
 
+    def _knots(self, y: Array) -> list[tuple[Any, Any, tuple[float, ...]]]:
+        """Return the sets of knots that follow p(y | f)."""
+        return [(*self._bend(y), BEND)]
+
+    def _is_smooth(self) -> bool:
+        """Whether p(y | f) is log-concave, and nowhere much sharper than at the peak or than a link."""
+        return self.log_concave
+
     def _peak(self, y: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Return a peak of likelihood × normal and its width, by Newton's steps inside a bracket."""
         sites = self.sites(y)
         f = mean + (sites.value - mean) * variance / (variance + sites.variance)
-        low, high = np.minimum(mean, sites.value) - 30, np.maximum(mean, sites.value) + 30
+        margin = 30 + 8 * np.sqrt(variance)
+        low, high = np.minimum(mean, sites.value) - margin, np.maximum(mean, sites.value) + margin
         for _ in range(100):
             slope, curvature = self.slopes(y, f)
             slope, width = slope - (f - mean) / variance, (np.maximum(curvature, 0.0) + 1 / variance) ** -0.5
@@ -145,7 +161,7 @@ class Family(Approximated):
     def _nodes(self, y: Array, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
         """Return the peak, and nodes around it with their weights."""
         (mode, width), sd = self._peak(y, mean, variance), np.sqrt(variance)
-        if self.log_concave:
+        if self._is_smooth():
             # Beyond these points, the integrand falls at least as fast as it does there.
             near = np.multiply.outer((-4.0, 4.0), width)
             slope = np.abs(self.slopes(y, mode + near)[0] - (mode + near - mean) / variance)
@@ -155,9 +171,10 @@ class Family(Approximated):
                 # Evenly spaced nodes converge geometrically, and are few unless the normal is very wide.
                 grid = np.arange(int(count) + 2) / (int(count) + 1)
                 return mode, np.multiply.outer(grid, low + high) - low, (low + high) * grid[1]
-        bend, sharpness = self._bend(y)
-        reach, knots = 8 * sd, [(0.0, width, NORMAL), (0.0, sd, _FAR), (bend - mode, sharpness, BEND)]
+        reach, knots = 8 * sd, [(0.0, width, NORMAL), (0.0, sd, _FAR)]
+        knots += [(bend - mode, *rest) for bend, *rest in self._knots(y)]
         if not self.log_concave:
+            bend, sharpness = self._bend(y)
             # There may be another peak, where the normal has its own or where the likelihood has.
             reach = reach + np.abs(mean - mode) + np.abs(bend - mode)
             knots += [(mean - mode, sd, NORMAL), (bend - mode, sharpness, _HEAVY)]

@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Likelihood, Sites
+from bayesgp.likelihoods.curves import curves
 from bayesgp.solvers.base import log_normal
 
 # Makes a variance of zero a step, and not 0 / 0.
@@ -67,12 +68,9 @@ class Gaussian(Likelihood):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Varying(Gaussian):
-    """Normal noise whose logarithm is a sum of smooth curves, one for each column of the inputs.
+    """Normal noise whose logarithm is a sum of smooth `curves`, one for each column of the inputs."""
 
-    A curve is Σₖ wₖ cos(πk Φ(x / unit)) / k, so it levels off outside the data.
-    """
-
-    #: The w, by column and then by k.
+    #: By column and then by harmonic.
     noise_weights: Any = None
     #: The spread of each column.
     noise_units: Any = None
@@ -85,8 +83,7 @@ class Varying(Gaussian):
     )
 
     def _curves(self, X: Array) -> Array:
-        k = np.arange(1, np.size(self.noise_weights) // X.shape[1] + 1)
-        return (np.cos(np.pi * ndtr(X / self.noise_units)[..., None] * k) / k).reshape(len(X), -1)
+        return curves(X, self.noise_weights, self.noise_units)
 
     def at(self, X: Array) -> Likelihood:
         """Return the noise of these rows."""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import roots_hermitenorm
 
 from bayesgp._types import Array
+from bayesgp.solvers.base import LOG_2PI
 
 #: Between the knots below, six nodes give integrals to about 1e-6.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
@@ -82,6 +83,16 @@ class Tilted(NamedTuple):
     slopes: Sequence[Array]
     #: For each slot, the derivatives for it of `log_mass` and of the first two `slopes`.
     by_slot: Sequence[Sequence[Array]] = ()
+
+
+def probit_slopes(z: Array, log_mass: Array, rate: Array, whole: bool) -> list[Array]:
+    """Differentiate log Φ(z), where z moves at `rate` with the mean (Rasmussen & Williams, eq. 3.58)."""
+    ratio = np.exp(-0.5 * (z * z + LOG_2PI) - log_mass)
+    slopes = [ratio, -ratio * (z + ratio)]
+    if whole:
+        slopes.append(-slopes[1] * (z + 2 * ratio) - ratio)
+        slopes.append(-slopes[2] * (z + 2 * ratio) - 2 * slopes[1] * (1 + slopes[1]))
+    return [slope * rate**order for order, slope in enumerate(slopes, 1)]
 
 
 def tilt(mass: Array, shift: Any, pull: Array, precision: Array, scores: Sequence[Array] | None) -> Tilted:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from scipy.stats import mode
 
 from bayesgp._findings import Advice, Option
@@ -37,7 +37,7 @@ class StudentT(Approximated):
     nu: Any = None
     scale: Any = None
 
-    name, nodes = "Student-t", len(_GRID)
+    name, nodes, log_concave = "Student-t", len(_GRID), False
     _SLOTS: ClassVar[tuple[Slot, ...]] = (
         Slot("nu", Role.DEGREES, None, default=4.0),
         Slot("scale", Role.NOISE, None),
@@ -80,6 +80,17 @@ class StudentT(Approximated):
     def draw(self, f: Array, rng: np.random.Generator) -> Array:
         """Add noise."""
         return f + self.scale * rng.standard_t(self.nu, size=f.shape)
+
+    def probability(self, y: Array, f: Array) -> Array:
+        """Return the probability of y or less, given f."""
+        return stdtr(self.nu, (y - f) / np.abs(self.scale))
+
+    def exceedance(self, y: Array, f: Array) -> Array:
+        """Return the probability of more than y, given f."""
+        return self.probability(f, y)
+
+    def _bend(self, y: Array) -> tuple[Array, Array]:
+        return y, np.abs(self.scale)
 
     def _mixing(self, residual: Array, variance: Array) -> tuple[Array, Array]:
         """Return a grid of log precisions that explain each residual, and their gamma log weights."""

@@ -11,16 +11,13 @@ from scipy.special import boxcox, inv_boxcox
 from bayesgp._findings import Advice
 from bayesgp._slots import Role, Slot
 from bayesgp._types import Array
-from bayesgp.likelihoods.base import Likelihood, Sites
+from bayesgp.likelihoods.base import Likelihood, Sites, use_another
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.likelihoods.links import IDENTITY, LOG, LOGIT, Link
 from bayesgp.likelihoods.quadrature import spread_of
 
 #: Box-Cox is a power up to this multiple of the largest training y, which ordinary new rows stay below.
 _HEADROOM = 3.0
-_FOR_SHARES = Advice(
-    "likelihood=bg.likelihoods.Binomial(trials=...)", shell="--likelihood binomial with --trials COLUMN"
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,8 +44,7 @@ class Transformed(Likelihood):
 
     def check(self, y: Array, labels: pd.Index) -> None:
         """Refuse values outside the transform's domain."""
-        other = _FOR_SHARES if self.bounded else "likelihood='negative-binomial'"
-        remedy = Advice("Leave the transform out or, for counts, use {}.", other)
+        remedy = Advice("Leave the transform out and {}.", use_another(y, self.bounded))
         self._check_support(y, labels, f"transform={self.name!r}", remedy)
 
     def describe(self) -> str:

@@ -13,7 +13,7 @@ from pytensor.graph import ancestors, graph_replace
 from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayesgp._checks import check_choice
-from bayesgp._slots import Role, Slot, is_symbolic
+from bayesgp._slots import LIKELIHOOD_SHAPES, Role, Slot, is_symbolic
 from bayesgp._types import Index
 from bayesgp.data.training import Training
 from bayesgp.kernels.base import Kernel, checked_value
@@ -22,6 +22,7 @@ from bayesgp.kernels.durations import in_days
 from bayesgp.kernels.features import Traced
 from bayesgp.kernels.sphere import spread_in_km
 from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.censored import censor
 from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.model.assembly import likelihood_slots, require_coordinates, require_times
 from bayesgp.model.linear_inputs import beside_slopes
@@ -44,10 +45,11 @@ def build(data: Training, **recipe: Any) -> pm.Model:
     kernel = _with_amplitudes(beside_slopes(recipe["kernel"], linear, data.encoder), recipe["override"])
     likelihood = choose_likelihood(
         recipe.get("likelihood", "gaussian"), recipe.get("transform"), recipe["noise"]
-    )
+    ).for_classes(data.classes)
+    likelihood = censor(likelihood, None if data.censored is None else 0.0)
     slots = [*kernel.resolve(data.encoder.positions()).slots(), *likelihood_slots(kernel, likelihood)]
-    if mean == "linear" or (mean == "constant" and (linear or likelihood.discrete)):
-        # No average of classes or counts tells the level of f, and a line's band needs that of its level.
+    if mean == "linear" or (mean == "constant" and (linear or likelihood.learns_level)):
+        # A line's band needs the uncertainty of its level.
         slots.append(Slot("intercept", Role.MEAN, None, owner="mean"))
     if mean == "linear" or linear:
         slots.append(Slot("slope", Role.SLOPE, None, per_column=True, owner="mean"))
@@ -93,11 +95,9 @@ def _with_amplitudes(kernel: Kernel, override: Mapping[str, Any]) -> Kernel:
 
 def _overriding(name: str, value: Any, slots: list[Slot], data: Training) -> Any:
     """Check one entry of `override`, and turn durations into days."""
-    named = {slot.name: slot for slot in slots if slot.role not in (Role.UNITS, Role.CENTER)}
+    named = {slot.name: slot for slot in slots if slot.role not in (Role.UNITS, Role.CENTER, Role.CUTPOINT)}
     check_choice("hyperparameter", name, named)
-    if is_symbolic(value) or not (
-        in_days(value)[1] or named[name].role in (Role.DEGREES, Role.DISPERSION, Role.POWER)
-    ):
+    if is_symbolic(value) or not (in_days(value)[1] or named[name].role in LIKELIHOOD_SHAPES):
         return value
     slot = checked_value(named[name], value)
     require_times(slot, data.encoder)
@@ -116,6 +116,7 @@ class _Builder:
         self.linear = np.isin(self.encoder.names, recipe.get("linear", ()))[self.encoder.owner]
         self.sloped = ~self.encoder.coded if recipe["mean"] == "linear" else self.linear
         self.scales, self.clustering = measure(data, likelihood), data.clustering()
+        self.last_cutpoint: tuple[Any, float] | None = None
         model.add_coord("input", self.encoder.names)
         self.x_scale = pt.specify_shape(pm.Data("x_scale", self.scales.x_scale), len(self.encoder.names))
         self.y_scale = pm.Data("y_scale", self.scales.y_scale)
@@ -173,6 +174,13 @@ class _Builder:
             return pm.Deterministic(slot.name, scale * self.prior._amplitude(slot.name))
         if slot.role is Role.NOISE:
             return pm.Deterministic(slot.name, self.y_scale * self.prior._noise(slot.name))
+        if slot.role is Role.PRECISION:
+            noise = self.y_scale * self.prior._noise(slot.name)
+            return pm.Deterministic(slot.name, slot.default / noise**2)
+        if slot.role is Role.SHARE:
+            return pm.Deterministic(slot.name, pt.sigmoid(pm.Normal(slot.name + RAW, -1.0, 1.5)))
+        if slot.role is Role.CUTPOINT:
+            return self._cutpoint(slot)
         if slot.role is Role.MEAN:
             return pm.Deterministic(
                 slot.name, self.y_center + self.y_scale * pm.Normal(slot.name + RAW, 0, 1.5)
@@ -181,6 +189,16 @@ class _Builder:
             return pm.Deterministic(slot.name, 2 * pt.sigmoid(pm.Normal(slot.name + RAW, -1.1, 1.5)))
         value = add_log_normal(slot.name, float(np.log(slot.default)), _SPREADS.get(slot.role, 1.0))
         return pm.Deterministic(slot.name, 2 + value if slot.role is Role.DEGREES else value)
+
+    def _cutpoint(self, slot: Slot) -> Any:
+        """Give the first cutpoint an intercept's prior, and each later one a positive step."""
+        if self.last_cutpoint is None:
+            value = slot.default + self.y_scale * pm.Normal(slot.name + RAW, 0, 1.5)
+        else:
+            below, usual = self.last_cutpoint
+            value = below + add_log_normal(slot.name, float(np.log(slot.default - usual)), 1.0)
+        self.last_cutpoint = value, slot.default
+        return pm.Deterministic(slot.name, value)
 
     def _quantities(self, used: np.ndarray, purpose: str) -> tuple[list[str], Index]:
         """Return the names and positions of some matrix columns."""
@@ -192,7 +210,7 @@ class _Builder:
     def padded(self, slot: Slot) -> Any:
         """Return `value`, with zeros for the unused columns if it runs along the matrix columns."""
         values, used = self.value(slot), self.sloped if slot.role is Role.SLOPE else ~self.encoder.coded
-        if slot.role not in (Role.SLOPE, Role.WEIGHTS) or used.all():
+        if slot.role not in (Role.SLOPE, Role.WEIGHTS) or used.all() or not used.any():
             return values
         values = values if is_symbolic(values) else np.atleast_1d(values)
         size = shape_of(values)[0] if is_symbolic(values) else len(values)
@@ -202,12 +220,15 @@ class _Builder:
         return values[np.maximum(np.cumsum(used) - 1, 0)] * used
 
     def _weights(self, slot: Slot) -> Any:
+        dim = slot.name.replace("weights", "term")
+        if dim == "zero_term" and self.encoder.coded.all():
+            return 0.0
         terms = self._quantities(~self.encoder.coded, "noise='varying'")[0]
         labels = weight_labels(terms)
-        self.model.add_coord("noise_term", labels)
+        self.model.add_coord(dim, labels)
         if slot.value is not None:
-            return self._given(slot, len(labels), "noise_term")
-        return pm.Deterministic(slot.name, add_weights(slot.name, len(terms), len(labels)), dims="noise_term")
+            return self._given(slot, len(labels), dim)
+        return pm.Deterministic(slot.name, add_weights(slot.name, len(terms), len(labels)), dims=dim)
 
     def _slope(self, slot: Slot) -> Any:
         terms, kept = self._quantities(self.sloped, "mean='linear'")

@@ -38,6 +38,7 @@ def gp_model(
     transform: str | None = None,
     warp_inputs: bool = False,
     event: Any = None,
+    censored: Any = None,
     linear: Any = None,
 ) -> pm.Model:
     """Build a GP model with hyperpriors relative to the data.
@@ -68,7 +69,7 @@ def gp_model(
         A known standard deviation of Gaussian noise, one or per row. "varying" learns it as a smooth function
         of the inputs, shrunk towards a constant. Default: one learned value.
     mean : {"constant", "linear"} or float, default "constant"
-        The average of y, or for classes and counts a learned intercept; an intercept and a slope for each
+        The average of y, or under a link or censoring a learned intercept; an intercept and a slope for each
         column, which are integrated out; or a number.
     solver : str or solver object, default "auto"
         "exact", "sparse", "cg", or an object from `solvers`. "auto" is exact up to 5,000 rows and
@@ -76,8 +77,8 @@ def gp_model(
     dropna : bool, default False
         Whether to drop rows with missing or infinite cells, rather than refuse them.
     likelihood : str or likelihood object, default "gaussian"
-        "gaussian", "student-t", "bernoulli", "poisson", "negative-binomial", or an object from `likelihoods`,
-        whose unset parameters get priors.
+        "gaussian", "student-t", "bernoulli", "poisson", "negative-binomial", "zero-inflated", "gamma",
+        "hurdle", "beta", "ordinal", or an object from `likelihoods`, whose unset parameters get priors.
     transform : {"log", "logit", "box-cox"}, optional
         Fit Gaussian noise to this transform of y; "box-cox" learns a power between 0 and 2. The amplitude,
         noise and mean are on the transformed scale. Predictions and densities are in y's own units.
@@ -88,6 +89,10 @@ def gp_model(
     event : label, optional
         Of two classes, the one whose probability is predicted. Default: the later in sorted order, or in the
         order of an ordered categorical.
+    censored : array_like of shape (rows,), optional
+        True or "right" where y is only a lower bound, as for a subject who is still alive; "left" where it is
+        only an upper bound, such as a detection limit; False or "none" elsewhere. Predictions are of y
+        itself, uncensored.
     linear : list of column labels, optional
         Inputs that act only through a slope, or for a category an offset per level; `Fit.coefficients` has
         them. The kernel leaves them out, except where it multiplies a `kernels.Group`, as for random slopes.
@@ -116,7 +121,9 @@ def gp_model(
     if callable(noise) and not is_symbolic(noise):
         raise TypeError("gp_model takes noise='varying'. For a noise function of your own, use bg.Marginal.")
 
-    data = training_set(X, y, own, chosen, dropna=bool(dropna), drop_constant=True, event=event)
+    data = training_set(
+        X, y, own, chosen, dropna=bool(dropna), drop_constant=True, event=event, censored=censored
+    )
     if noise is not None and not isinstance(noise, str):
         single = is_symbolic(noise) or np.size(noise) == 1
         noise = known_noise(noise if single else data.per_row(noise, "noise", X), None, data.labels)

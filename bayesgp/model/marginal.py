@@ -9,7 +9,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesgp._slots import is_symbolic
+from bayesgp._slots import Role, is_symbolic
 from bayesgp.data.reading import training_set
 from bayesgp.data.training import Training
 from bayesgp.kernels.base import Kernel
@@ -89,6 +89,8 @@ def Marginal(
         current[0], current[1], None if is_pymc_kernel(kernel) else require_kernel(kernel), likelihood
     )
     likelihood = likelihood.for_classes(data.classes)
+    if likelihood.ordered and likelihood.slots()[0].value is None:
+        raise TypeError("Marginal needs the cutpoints: likelihood=bg.likelihoods.Ordinal(cutpoints=...).")
     kernel = as_kernel(kernel, data, model) if is_pymc_kernel(kernel) else kernel
     if is_symbolic(X) and data.known is not None:
         raise ValueError(
@@ -136,6 +138,8 @@ def _filled(likelihood: Likelihood, noise: Any) -> Likelihood:
         raise TypeError(
             "Marginal needs noise= for the Gaussian likelihood: a number, a variable, or a function of X."
         )
+    flat = {Role.WEIGHTS: 0.0, Role.UNITS: 1.0}
+    likelihood = likelihood.bind([flat.get(slot.role, slot.value) for slot in likelihood.slots()])
     if unset := [slot for slot in likelihood.slots() if slot.value is None]:
         fixed = " and ".join(f"{slot.name} is fixed at {slot.default:g}" for slot in unset)
         warnings.warn(

@@ -25,6 +25,7 @@ BOUNDS = {
     Role.SHAPE: (2e-2, 1e3),
     Role.NOISE: (1e-5, 1e2),
     Role.DISPERSION: (1e-4, 1e5),
+    Role.PRECISION: (1e-4, 1e7),
 }
 # Of any other role, the data's scales say nothing.
 _GUIDED = (*BOUNDS, Role.MEAN, Role.SLOPE, Role.WEIGHTS)
@@ -128,6 +129,8 @@ class Geometry:
             inputs = 1 if slot.alone else len(set(self.owners_of(slot)))
             spread = spread if size > 1 else np.sqrt(np.mean(spread**2, keepdims=True))
             return spread * (np.sqrt(inputs) if slot.role is Role.LENGTHSCALE else 1.0)
+        if slot.role is Role.PRECISION:
+            return np.full(size, slot.default / scales.y_scale**2)
         if slot.role is Role.SLOPE:
             return scales.y_scale / self.column_scales
         process, mean = self.problem.process, self.problem.process.places["mean"]

@@ -30,6 +30,7 @@ def scaled_starts(
         lengthscale, amplitude, noise, guess = plans[index % len(plans)]
         start = np.where(roles == Role.OTHER, np.nan, 0.0)
         start[roles == Role.AMPLITUDE], start[roles == Role.NOISE] = np.log(amplitude), np.log(noise)
+        start[roles == Role.PRECISION] = -2 * np.log(max(noise, NOISE))
         for term, (slot, span) in enumerate(geometry.of_role(Role.LENGTHSCALE)):
             # Equal starts would keep two terms of a sum equal for ever.
             start[span] = np.log(lengthscale * 0.3**term)

@@ -61,7 +61,7 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
     data = Training(
         arrays["X"], arrays["y"], _encoder(stored), labels, stored["target"], stored["known"], classes
     )
-    supplied = model is not None
+    data, supplied = replace(data, censored=stored.get("censored")), model is not None
     if not supplied and stored["model"] is None:
         raise ValueError(
             "its model includes your own code, PyMC distributions or a change such as pm.do, which a file "
@@ -133,6 +133,8 @@ def _require_same_gp(problem: Problem, data: Training, contents: Contents) -> No
         data.known is not None and not _close(np.asarray(process.data.known), data.known)
     ):
         raise _differs("data")
+    if not np.array_equal(process.data.bounds, data.bounds):
+        raise _differs("censored rows")
     if likelihood_check(process) != stored["likelihood"]:
         raise _differs("likelihood")
     if theta_layout(process) != stored["theta"]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesgp._slots import Role
+from bayesgp._slots import LIKELIHOOD_SHAPES
 from bayesgp._types import Array
 from bayesgp.fits.fit import Fit
 from bayesgp.model.numeric.hyperprior import Hyperprior
@@ -49,6 +49,7 @@ def contents_of(fit: Fit, idata: xr.DataTree) -> Contents:
         "target": data.target,
         "known": data.known,
         "classes": data.classes,
+        "censored": data.censored,
         "likelihood": likelihood_check(process),
         "named": data.encoder.named,
         "columns": [[column.name, column.kind, column.levels] for column in data.encoder.columns],
@@ -85,7 +86,7 @@ def likelihood_check(process: Process) -> list[Any]:
     slots = [process.slots[i] for i in process.places.values() if i not in process.spans]
     return [
         process.likelihood.describe(),
-        *(s.value for s in slots if s.role in (Role.DEGREES, Role.DISPERSION, Role.POWER)),
+        *(s.value for s in slots if s.role in LIKELIHOOD_SHAPES),
     ]
 
 

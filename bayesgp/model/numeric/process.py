@@ -19,6 +19,7 @@ from bayesgp.kernels.periodic import Periodic
 from bayesgp.latent import choose
 from bayesgp.latent.base import Posterior, Setting, Slopes
 from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.censored import censor
 from bayesgp.model.numeric.means import UNKNOWN
 from bayesgp.solvers import cholesky
 from bayesgp.solvers.base import Solver
@@ -109,7 +110,9 @@ class Process:
     def check_learnable(self) -> None:
         """Refuse rows on which the likelihood's learned parameters have no optimum."""
         values = [None if i in self.learned else slot.value for i, slot in enumerate(self.slots)]
-        self.likelihood.bind(values[self._owned[1]]).check_learnable(self.data.X, self.data.y)
+        on_rows(self.likelihood.bind(values[self._owned[1]]), self.data).check_learnable(
+            self.data.X, self.data.y
+        )
 
     @property
     def seconds(self) -> float:
@@ -215,7 +218,7 @@ class Process:
         return Setting(
             self.solver.placed(self.inputs),
             kernel,
-            likelihood.given(data.known),
+            on_rows(likelihood, data),
             self.X,
             data.y,
             mean,
@@ -304,9 +307,14 @@ class Process:
         return self.likelihood.bind(values).at(self.inputs(X))
 
 
+def on_rows(likelihood: Likelihood, data: Training) -> Likelihood:
+    """Give a likelihood the rows' exposures or trials, and tell it which are censored."""
+    return censor(likelihood.given(data.known), data.censored)
+
+
 def measure(data: Training, likelihood: Likelihood, fallback: Scales | None = None) -> Scales:
     """Return the scales of the data, with those of y as the function sees it."""
-    center, spread = likelihood.given(data.known).scales(data.y)
+    center, spread = on_rows(likelihood, data).scales(data.y)
     if is_constant(data.y) and not likelihood.discrete:
         spread = fallback.y_scale if fallback else 1.0
     return data.scales(fallback)._replace(y_center=center, y_scale=spread)

@@ -1,4 +1,4 @@
-"""The prior of the weights of a noise that varies with the inputs."""
+"""The prior of the weights of a noise, or a chance of zeros, that varies with the inputs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +10,9 @@ from bayesgp.model.priors.base import RAW
 
 #: About this many weights in all, which a hundred rows can tell; and at most half for one input.
 _WEIGHTS = 12
-#: The scale of all curves together: the noise is expected to vary by about this share of itself.
-_VARIATION = 0.3
+#: The scale of all curves together. The noise is expected to vary by about this share of itself, and the
+#: log odds of a zero about as much as those of two classes do.
+_VARIATION = {"noise_weights": 0.3, "zero_weights": 2.0}
 
 
 def weight_labels(terms: Sequence[str]) -> list[str]:
@@ -26,5 +27,5 @@ def add_weights(name: str, inputs: int, size: int) -> Any:
     Under one spread for all, an input that does move the noise frees the others to follow chance, and a
     point fit's intervals come out too narrow.
     """
-    scale = (_VARIATION / inputs) ** 2 * np.eye(size // inputs)
+    scale = (_VARIATION[name] / inputs) ** 2 * np.eye(size // inputs)
     return pm.MvStudentT(name + RAW, nu=3, scale=scale, shape=(inputs, size // inputs)).ravel()
