@@ -131,7 +131,7 @@ class Kernel(ABC):
 def check_size(slot: Slot, shape: tuple[int, ...], width: int) -> None:
     """Refuse a parameter whose shape is neither one number nor, where allowed, one per column."""
     count = width if slot.columns is None else len(slot.columns)
-    if shape in ((), (1,)) or (slot.per_column and shape == (count,)):
+    if slot.role is Role.OTHER or shape in ((), (1,)) or (slot.per_column and shape == (count,)):
         return
     allowed = f"one number or one per column ({count})" if slot.per_column else "one number"
     raise ValueError(f"The kernel's {slot.name} has shape {shape}. Give {allowed}.")

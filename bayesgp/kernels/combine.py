@@ -13,6 +13,7 @@ import numpy as np
 from bayesgp._slots import Role, Slot, is_symbolic
 from bayesgp._types import Array
 from bayesgp.kernels.base import Kernel, Pullback
+from bayesgp.kernels.coregion import Coregion
 from bayesgp.kernels.group import Group, beside_groups
 from bayesgp.kernels.zero import Zero
 
@@ -90,7 +91,7 @@ class Combination(Kernel):
 
     def resolve(self, columns: Mapping[Any, Sequence[int]]) -> Self:
         """Copy the kernel with its columns as positions in the input matrix."""
-        taken = set(_grouped(self, columns))
+        taken = set(_read_by(Group | Coregion, self, columns))
 
         def resolved(part: Kernel) -> Any:
             if isinstance(part, Combination):
@@ -152,14 +153,14 @@ def without_groups(kernel: Kernel, columns: Collection[int]) -> Kernel:
     return kernel.bind([0.0 if o else slot.value for slot, o in zip(kernel.slots(), own, strict=True)])
 
 
-def group_columns(kernel: Kernel, names: Any) -> list[str]:
-    """Name the columns of a table that the kernel reads as labels."""
+def group_columns(kernel: Kernel, names: Any, kind: type[Group | Coregion] = Group) -> list[str]:
+    """Name the columns of a table that the kernel's parts of this kind read as labels."""
     places = {key: [j] for j, name in enumerate(names) for key in (name, j)}
-    return [names[j] for j in _grouped(kernel, places)]
+    return [names[j] for j in _read_by(kind, kernel, places)]
 
 
-def _grouped(kernel: Kernel, columns: Mapping[Any, Sequence[int]]) -> list[int]:
-    groups = (leaf.resolve(columns) for leaf, _ in Sum(kernel).leaves() if isinstance(leaf, Group))
+def _read_by(kind: Any, kernel: Kernel, columns: Mapping[Any, Sequence[int]]) -> list[int]:
+    groups = (leaf.resolve(columns) for leaf, _ in Sum(kernel).leaves() if isinstance(leaf, kind))
     return [j for group in groups for j in group.columns or ()]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesgp._types import Array
 from bayesgp.kernels.base import Columns, Kernel, Leaf, Pullback
+from bayesgp.kernels.coregion import Coregion
 
 
 class Group(Leaf):
@@ -60,8 +61,8 @@ class Group(Leaf):
 
 
 def beside_groups(kernel: Kernel, taken: set[int], columns: Mapping[Any, Sequence[int]]) -> Kernel:
-    """Keep a kernel off the positions that a `Group` has `taken`, whose codes are no quantities."""
-    if isinstance(kernel, Group) or not taken:
+    """Keep a kernel off the positions that a `Group` or a `Coregion` has `taken`, which hold labels."""
+    if isinstance(kernel, Group | Coregion) or not taken:
         return kernel
     if not isinstance(kernel, Leaf):
         raise TypeError(f"Group combines with kernels that take columns=, not with {kernel!r}.")
@@ -73,7 +74,7 @@ def beside_groups(kernel: Kernel, taken: set[int], columns: Mapping[Any, Sequenc
     for column in kernel.columns:
         if taken.intersection(columns.get(column, ())):
             raise ValueError(
-                f"Column {column!r} holds the labels of a Group, so {kernel!r} cannot measure distances in "
-                "it. Leave it out of that kernel, or give Group a copy of the column under another name."
+                f"Column {column!r} holds the labels of a Group or a Coregion, so {kernel!r} cannot measure "
+                "distances in it. Leave it out of that kernel, or give it a copy under another name."
             )
     return kernel
