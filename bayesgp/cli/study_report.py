@@ -79,9 +79,11 @@ def write(results: xr.Dataset, folder: Path, extra: Mapping[str, pd.DataFrame]) 
 def _headline(results: xr.Dataset, error: Ranking) -> str:
     least, most = error.replications.min(), error.replications.max()
     splits = counted(most, "random split") if least == most else f"{least} to {most} random splits"
-    best = error.average.index[error.average == error.average.min()]
+    best, *others = error.average.index
+    tied = [name for name in others if name not in error.worse_than(best)]
+    ties = f" It is not shown to beat {', '.join(tied)}." if tied else ""
     return (
-        f"Best average rank by test MSE: {', '.join(best)}. All were fitted on the same {splits} of "
+        f"Best average rank by test MSE: {best}.{ties} All were fitted on the same {splits} of "
         f"{counted(len(error.ranks), 'data set')} (seed {results.attrs['seed']}, bayesgp "
         f"{results.attrs['bayesgp']}). Lower is better; a diagram's bar joins strategies that do not "
         "differ significantly."

@@ -206,9 +206,9 @@ def overfitting(
 ) -> pd.DataFrame:
     """Flag a strategy that wins on the selection criterion but not on test error.
 
-    This is Mohammed & Cawley's test for over-fitting in model selection. The strategy with the best average
-    rank by `criterion` is flagged if another has a better one by `metric`, or if it is significantly better
-    than some rival by `criterion` and not by `metric`.
+    This follows Mohammed & Cawley's test for over-fitting in model selection. The strategy with the best
+    average rank by `criterion` is flagged if it leads some rival significantly, and nothing is left of that
+    lead by `metric`. So a study that is too small to show a difference flags nothing.
 
     Parameters
     ----------
@@ -236,17 +236,12 @@ def overfitting(
         reason="",
     )
     for name in table.index[table["criterion_rank"] == table["criterion_rank"].min()]:
-        ahead = tested.average.index[tested.average < tested.average[name]]
-        unconfirmed = [rival for rival in chosen.worse_than(name) if rival not in tested.worse_than(name)]
-        by = f"by {METRICS[metric]}"
-        reasons = {
-            f"it ranks behind {', '.join(ahead)} {by}": len(ahead),
-            f"its significant lead over {', '.join(unconfirmed)} is not significant {by}": len(unconfirmed),
-        }
-        if found := [reason for reason, holds in reasons.items() if holds]:
+        level = tested.average.index[tested.average <= tested.average[name]]
+        if rivals := [rival for rival in chosen.worse_than(name) if rival in level]:
             table.loc[name, "flagged"] = True
             table.loc[name, "reason"] = (
-                f"{name} ranks first by {METRICS[criterion]}, but {', and '.join(found)}."
+                f"{name} is significantly better than {', '.join(rivals)} by {METRICS[criterion]}, yet ranks "
+                f"no better by {METRICS[metric]}."
             )
     return table
 

@@ -116,14 +116,24 @@ def test_a_metric_that_a_strategy_lacks_is_refused():
     ("mse", "reason"),
     [
         ([[1, 2, 3]] * 12, ""),
-        ([[3, 1, 2]] * 12, "ranks behind B, C"),
-        ([[1, 2, 3], [2, 3, 1], [3, 1, 2]] * 3 + [[1, 2, 3]] * 3, "lead over B, C is not significant"),
+        ([[3, 1, 2]] * 12, "significantly better than B, C"),
+        ([[2, 1, 3]] * 12, "significantly better than B by"),
+        ([[1, 2, 3], [2, 3, 1], [3, 1, 2]] * 4, "significantly better than B, C"),
+        ([[1, 2, 3], [2, 3, 1], [3, 1, 2]] * 3 + [[1, 2, 3]] * 3, ""),
     ],
 )
 def test_overfitting_flags_a_win_that_the_test_rows_do_not_confirm(mse, reason):
     table = overfitting(made_up(mse, nle=[[1, 2, 3]] * 12))
     assert table["flagged"].tolist() == [bool(reason), False, False]
     assert reason in table.loc["A", "reason"]
+
+
+@pytest.mark.slow
+def test_overfitting_needs_a_significant_lead():
+    assert not overfitting(made_up([[2, 1]] * 2, nle=[[1, 2]] * 2))["flagged"].any()
+    rng = np.random.default_rng(0)
+    by_chance = [overfitting(made_up(*rng.uniform(size=(2, 8, 2))))["flagged"].any() for _ in range(20)]
+    assert np.mean(by_chance) <= 0.05
 
 
 def test_claims_are_judged_from_the_results():
