@@ -11,7 +11,7 @@ from bayesgp._parallel.run import Run
 from bayesgp.assessment.comparison import compare
 from bayesgp.fits.fitting import fit
 from bayesgp.fits.inference_data import SAMPLE, readable
-from bayesgp.methods.table import check_method
+from bayesgp.methods.table import check_method, uses_prior
 from bayesgp.model.builder import build
 from bayesgp.model.reading import read_model, recipe_of
 
@@ -54,9 +54,7 @@ def regularization_path(
         the three criteria, and each hyperparameter (its median, where there are draws).
     """
     check_method(method, options)
-    if method in ("ml", "mixed", "validation", "train-mse") or (
-        method.startswith("loo") and not options.get("regularize")
-    ):
+    if not uses_prior(method, options):
         raise ValueError(
             f"{method!r} ignores the prior, so its path is flat. Use 'map', 'laplace' or 'nuts'."
         )

@@ -1,6 +1,7 @@
 """`replicate`: simulated data sets for predictive checks."""
 
 import numpy as np
+import pymc as pm
 import xarray as xr
 
 from bayesgp._checks import check_choice, check_count
@@ -10,13 +11,15 @@ from bayesgp.assessment.schemes import LeaveOut
 from bayesgp.fits.ensemble import MAX_JOINT_ROWS, covariance_root
 from bayesgp.fits.fit import Fit, require_fit
 from bayesgp.fits.inference_data import by_row, labelled, named_draws, readable
+from bayesgp.model.numeric.problem import Problem
 from bayesgp.model.numeric.process import Process
+from bayesgp.model.reading import read_model
 from bayesgp.model.reduction.vectors import with_student_t_scales
 from bayesgp.model.tracing.prior_draws import draw_prior
 
 
 def replicate(
-    fit: Fit,
+    fit: Fit | pm.Model,
     kind: str,
     *,
     draws: int = 500,
@@ -28,7 +31,8 @@ def replicate(
 
     Parameters
     ----------
-    fit : Fit
+    fit : Fit or pymc.Model
+        A model will do for "prior".
     kind : str
         - "prior": hyperparameters from their priors, then a new function and noise. *Do the priors allow
           data like mine?*
@@ -50,21 +54,27 @@ def replicate(
         ``prior_predictive``. ``constant_data`` holds the inputs. For "loo" the draws are already fair, so
         ``log_likelihood`` repeats each row's elpd, and ArviZ's ``loo_`` functions weigh them equally.
     """
-    require_fit(fit)
     check_choice("kind", kind, ("prior", "new-function", "same-function", "loo"))
     check_count("draws", draws)
-    data, name = fit.process.data, fit.observed
+    if isinstance(fit, pm.Model) and kind != "prior":
+        raise TypeError(f"Only kind='prior' takes a model. For {kind!r}, pass bg.fit(model).")
+    problem = read_model(fit) if isinstance(fit, pm.Model) else require_fit(fit).estimate.problem
+    process = problem.process
+    data, name = process.data, process.observed
     if kind != "loo" and len(data.y) > MAX_JOINT_ROWS:
-        raise ValueError(f"Joint replicates are limited to {MAX_JOINT_ROWS:,} rows. Use kind='loo'.")
+        raise ValueError(
+            f"Joint replicates are limited to {MAX_JOINT_ROWS:,} rows. Use fewer, or a fit's kind='loo'."
+        )
     run = Run.checked(seed, cores, "replicate" if progressbar else None)
     observed = by_row(name, data.y.copy(), data)
     inputs = xr.DataArray(data.X, {"row": observed["row"], "column": data.encoder.terms}, ("row", "column"))
     groups = {"observed_data": observed, "constant_data": inputs.copy().to_dataset(name="X")}
-    rng, prior = run.rng("replicates"), fit.estimate.problem.prior
-    with blas_threads(fit.process.seconds, run.cores):
+    rng = run.rng("replicates")
+    with blas_threads(process.seconds, run.cores):
         if kind == "prior":
-            u, groups["prior"] = from_prior(fit, draws, run.rng("prior draws"))
-            y = [fit.process.simulate(prior.theta(at), rng.normal(size=len(data.y))) for at in u]
+            model = fit.model if isinstance(fit, Fit) else fit
+            u, groups["prior"] = from_prior(model, problem, draws, run.rng("prior draws"))
+            y = [process.simulate(problem.prior.theta(at), rng.normal(size=len(data.y))) for at in u]
         elif kind == "loo":
             fair = LeaveOut(fit, None, None, False).score(fit, run)
             assert fair.predictive is not None
@@ -76,15 +86,16 @@ def replicate(
         else:
             theta = np.concatenate(fit.theta)
             picks = np.unique(np.linspace(0, len(theta) - 1, draws).round().astype(int), return_counts=True)
-            y = [_simulate(fit.process, kind, theta[i], count, rng) for i, count in zip(*picks, strict=True)]
+            y = [_simulate(process, kind, theta[i], count, rng) for i, count in zip(*picks, strict=True)]
     group = "prior_predictive" if kind == "prior" else "posterior_predictive"
     groups[group] = by_row(name, np.vstack(y)[None], data)
     return xr.DataTree.from_dict(groups)
 
 
-def from_prior(fit: Fit, draws: int, rng: np.random.Generator) -> tuple[Array, xr.Dataset]:
+def from_prior(
+    model: pm.Model, problem: Problem, draws: int, rng: np.random.Generator
+) -> tuple[Array, xr.Dataset]:
     """Draw u from its prior, and the variables that a user reads, the integrated ones too."""
-    model, problem = fit.model, fit.estimate.problem
     u = draw_prior(with_student_t_scales(model), problem.prior, draws, rng)
     named = named_draws(model, problem, u[None])
     if problem.integrated:

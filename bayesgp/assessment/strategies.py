@@ -138,9 +138,12 @@ def compare_grid(grid: Grid, seed: Any, progressbar: bool, cores: int | None, **
             for message in dict.fromkeys(str(each.message) for each in caught):
                 said.setdefault(message, []).append(name)
             advance()
-        table = compare(fits, **quiet, **scoring)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            table = compare(fits, **quiet, **scoring)
     for message, names in said.items():
         warnings.warn(f"For {listing(names)}: {message}", stacklevel=3)
+    for each in caught:
+        warnings.warn(each.message, stacklevel=3)
     return Strategies(table, fits)
 
 

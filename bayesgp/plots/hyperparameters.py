@@ -40,7 +40,7 @@ def prior_posterior(fits: Fit | Mapping[str, Fit], name: str, *, ax: Axes | None
     fits = {fits.method: fits} if isinstance(fits, Fit) else fits
     first, *_ = map(require_fit, check_fits(fits).values())
     priors, name = (
-        flatten(from_prior(first, 2000, np.random.default_rng(0))[1]),
+        flatten(from_prior(first.model, first.estimate.problem, 2000, np.random.default_rng(0))[1]),
         hyperparameter_name(first, name),
     )
     check_choice("hyperparameter", name, priors)

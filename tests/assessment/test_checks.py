@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesgp as bg
-from tests.helpers import LOG_CENTERS, base_data
+from tests.helpers import LOG_CENTERS, base_data, quick_fit
 from tests.quadrature import GRID, exact, fitted, x, y
 
 
@@ -27,6 +27,15 @@ def test_joint_replicates_have_the_textbook_moments(kind):
 def test_prior_replicates_ignore_the_data():
     variance = np.exp(2 * LOG_CENTERS["eta"] + 0.98) + np.exp(2 * LOG_CENTERS["sigma"] + 0.98)
     assert replicates("ml", "prior", 4000).var() == pytest.approx(variance, rel=0.2)
+
+
+@pytest.mark.parametrize("options", [{}, {"likelihood": "poisson", "mean": "linear", "solver": "sparse"}])
+def test_prior_replicates_need_no_fit(options):
+    model = bg.gp_model(x, np.round(np.exp(y)), **options)
+    before = bg.replicate(model, "prior", draws=20, seed=0)
+    assert before.equals(bg.replicate(quick_fit(model, starts=1), "prior", draws=20, seed=0))
+    with pytest.raises(TypeError, match=r"pass bg.fit\(model\)"):
+        bg.replicate(model, "loo")
 
 
 def test_loo_replicates_need_no_weights():
