@@ -1,5 +1,6 @@
 """Scoring rows by hyperparameters that were fitted without them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,12 @@ class Scores(NamedTuple):
 
 def score_without(procedure: Procedure, count: int, units: list[Index], report: Report) -> Scores:
     """Repeat a procedure without some units of its `count` rows, then score each given all other rows."""
-    members = [m for m in procedure(np.setdiff1d(np.arange(count), np.concatenate(units))) if m.weight > 0]
+    return score_members(procedure(np.setdiff1d(np.arange(count), np.concatenate(units))), units)
+
+
+def score_members(members: Sequence[Member], units: list[Index]) -> Scores:
+    """Score each unit given all other rows, by a mixture that was fitted without them."""
+    members = [member for member in members if member.weight > 0]
     densities, parts = zip(*(_score_member(member, units) for member in members), strict=True)
     return Scores(logsumexp(densities, axis=0, b=[[m.weight] for m in members]), Predictive(parts))
 
