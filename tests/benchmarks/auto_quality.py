@@ -1,4 +1,4 @@
-"""`auto` and its peers against SE-ARD by type-II ML, on held-out rows of the real tables."""
+"""`auto` and its peers against SE-ARD by type-II ML, on held-out rows of real tables."""
 
 import argparse
 import time
@@ -7,10 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tests.benchmarks.tables import OTHERS, SETS, collect, split
-
-#: Its constants were chosen on the other seven.
-CONFIRMING = ["concrete", "istanbul", "mpg", "servo"]
+from tests.benchmarks import corpus, tables
 
 
 def ml(X, y, X_test, y_test, seed):
@@ -29,6 +26,25 @@ def matrices(X, X_test):
     both = pd.get_dummies(pd.concat([X, X_test])).to_numpy(float)
     both = both[:, np.ptp(both[: len(X)], axis=0) > 0]
     return both[: len(X)], both[len(X) :]
+
+
+def normal_scores(law, y_test):
+    return {
+        "mse": np.mean((law.mean() - y_test) ** 2),
+        "nlpd": -law.logpdf(y_test).mean(),
+        "coverage": np.mean(np.abs(law.cdf(y_test) - 0.5) <= 0.45),
+    }
+
+
+def ridge(X, y, X_test, y_test, seed):
+    """On standardized inputs, with normal errors as large as those of leave-one-out."""
+    from sklearn.linear_model import RidgeCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    A, B = matrices(X, X_test)
+    model = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 3, 25))).fit(A, y)
+    return normal_scores(stats.norm(model.predict(B), np.sqrt(-model[-1].best_score_)), y_test)
 
 
 def trees(kind):
@@ -57,17 +73,14 @@ def botorch(X, y, X_test, y_test, seed):
     fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
     with torch.no_grad():
         found = model.posterior(B, observation_noise=True)
-        law = stats.norm(found.mean.numpy()[:, 0], found.variance.sqrt().numpy()[:, 0])
-    return {
-        "mse": np.mean((law.mean() - y_test) ** 2),
-        "nlpd": -law.logpdf(y_test).mean(),
-        "coverage": np.mean(np.abs(law.cdf(y_test) - 0.5) <= 0.45),
-    }
+        return normal_scores(stats.norm(found.mean[:, 0], found.variance.sqrt()[:, 0]), y_test)
 
 
 CONTENDERS = {
     "ml": ml,
     "auto": auto,
+    "ridge": ridge,
+    "forest": trees("RandomForestRegressor"),
     "extra-trees": trees("ExtraTreesRegressor"),
     "boosting": trees("GradientBoostingRegressor"),
     "botorch": botorch,
@@ -75,42 +88,58 @@ CONTENDERS = {
 
 
 def measure(contender, name, rows, seed):
-    data, began = split(name, rows, seed), time.process_time()
+    data = (corpus if "/" in name else tables).split(name, rows, seed)
+    began = time.process_time()
     scores = CONTENDERS[contender](*data, seed)
     case = {"contender": contender, "name": name, "rows": rows, "seed": seed, "tested": len(data[3])}
     return case | scores | {"seconds": time.process_time() - began}
 
 
+def summary(results):
+    """One row for each contender. A table's error is its geometric mean over the splits."""
+    results = results.assign(log=np.log(results["mse"]), inside=results["coverage"] * results["tested"])
+    logs, nlpd = (results.pivot_table(value, "name", "contender") for value in ("log", "nlpd"))
+    own = results.groupby("contender")
+    table = {
+        "MSE ratio": np.exp(logs.sub(logs["ml"], axis=0).mean()),
+        "mean rank": logs.rank(axis=1).mean(),
+        "coverage": own["inside"].sum(min_count=1) / own["tested"].sum(),
+        "median seconds": own["seconds"].median(),
+    }
+    if "ridge" in logs:
+        table["ridge 10% better"] = (logs.sub(logs["ridge"], axis=0) > -np.log(0.9)).sum()
+        table["worst NLPD over ridge's"] = nlpd.sub(nlpd["ridge"], axis=0).max()
+    return pd.DataFrame(table).round(3).to_string()
+
+
 def report(results):
     for rows, part in results.groupby("rows"):
-        mse = np.log(part.pivot(index=["name", "seed"], columns="contender", values="mse"))
-        logs = mse.sub(mse["ml"], axis=0).groupby("name").mean()
-        logs.loc["all"], logs.loc["confirming"] = logs.mean(), logs.reindex(CONFIRMING).mean()
-        nlpd = part.pivot_table("nlpd", "name", "contender", "median")
-        print(f"\n{rows} training rows: MSE ratio, then median NLPD")
-        print(np.exp(logs).round(3), nlpd.round(2), sep="\n")
-        for contender, own in part.groupby("contender"):
-            print(f"{contender}: median {own['seconds'].median():.2f} s", end="")
-            if contender in nlpd:
-                print(f", coverage {np.average(own['coverage'], weights=own['tested']):.1%}", end="")
-                print(f", better NLPD on {(nlpd[contender] < nlpd['ml']).sum()}", end="")
-            print()
+        logs = part.assign(log=np.log(part["mse"])).pivot_table("log", "name", "contender")
+        ratios, nlpd = np.exp(logs.sub(logs["ml"], axis=0)), part.pivot_table("nlpd", "name", "contender")
+        print(f"\n{rows} training rows")
+        print(pd.concat({"MSE ratio": ratios, "NLPD": nlpd}, axis=1).round(2).to_string())
+        print("\nAll of them", summary(part), sep="\n")
+        if len(held_back := part[part["name"].isin(corpus.names("held back"))]):
+            print("\nThose held back from design", summary(held_back), sep="\n")
 
 
 if __name__ == "__main__":
+    suites = {part: corpus.names(part) for part in ("all", "design", "held back")}
+    suites |= {"eleven": tables.SETS, "others": tables.OTHERS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[50, 150])
-    parser.add_argument("--splits", type=int, default=10)
-    parser.add_argument("--sets", nargs="+", default=SETS)
-    parser.add_argument("--others", action="store_const", const=OTHERS, dest="sets", help="seven more tables")
-    parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS), choices=CONTENDERS)
+    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--sets", nargs="+", default=["all"], help=f"tables, or any of {list(suites)}")
+    usual = [name for name in CONTENDERS if name != "botorch"]
+    parser.add_argument("--contenders", nargs="+", default=usual, choices=CONTENDERS)
     parser.add_argument("--log", help="a file that keeps finished fits, so that the run can resume")
     args = parser.parse_args()
     cases = [
         (contender, name, rows, seed)
         for rows in args.rows
-        for name in args.sets
+        for given in args.sets
+        for name in suites.get(given, [given])
         for seed in range(args.splits)
         for contender in dict.fromkeys(["ml", *args.contenders])
     ]
-    report(collect(measure, cases, args.log))
+    report(tables.collect(measure, cases, args.log))
