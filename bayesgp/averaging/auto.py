@@ -9,8 +9,9 @@ import pandas as pd
 from bayesgp._parallel.run import Run
 from bayesgp.averaging.averaging import Averaging, pose
 from bayesgp.averaging.findings import member_findings
+from bayesgp.averaging.groups import group_names
 from bayesgp.averaging.stack import Fitted, Stack
-from bayesgp.averaging.tables import plan
+from bayesgp.averaging.tables import plain_kernel, plan
 from bayesgp.data.response import holds_classes
 from bayesgp.data.tables import as_column, as_frame
 from bayesgp.fits.convergence import convergence_findings
@@ -28,6 +29,7 @@ def auto(
     method: str = "map",
     *,
     likelihood: str | Likelihood | None = None,
+    group: Any = None,
     seed: int | None = None,
     progressbar: bool = True,
     cores: int | None = None,
@@ -53,6 +55,10 @@ def auto(
     likelihood : str or likelihood object, optional
         As for `gp_model`. Default: "bernoulli" if y is text, categories, booleans, or 0 and 1, else
         "gaussian".
+    group : column label or list of them, optional
+        Columns that label subjects, sites or batches. Each gets a `kernels.Group`, so a new label can be
+        predicted. Default: those with ten or more unordered labels, and at least twice as many rows.
+        ``[]`` names none.
     seed, progressbar, cores
         As for `fit`.
     **options
@@ -79,7 +85,8 @@ def auto(
         likelihood = "bernoulli" if holds_classes(as_column(y, "y", X, as_frame(X)[0].index)) else None
     given |= {} if likelihood is None else {"likelihood": likelihood}
 
-    default = gp_model(X, y, **given)
+    groups = group_names(X, group, given.get("linear"))
+    default = gp_model(X, y, kernel=plain_kernel(groups, as_frame(X)[0].shape[1]), **given)
     process, recipe = read_process(default, None)[0], recipe_of(default) or {}
     process.require({"loo"}, "auto", "Use bg.fit")
     structures, weighing = plan(process, given)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesgp._text import counted
+from bayesgp._text import counted, listing
 from bayesgp.averaging.averaging import Averaging
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.fit import Fit
@@ -110,6 +110,8 @@ class Stack(Predictor):
             yield f"{procedure.weighing} has seen the rows that it scores; bg.loo and bg.compare have not."
         if (ranking := procedure.ranking(len(data.y))) and ranking[1] == 1:
             yield f"It is from the {ranking[0]} rows on which the structures were ranked."
+        if groups := [column.name for column in data.encoder.inputs if column.kind == "group"]:
+            yield f"Groups, of which new ones can be predicted: {listing(groups)}."
         if data.classes:
             yield f"Predictions are the probability of {data.classes[1]!r} against {data.classes[0]!r}."
         if others := [s.name for s in procedure.structures if s.name not in self.fits]:

@@ -1,6 +1,8 @@
 """The structures that `auto` tries on a table, and the choice between those and a series."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from bayesgp.averaging.series import for_series, seasons_if_series
 from bayesgp.averaging.structures import Structure, arguments_of, call_of, is_skewed
 from bayesgp.data.training import Training, spacing
 from bayesgp.data.warps import Warp
-from bayesgp.kernels import SE, Additive, Kernel, Matern
+from bayesgp.kernels import SE, Additive, Group, Kernel, Matern
 from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.choose import AUTO_EXACT_ROWS
 
@@ -39,12 +41,20 @@ _FOR_TABLES = (
 _FOR_OTHER_LIKELIHOODS = ("matern52", "se, additive", "se, warped", "matern32, additive, warped")
 
 
+def plain_kernel(groups: Sequence[str], columns: int) -> Kernel:
+    """Return the kernel that reads a table of so many columns as every structure will."""
+    return reduce(add, [Matern()] * (columns > len(groups)) + [Group(columns=name) for name in groups])
+
+
 def plan(process: Process, given: Mapping[str, Any]) -> tuple[list[Structure], str]:
     """Choose the structures and the name of their loss, given the user's own arguments for `gp_model`."""
     normal = given.get("likelihood", "gaussian") == "gaussian"
     usable = _usable(process.data, given, normal)
     # For tables only: the structures of a series have two scales already.
     scales = _two_scales(process.data)
+    groups = [column.name for column in process.data.encoder.inputs if column.kind == "group"]
+    if groups:
+        scales["matern52 + curves"] = reduce(add, (Group(columns=g) * Matern() for g in groups), Matern())
     if (seasons := seasons_if_series(process)) is not None:
         structures, loss = for_series(process.data, seasons, "box-cox" in usable), "mse_forecast"
     elif normal:
@@ -55,6 +65,10 @@ def plan(process: Process, given: Mapping[str, Any]) -> tuple[list[Structure], s
     else:
         # Absolute errors would reward overconfident probabilities.
         structures, loss = _for_table([*_FOR_OTHER_LIKELIHOODS, *scales], usable, scales), "mse_loo"
+    for i, structure in enumerate(structures):
+        own = [] if process.data.encoder.coded.all() else [structure.arguments["kernel"]]
+        kernel = reduce(add, [*own, *(Group(columns=name) for name in groups)])
+        structures[i] = structure._replace(arguments={**structure.arguments, "kernel": kernel})
     return [s._replace(call=call_of({**s.arguments, **given})) for s in structures], loss
 
 
