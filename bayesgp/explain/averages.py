@@ -46,9 +46,10 @@ def average(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.G
         weights = [np.outer(sign, rows.weights).ravel() for sign in signs[part]]
         level = [w @ member.level(X) for X, w in zip(points, weights, strict=True)]
         sums = list(zip(map(process.inputs, points), weights, strict=True))
-        mean, variance = _weighted_sums(member.function, member.kernel, sums)
+        summed = _local_sums if process.solver.local else _weighted_sums
+        mean, variance = summed(member.function, member.kernel, sums)
         if member.band_kernel is not member.kernel:
-            variance = _weighted_sums(member.band_gp, member.band_kernel, sums)[1]
+            variance = summed(member.band_gp, member.band_kernel, sums)[1]
         moments.append([level + mean, variance])
     mean, variance = np.hstack(moments)
     return Average(mean, mean[None], np.maximum(variance, 0.0))
@@ -60,6 +61,12 @@ def _points(base: Array, columns: Index, ends: Array) -> Iterator[Array]:
         X = np.tile(base, (len(cell), 1))
         X[:, columns] = np.repeat(cell, len(base), axis=0)
         yield X
+
+
+def _local_sums(gp: Conditioned, term: Kernel, sums: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """Return what `_weighted_sums` does, for a solver that predicts each row from its neighbors."""
+    mean, variance = np.transpose([(w @ gp.mean(X, term), w @ gp.covariance(X, term) @ w) for X, w in sums])
+    return mean, variance
 
 
 def _weighted_sums(gp: Conditioned, term: Kernel, sums: list[tuple[Array, Array]]) -> tuple[Array, Array]:

@@ -22,6 +22,8 @@ from bayesgp.fits.ensemble import Ensemble, is_plug_in
 _DRAWS, _FUNCTIONS = 10, 600
 #: The most rows to average over, and the most from which those are chosen. The cost grows with their square.
 _ROWS, _POOL = 1000, 20_000
+#: Both are divided by this where each new row costs a factorization.
+_LOCAL = 8
 
 
 def effects(
@@ -105,6 +107,8 @@ def _rows(ensemble: Ensemble, grid: Grid, several: bool) -> Rows:
     drawn = sum(len(ensemble.members[process]) for process in curved)
     # Under a link each cell factorizes its rows' covariance, for each GP and each effect.
     most = _ROWS // (2 * (1 + (drawn > 1)) * (1 + several)) if drawn else _ROWS
+    local = any(process.solver.local for process in ensemble.members)
+    most = min(most, _ROWS // _LOCAL) if local else most
     sizes = [process.data.known for process in curved if process.data.known is not None]
     sizes += [np.arange(count, dtype=float) for process in curved if process.is_per_row("noise")]
     table = np.column_stack([*map(grid.background, ensemble.members), *sizes])
@@ -117,7 +121,7 @@ def _rows(ensemble: Ensemble, grid: Grid, several: bool) -> Rows:
     if len(rows.positions) <= most:
         return rows
     # Evenly through the rows in the order of their predictions, which keeps the average's level.
-    pool = np.random.default_rng(0).permutation(count)[:_POOL]
+    pool = np.random.default_rng(0).permutation(count)[: _POOL // _LOCAL if local else _POOL]
     member = next(conditioned(Ensemble([max(ensemble.components, key=lambda each: each.weight)])))
     (columns, ends, _), X = grid.encode(member.process), grid.background(member.process)[pool]
     X[:, columns] = ends[len(ends) // 2, 0]

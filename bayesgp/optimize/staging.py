@@ -18,12 +18,15 @@ from bayesgp.optimize.refine import refine, refine_jointly
 from bayesgp.optimize.search import search
 from bayesgp.solvers import Exact
 from bayesgp.solvers.base import Solver
+from bayesgp.solvers.sparse.selection import input_scales
 
 DEFAULT_STARTS = 4
 #: The size of the sample: a whole search on its exact GP takes a few seconds.
 PILOT_ROWS = 500
 # A sample of neighbors lies around this many rows. In more inputs than this, it is no denser than any other.
 _NEIGHBORHOODS, _FEW_INPUTS = 4, 4
+# The larger sample that follows has this many clusters, of about as many rows as a row has neighbors.
+_CLUSTERS = 32
 
 
 def optimize(
@@ -63,7 +66,7 @@ def optimize(
     u, count = piloted, len(problem.process.X)
     if smaller := solver.stages(*seen.process.X.shape).smaller:
         # An approximation's optimum and curvature differ from the exact GP's. A smaller copy of it has them.
-        part = seen.select(run.rng("pilot rows").permutation(len(seen.process.X))[: smaller[0]])
+        part = seen.select(_some_rows(seen, u, smaller[0], run))
         sample = evidence.on(part.with_solver(_prepare(smaller[1], part, u, run)))
         u = _with_noise_raised(sample.problem, u) if stages.low_rank else u
         with blas_threads(sample.problem.seconds):
@@ -81,6 +84,15 @@ def optimize(
     problem, optimum = min(ends, key=lambda end: end[1].value)
     require_finite(problem, optimum)
     return problem, [optimum]
+
+
+def _some_rows(problem: Problem, u: Array, size: int, run: Run) -> Index:
+    """Draw rows at random or, for a solver that works on neighbors, mostly in dense clusters."""
+    X, order = problem.process.X, run.rng("pilot rows").permutation(len(problem.process.X))
+    if not problem.process.solver.local:
+        return order[:size]
+    Z = X / input_scales(problem.process.unpack(problem.prior.theta(u)).kernel, X)
+    return np.union1d(order[: size // 3], _neighbors(Z, order[-_CLUSTERS:], size - size // 3))
 
 
 def _prepare(solver: Solver, problem: Problem, u: Array, run: Run) -> Solver:

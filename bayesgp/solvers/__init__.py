@@ -3,5 +3,6 @@
 from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.iterative.solver import CG
 from bayesgp.solvers.sparse.solver import Sparse
+from bayesgp.solvers.vecchia.solver import Vecchia
 
-__all__ = ["CG", "Exact", "Sparse"]
+__all__ = ["CG", "Exact", "Sparse", "Vecchia"]

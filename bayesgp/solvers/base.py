@@ -216,6 +216,9 @@ class Solver(ABC):
     #: What it can give besides the evidence and predictions: "loo" (leave-one-out terms, which expectation
     #: propagation needs too) and "training-error" (the criterion "mse_train").
     gives: ClassVar[frozenset[str]] = frozenset({"loo"})
+    #: Whether it works on neighbors. A sample for it must then hold some, each new row costs a small
+    #: factorization, and sums over new rows come from `Conditioned.covariance`, not from `project`.
+    local: ClassVar[bool] = False
 
     @property
     def exact(self) -> bool:

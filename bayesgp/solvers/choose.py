@@ -10,9 +10,10 @@ from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.iterative.solver import CG
 from bayesgp.solvers.sparse.local import MARGINALS_SIZE, Automatic
 from bayesgp.solvers.sparse.solver import Sparse
+from bayesgp.solvers.vecchia.solver import Vecchia
 from bayesgp.solvers.weight_space import WeightSpace, count_weights
 
-NAMED: dict[str, Solver] = {"exact": Exact(), "sparse": Sparse(), "cg": CG()}
+NAMED: dict[str, Solver] = {"exact": Exact(), "sparse": Sparse(), "cg": CG(), "vecchia": Vecchia()}
 
 #: ``solver="auto"`` is exact up to this many rows, where a gradient costs about as much as the sparse one's.
 AUTO_EXACT_ROWS = 5000

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from bayesgp import kernels as k
-from bayesgp.solvers import CG, Exact, Sparse
+from bayesgp.solvers import CG, Exact, Sparse, Vecchia
 from bayesgp.solvers.sparse.local import Local
 from tests.helpers import base_data, finite_difference, flat_values, with_flat_values
 
@@ -23,13 +23,18 @@ ITERATIVE = {
     for product in ("dense", "lowrank", "sparse", "tree", "multipole")
 }
 LARGE = {"local": Local(points=POINTS, scales=np.ones(3), calibration=np.array([2, 0.03, 0.4, 0.01, 1e-3]))}
+NEIGHBORS = {
+    "vecchia": Vecchia(6, 4).prepare(KERNEL, X, Y, NOISE, np.random.default_rng(0)),
+    "vecchia-plain": Vecchia(4, 0),
+}
+WHOLE = {"vecchia-whole": Vecchia(30, 3)}
 
 
 def each(solvers):
     return pytest.mark.parametrize("solver", solvers.values(), ids=solvers)
 
 
-every, with_loo = each(DIRECT | ITERATIVE | LARGE), each(DIRECT | LARGE)
+every, with_loo = each(DIRECT | ITERATIVE | LARGE | NEIGHBORS | WHOLE), each(DIRECT | LARGE | WHOLE)
 either_sign = pytest.mark.parametrize(
     "noise", [NOISE, np.where(np.arange(30) % 11 == 3, -3.0, NOISE)], ids=["positive", "some negative"]
 )
@@ -55,6 +60,8 @@ def test_all_ways_to_predict_agree(solver, term):
     assert_allclose(gp.mean(NEW, term), mean, atol=1e-8)
     assert_allclose(gp.covariance(NEW, term).diagonal(), variance, atol=1e-8)
     assert_allclose(Y @ gp.gains(NEW, term), mean, atol=1e-8)
+    if solver in NEIGHBORS.values():
+        return
     W = ALONG[:12].reshape(6, 2)
     sums, covariance = gp.project(lambda rows: kernel(rows, NEW) @ W, W.T @ kernel(NEW) @ W)
     assert_allclose(sums, mean @ W, atol=1e-8)
@@ -70,7 +77,7 @@ def test_terms_add_up(solver):
     assert_allclose(sum(gp.mean(NEW, term) for term in TERMS), gp.mean(NEW), atol=1e-8)
 
 
-@each(ITERATIVE | {"all rows": Sparse(30), "conditioner": Exact()})
+@each(ITERATIVE | WHOLE | {"all rows": Sparse(30), "conditioner": Exact()})
 def test_a_solver_that_loses_nothing_gives_the_textbook_gp(solver):
     gp, K = solver.conditioner(KERNEL, X)(Y, NOISE), KERNEL(X) + np.diag(NOISE)
     gains = np.linalg.solve(K, KERNEL(X, NEW))
@@ -79,12 +86,12 @@ def test_a_solver_that_loses_nothing_gives_the_textbook_gp(solver):
     assert_allclose(gp.covariance(NEW), KERNEL(NEW) - KERNEL(NEW, X) @ gains, atol=1e-5)
 
 
-@each(DIRECT)
+@each(DIRECT | WHOLE)
 def test_a_negative_variance_takes_precision_away_unless_none_is_left(solver):
     noise, rest = np.r_[-3.0, NOISE[1:]], solver.condition(KERNEL, X[1:], Y[1:], NOISE[1:])
     gp = solver.condition(KERNEL, X, Y, noise)
     assert (gp.predict(X[:1])[1] > rest.predict(X[:1])[1]).all()
-    if solver.exact:
+    if solver.exact or solver.local:
         K = KERNEL(X) + np.diag(noise)
         gains = np.linalg.solve(K, KERNEL(X, NEW))
         assert_allclose(gp.predict(NEW), [Y @ gains, (KERNEL(NEW) - KERNEL(NEW, X) @ gains).diagonal()])
@@ -119,7 +126,7 @@ def test_the_evidence_has_its_gradient(solver):
     assert_gradient(solver.condition(KERNEL, X, Y, NOISE).gradient("nle"), value)
 
 
-@each(DIRECT)
+@each(DIRECT | NEIGHBORS)
 @either_sign
 def test_any_function_of_the_leave_one_out_terms_has_its_gradient(solver, noise):
     slopes = np.array([ALONG[:30], ALONG[6:]])
@@ -132,7 +139,7 @@ def test_any_function_of_the_leave_one_out_terms_has_its_gradient(solver, noise)
     assert_allclose(gp.pull_leave_one_out(*slopes, kernel=False)[1:3], whole[1:3])
 
 
-@each(DIRECT | {"cg": ITERATIVE["cg-dense"]})
+@each(DIRECT | NEIGHBORS | {"cg": ITERATIVE["cg-dense"]})
 @pytest.mark.parametrize("loss", ["nlp", "mse"])
 def test_the_held_out_loss_is_that_of_the_predictions(solver, loss):
     y, noise = np.r_[Y, base_data(6, seed=1)[1]], np.r_[NOISE, NOISE[:6]]

@@ -1,0 +1,1 @@
+"""Vecchia's approximation, on what inducing points leave of the kernel."""
