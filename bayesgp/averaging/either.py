@@ -16,11 +16,11 @@ def fit_table(X: Any, y: Any, model: Mapping[str, Any], method: str, **options: 
     """Fit `gp_model` with the arguments `model`, or `auto` with those that differ from the defaults."""
     if model["kernel"] != "auto":
         return fit(gp_model(X, y, **model), method, **options)
-    usual = inspect.signature(gp_model).parameters
+    usual = {name: each.default for name, each in inspect.signature(gp_model).parameters.items()}
     given = {
         name: value
         for name, value in model.items()
-        if name != "kernel" and not (isinstance(value, str | bool | None) and value == usual[name].default)
+        if name != "kernel" and not (isinstance(value, str | bool | None) and value == usual.get(name))
     }
     # Only the caller may turn a regression into a classification.
     if as_column(y, "y", X, as_frame(X)[0].index).nunique() == 2:

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesgp.cli.dates import as_dates, in_zone
 from bayesgp.data.labels import first_cell, folded, matching, respelled
 
-_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
+MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
 # In a column of words, these are categories.
 _MISSING_NUMBER = ("?", "-", "–", "—", ".", "none")
 _NUMBER = (
@@ -52,16 +52,14 @@ def typed(
 ) -> tuple[pd.DataFrame, Marks]:
     """Give each column of text its type. `categorical` has the levels, if known, of those that are labels."""
     text = {name: _tidy(c) for name, c in table.items() if pd.api.types.infer_dtype(c) == "string"}
-    others = [
-        _without(cells, _MISSING + _MISSING_NUMBER) for n, cells in text.items() if n not in categorical
-    ]
+    others = [_without(cells, MISSING + _MISSING_NUMBER) for n, cells in text.items() if n not in categorical]
     marks, table = _marks(others, args, table.attrs.get("separator", ",")), table.copy()
     for name, cells in text.items():
         if name not in categorical:
             table[name] = _converted(cells, marks, args.date_format)
         elif levels := categorical[str(name)]:
             cells = respelled(table[name].where(table[name].isin(levels), cells), levels, f"Column {name!r}")
-            table[name] = cells.where(cells.isin(levels), _without(cells, _MISSING))
+            table[name] = cells.where(cells.isin(levels), _without(cells, MISSING))
         else:
             table[name] = _declared(cells, marks)
     for name, cells in table.items() if args.time_zone else ():
@@ -117,7 +115,7 @@ def _refuse_dotted_thousands(cells: pd.Series, separator: str, points_elsewhere:
 
 def _converted(written: pd.Series, marks: Marks, date_format: str | None) -> pd.Series:
     """Return the cells that are not missing. Numbers mixed with words are left for the encoder to refuse."""
-    cells, given = _without(written, _MISSING), _without(written, _MISSING + _MISSING_NUMBER)
+    cells, given = _without(written, MISSING), _without(written, MISSING + _MISSING_NUMBER)
     if given.str.lower().isin(("true", "false")).all():
         return given.str.lower().eq("true").astype(float)
     plain = marks.plain(given)
@@ -134,10 +132,10 @@ def _converted(written: pd.Series, marks: Marks, date_format: str | None) -> pd.
     if len(markers := written.dropna().drop(cells.index)):
         remedy = f"If it is a category, pass --categorical {written.name!r}."
         warnings.warn(f"{first_cell(markers)}, which is taken as missing. {remedy}", stacklevel=2)
-    return _merged(cells)
+    return merged(cells)
 
 
-def _merged(cells: pd.Series) -> pd.Series:
+def merged(cells: pd.Series) -> pd.Series:
     """Write each label in its commonest spelling, unless spelling is all that varies, as in AA, Aa and aa."""
     spellings = cells.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
     levels = spellings[~spellings.map(folded).duplicated()]
@@ -147,9 +145,9 @@ def _merged(cells: pd.Series) -> pd.Series:
 
 def _declared(written: pd.Series, marks: Marks) -> pd.Series:
     """Keep labels as they are written, but for marks of missing cells among numeric codes."""
-    codes = pd.to_numeric(marks.plain(_without(written, _MISSING + _MISSING_NUMBER)), errors="coerce")
+    codes = pd.to_numeric(marks.plain(_without(written, MISSING + _MISSING_NUMBER)), errors="coerce")
     if codes.notna().all():
-        return _without(written, _MISSING)
-    if len(markers := written[written.str.lower().isin(_MISSING)]):
+        return _without(written, MISSING)
+    if len(markers := written[written.str.lower().isin(MISSING)]):
         warnings.warn(f"{first_cell(markers)}, read as a category. If it is missing, empty it.", stacklevel=2)
     return written

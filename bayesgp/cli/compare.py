@@ -30,28 +30,29 @@ def run(args: Namespace) -> None:
     for options in methods.values():
         del options["seed"], options["cores"]
     if args.file:
-        X, y = files.read_table(args.file, args, args.likelihood == "bernoulli")
+        rows = files.read_table(args.file, args, models.classifies(args), bool(args.missing))
     else:
         diabetes = load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": "progression"})
-        X, y = files.split_table(diabetes, args)
-    given, priors = models.arguments(args, X.columns), _listed(args.prior)
+        rows = files.split_table(diabetes, args)
+    given, priors = models.arguments(args, rows), _listed(args.prior)
     ard = [False, True] if args.ard == args.isotropic else [args.ard]
     del given["ard"], given["prior"]
-    grid = strategy_grid(X, y, methods, priors, ard, **given)
+    grid = strategy_grid(rows.X, rows.y, methods, priors, ard, **given)
     if args.out:
         files.check_folder(args.out, [*_KEPT, *map(_file_name, grid)], [args.file])
         args.out.mkdir(parents=True, exist_ok=True)
     process = read_model(next(iter(grid.values()))[0]).process
     title = (
-        f"{models.title(args.file.name if args.file else 'diabetes', process.data)}\nKernel {args.kernel}, "
+        f"{models.title(args.file.name if args.file else 'diabetes', process)}\nKernel {args.kernel}, "
         f"{' and '.join('ARD' if each else 'isotropic' for each in ard)}; likelihood "
         f"{process.likelihood.describe()}; prior {', '.join(priors)}; solver {process.solver.describe()}; "
         f"seed {args.seed}"
     )
     print(title, flush=True)
+    scoring = {"groups": models.groups(args, rows), "folds": args.folds}
     # What fit and compare would warn of is printed under the table.
     with warnings.catch_warnings(record=True):
-        result = compare_grid(grid, args.seed, True, args.cores, folds=args.folds, refit=args.refit)
+        result = compare_grid(grid, args.seed, True, args.cores, refit=args.refit, **scoring)
     notes = [
         f"{m}: {line}"
         for m, f in result.fits.items()

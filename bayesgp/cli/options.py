@@ -18,7 +18,7 @@ def parser() -> ArgumentParser:
     main.add_argument("--version", action="version", version=f"bayesgp {__version__}")
     main.add_argument("--traceback", action="store_true", help="show where an error arose")
     commands = main.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for add in (add_fit, add_predict, add_compare, add_study, add_reproduce):
+    for add in (add_fit, add_predict, add_questions, add_update, add_compare, add_study, add_reproduce):
         add(commands)
     return main
 
@@ -34,7 +34,7 @@ def _command(commands: Any, name: str, run: str | None, summary: str, more: str 
 def add_fit(commands: Any) -> None:
     """Add ``bayesgp fit``."""
     summary = "fit a model, report its fair accuracy, its faults and the inputs that matter, and save it"
-    more = "A target of two words, or of 0 and 1, is taken as two classes."
+    more = "A target of words, or of 0 and 1, is taken as classes."
     add = (command := _command(commands, "fit", "fit:run", summary, more)).add_argument
     add("file", type=path, metavar="FILE", help="a table")
     add("--out", type=path, metavar="MODEL.nc", help="save the model here, for bayesgp predict")
@@ -47,15 +47,51 @@ def add_fit(commands: Any) -> None:
 def add_predict(commands: Any) -> None:
     """Add ``bayesgp predict``."""
     summary = "write a table's rows with a saved model's mean, sd, lower, upper and median"
-    add = (command := _command(commands, "predict", "predict:run", summary)).add_argument
-    add("model", type=path, metavar="MODEL.nc", help="from bayesgp fit or bayesgp compare")
+    add = (command := _on_model(commands, "predict", "predict:run", summary)).add_argument
     add("file", type=path, metavar="NEW", help="a table with the model's inputs, in any order")
     add("--out", type=path, metavar="FILE.csv", help="or .tsv, either compressed (default: standard output)")
-    add("--prob", type=float, default=0.9, help="the probability from lower to upper (default: %(default)s)")
     add("--no-noise", action="store_true", help="predict the function alone, not a new observation")
+    add("--above", type=float, metavar="VALUE", help="add p_above, the probability of exceeding this")
+    add("--exclude", metavar="COLUMN", help="predict a typical level of this group, without its own terms")
     add("--drop", metavar="COLUMNS", action="append", default=[], help="columns to leave out of the output")
     add("--dropna", action="store_true", help="leave rows with missing inputs unpredicted, rather than stop")
     _add_format(command)
+
+
+def add_questions(commands: Any) -> None:
+    """Add ``bayesgp effects`` and ``bayesgp contrast``."""
+    summary = "show how a saved model's expected target changes along an input"
+    add = _on_model(commands, "effects", "questions:effects", summary).add_argument
+    add("input", metavar="INPUT", help="a column that the model was fitted to")
+    add("--by", metavar="INPUT", help="a second input, with a curve for each of its values")
+    add("--at", metavar="A,B", help="the input's values (default: its whole range)")
+    add("--slope", action="store_true", help="the change per unit, or from the first category")
+    text = "a table (.csv, .tsv) or a picture (.png, .svg, .pdf); may be repeated"
+    add("--out", type=path, metavar="FILE", action="append", default=[], help=text)
+    summary = "compare a saved model's expected target at two settings, adjusted for the other inputs"
+    add = _on_model(commands, "contrast", "questions:contrast", summary).add_argument
+    for flag in ("--set", "--against"):
+        add(flag, metavar="INPUT=VALUE", action="append", required=True, help="may be repeated")
+    add("--ratio", action="store_true", help="their ratio, not their difference")
+
+
+def add_update(commands: Any) -> None:
+    """Add ``bayesgp update``."""
+    summary = "show a saved model new rows, without a new search for its hyperparameters"
+    add = (command := _on_model(commands, "update", "update:run", summary, bounds=False)).add_argument
+    add("file", type=path, metavar="NEW", help="a table with the model's inputs and its target")
+    add("--out", type=path, metavar="MODEL.nc", required=True, help="save the updated model here")
+    add("--censored", metavar="COLUMN[=VALUE]", help="as for bayesgp fit")
+    add("--dropna", action="store_true", help="drop rows with missing cells, rather than stop")
+    _add_format(command)
+
+
+def _on_model(commands: Any, name: str, run: str, summary: str, bounds: bool = True) -> ArgumentParser:
+    add = (command := _command(commands, name, run, summary)).add_argument
+    add("model", type=path, metavar="MODEL.nc", help="from bayesgp fit or bayesgp compare")
+    if bounds:
+        add("--prob", type=float, default=0.9, help="the probability from lower to upper (default: 0.9)")
+    return command
 
 
 def add_compare(commands: Any) -> None:
@@ -119,25 +155,38 @@ def add_reproduce(commands: Any) -> None:
 def _add_model(command: ArgumentParser, folds: str) -> None:
     add = command.add_argument
     add("--isotropic", action="store_true", help="one lengthscale for all standardized inputs")
-    add("--solver", default="auto", help="auto (default), exact or sparse")
+    add("--solver", default="auto", help="auto (default), exact, state-space, vecchia or sparse")
     add("--draws", type=int, metavar="N", help="draws per chain, for nuts and laplace (default: 1000)")
     add("--chains", type=int, metavar="N", help="chains, for nuts (default: 4)")
     add("--folds", type=int, metavar="N", help=f"for point fits (default: {folds})")
     add("--refit", action="store_true", help="refit for each row whose Pareto k is too high")
     add("--seed", type=int, default=0, help="default: %(default)s")
     add("--cores", type=int, metavar="N", help="default: all")
-    _add_likelihood(command)
+    add = _add_likelihood(command).add_argument
+    add("--event", metavar="LABEL", help="of two classes, the one whose probability is predicted")
+    add("--levels", metavar="A,B,C", help="the classes of an ordinal target, from lowest to highest")
+    text = "status=0 if the target is only a lower bound where status is 0; or a column of left and right"
+    add("--censored", metavar="COLUMN[=VALUE]", help=text)
+    add = command.add_argument_group("the parts that inputs play").add_argument
+    add("--group", metavar="COLUMN", help="labels of subjects or sites; accuracy is then that for new ones")
+    add("--linear", metavar="A,B", action="append", default=[], help="inputs that act only through a slope")
+    add("--outputs", metavar="COLUMN", help="says which of several related outputs each row's target is")
+    add("--missing", choices=["impute"], help="keep the rows that lack some inputs")
     add_table(command)
 
 
-def _add_likelihood(command: ArgumentParser, description: str | None = None) -> None:
-    add = command.add_argument_group("the kind of target", description).add_argument
-    text = "gaussian, student-t, bernoulli (two classes), binomial, poisson or negative-binomial"
+def _add_likelihood(command: ArgumentParser, description: str | None = None) -> Any:
+    add = (group := command.add_argument_group("the kind of target", description)).add_argument
+    text = (
+        "gaussian, student-t, bernoulli (two classes), categorical, ordinal, binomial, poisson, "
+        "negative-binomial, zero-inflated, gamma, hurdle or beta"
+    )
     add("--likelihood", metavar="NAME", help=text)
     add("--exposure", metavar="COLUMN", help="what an expected count is proportional to, such as years")
     add("--trials", metavar="COLUMN", help="the number of trials, for binomial")
     add("--transform", metavar="NAME", help="log, logit or box-cox; results stay in the target's units")
     add("--noise", metavar="KIND", help="constant (default), varying, or a known standard deviation")
+    return group
 
 
 def add_table(command: ArgumentParser) -> None:

@@ -27,7 +27,7 @@ def run(args: Namespace) -> int:
         if (name := Path(path.name.removesuffix(".gz")).stem) in paths:
             raise ValueError(f"{paths[name]} and {path} would both be the data set {name!r}. Rename one.")
         paths[name] = path
-    data = {name: files.read_table(path, args, classify, gaps=True) for name, path in paths.items()}
+    data = {name: files.read_table(path, args, classify, not args.dropna)[:2] for name, path in paths.items()}
     settings = {"replications": args.replications, "train_size": args.train_size}
     results = run_study(args, args.out, data, strategies, **settings)
     gaps = pd.concat({name: X.apply(incomplete).sum() for name, (X, _) in data.items()})

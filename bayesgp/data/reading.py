@@ -86,7 +86,7 @@ def _classes(y: pd.Series, likelihood: Likelihood, event: Any) -> tuple[Any, ...
     if likelihood.ordered and holds_words(y) and not getattr(y.dtype, "ordered", False):
         text = "The ordinal likelihood needs to know the order of y's labels ({}). "
         python = "Give y as pd.Categorical(y, [lowest, ..., highest], ordered=True), or as numbers."
-        shell = text + "Number them from lowest to highest."
+        shell = text + "List them from lowest to highest with --levels, or number them."
         raise ValueError(Advice(text + python, listing(y.dropna().unique()), shell=shell))
     if likelihood.ordered and not getattr(y.dtype, "ordered", False):
         # Numbers that came as text would sort as text.

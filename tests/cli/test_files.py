@@ -28,7 +28,7 @@ def read(tmp_path):
         options.add_table(parser)
         args = parser.parse_args(flags)
         try:
-            return pd.concat(files.read_table(path, args), axis=1).reset_index(drop=True)
+            return pd.concat(files.read_table(path, args)[:2], axis=1).reset_index(drop=True)
         except ValueError as error:
             raise ValueError(advice.reworded(error, args)) from None
 

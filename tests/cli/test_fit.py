@@ -75,7 +75,11 @@ def test_the_advice_can_be_followed(fit, capsys):
         (Y, ["--out", "absent/m.nc"], "does not exist"),
         (Y, ["--method", "nut"], "Did you mean 'nuts'"),
         (Y, ["--likelihood", "poisson", "--exposure", "DOSE"], "whole number"),
-        (np.resize(list("abc"), 30), [], "true for one class and false for the rest"),
+        (np.resize(list("abc"), 30), ["--likelihood", "ordinal"], "--levels"),
+        (np.resize(list("abc"), 30), ["--levels", "a,c"], "must list each of 'a', 'b', 'c' once"),
+        (Y, ["--censored", "dose"], "as in --censored dose=VALUE"),
+        (Y, ["--censored", "dose=dead"], "has no 'dead'"),
+        (Y, ["--group", "y", "--target", "y"], "is the target"),
     ],
 )
 def test_a_mistake_is_one_line_before_any_work(fit, y, flags, message, capsys):
