@@ -26,6 +26,7 @@ if _TYPE_CHECKING:
     from bayesgp.averaging.auto import auto as auto
     from bayesgp.estimator import GPClassifier as GPClassifier
     from bayesgp.estimator import GPRegressor as GPRegressor
+    from bayesgp.explain.contrasts import contrast as contrast
     from bayesgp.explain.curves import effects as effects
     from bayesgp.explain.shares import importance as importance
     from bayesgp.fits.fit import Fit as Fit
@@ -47,6 +48,7 @@ _OBJECTS = {
     "auto": "averaging.auto",
     "compare": "assessment.comparison",
     "compare_strategies": "assessment.strategies",
+    "contrast": "explain.contrasts",
     "criteria": "model.assembly",
     "diagnose": "assessment.checks.diagnosis",
     "effects": "explain.curves",

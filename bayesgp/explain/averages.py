@@ -46,10 +46,9 @@ def average(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.G
         weights = [np.outer(sign, rows.weights).ravel() for sign in signs[part]]
         level = [w @ member.level(X) for X, w in zip(points, weights, strict=True)]
         sums = list(zip(map(process.inputs, points), weights, strict=True))
-        summed = _local_sums if process.solver.local else _weighted_sums
-        mean, variance = summed(member.function, member.kernel, sums)
+        mean, variance = weighted_sums(member.function, member.kernel, sums, process.solver.local)
         if member.band_kernel is not member.kernel:
-            variance = summed(member.band_gp, member.band_kernel, sums)[1]
+            variance = weighted_sums(member.band_gp, member.band_kernel, sums, process.solver.local)[1]
         moments.append([level + mean, variance])
     mean, variance = np.hstack(moments)
     return Average(mean, mean[None], np.maximum(variance, 0.0))
@@ -63,14 +62,10 @@ def _points(base: Array, columns: Index, ends: Array) -> Iterator[Array]:
         yield X
 
 
-def _local_sums(gp: Conditioned, term: Kernel, sums: list[tuple[Array, Array]]) -> tuple[Array, Array]:
-    """Return what `_weighted_sums` does, for a solver that predicts each row from its neighbors."""
-    mean, variance = np.transpose([(w @ gp.mean(X, term), w @ gp.covariance(X, term) @ w) for X, w in sums])
-    return mean, variance
-
-
-def _weighted_sums(gp: Conditioned, term: Kernel, sums: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+def weighted_sums(gp: Conditioned, term: Kernel, sums: list[tuple[Array, Array]], local: bool) -> Array:
     """Return the posterior mean and variance of ``weights @ f(X)``, for each pair of X and weights."""
+    if local:
+        return np.transpose([(w @ gp.mean(X, term), w @ gp.covariance(X, term) @ w) for X, w in sums])
     kernel, last, prior = gp.kernel_of(term), None, []
 
     def against(X: Array, weights: Array, other: Array) -> Array:
@@ -87,7 +82,7 @@ def _weighted_sums(gp: Conditioned, term: Kernel, sums: list[tuple[Array, Array]
     mean, covariance = gp.project(
         lambda rows: np.transpose([against(*each, rows) for each in sums]), np.diag(prior)
     )
-    return mean, covariance.diagonal()
+    return np.array([mean, covariance.diagonal()])
 
 
 def _drawn(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.Generator) -> Average:

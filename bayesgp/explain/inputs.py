@@ -1,6 +1,6 @@
 """The inputs of a mixture of GPs, whose members share their rows but need not share their columns."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,10 @@ class Inputs:
             raise ValueError(f"Column {name!r} is no input of the model: it {why}.")
         check_choice("input", name, self.names)
         return name
+
+    def spellings(self, names: Collection[str]) -> set[str]:
+        """Return what the members call these inputs."""
+        return {own[name].name for own in self._own.values() for name in names if name in own}
 
     def columns(self, process: Process, name: str) -> Index:
         """Return where an input lies in a member's matrix; nowhere if the member does not use it."""

@@ -51,11 +51,14 @@ def conditioned(ensemble: Ensemble) -> Iterator["Member"]:
                 yield Member(component, near)
 
 
+def mixture(weights: Array, mean: Array, variance: Array) -> Predictive:
+    """Return a mixture of normals, given by component and cell."""
+    return Predictive([Part(weights[:, None], mean, variance, Gaussian(0.0)).broadcast()])
+
+
 def band(weights: Array, mean: Array, variance: Array, prob: float) -> list[Array]:
-    """Return the ends of the central interval of a mixture of normals, given by component and cell."""
-    part = Part(weights[:, None], mean, variance, Gaussian(0.0))
-    mixture = Predictive([part.map(lambda array: np.broadcast_to(array, mean.shape))])
-    return [mixture.quantile((1 + side * prob) / 2) for side in (-1, 1)]
+    """Return the ends of a `mixture`'s central interval."""
+    return [mixture(weights, mean, variance).quantile((1 + side * prob) / 2) for side in (-1, 1)]
 
 
 class Member:

@@ -165,6 +165,27 @@ class Predictor(ABC):
         coords = {"row": row_coordinate(ensemble.rows(X).labels)}
         return xr.DataArray(values, dims=("draw", "row"), coords=coords, name="y" if np.any(noise) else "f")
 
+    def coefficients(self, prob: float = 0.9) -> pd.DataFrame:
+        """Tabulate the slopes of ``gp_model(linear=)`` or ``mean="linear"``, with intervals as `contrast`'s.
+
+        Parameters
+        ----------
+        prob : float, default 0.9
+            The probability between ``lower`` and ``upper``, with equal tails.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``mean``, ``sd``, ``lower``, ``upper`` and ``p_positive``: the change per unit of each input, per
+            day of a date, or from a category's first level. It is in y's units or, under a link, on that
+            scale, as in a GLM; the table's heading says which. Where there is no such scale, because a
+            power is learned or a stack's members differ, it is the change in the expected y, averaged over
+            the training rows. Under ``mean="linear"`` the kernel has a further share, which `contrast` adds.
+        """
+        from bayesgp.explain.coefficients import coefficients
+
+        return coefficients(self, prob)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it, with its training data, to one netCDF file for `load` and ``az.from_netcdf``.
 

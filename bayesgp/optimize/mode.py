@@ -27,12 +27,16 @@ class Mode(NamedTuple):
 
 
 def find_mode(problem: Problem, starts: int | None, run: Run) -> Mode:
-    """Optimize the posterior, and take its Hessian by differences of the gradient."""
+    """Optimize the posterior, and approximate it there."""
     if not len(problem.prior.initial):
         raise ValueError(
             "The model has no free hyperparameters to draw. Give one a prior, or use method 'ml'."
         )
-    problem, optima = optimize(Objective(problem, penalized=True), starts, run.labelled("mode"))
+    return mode_at(*optimize(Objective(problem, penalized=True), starts, run.labelled("mode")))
+
+
+def mode_at(problem: Problem, optima: list[Optimum]) -> Mode:
+    """Take the Hessian at the first optimum, by differences of the gradient."""
     objective, u, geometry = Objective(problem, penalized=True), optima[0].u, Geometry(problem)
     unit = geometry.unit * geometry.sharpness(u)
     gradient, curvatures, axes = curvature(objective, u, np.diag(unit))

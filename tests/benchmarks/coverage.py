@@ -155,6 +155,45 @@ def trial(name, **model):
     return scenario
 
 
+def in_contrasts(name, found, expected):
+    """`expected` gives the true average of y under each treatment."""
+    truths = {"difference": expected(1) - expected(0), "ratio": expected(1) / expected(0)}
+    return {
+        f"contrast, {name}: {scale}": inside(bg.contrast(found, {"treated": 1}, {"treated": 0}, scale), truth)
+        for scale, truth in truths.items()
+    }
+
+
+def treated_rows(name, draw, link, confounding=0.0, **model):
+    """The effect varies with an input, on which the chance of treatment may depend too."""
+
+    def scenario(rng, fit):
+        X, f, effect = inputs(rng, 80), surface(rng)[0], rng.normal(0, [0.5, 0.15])
+
+        def mean(treated):
+            return link(f(X) + treated * (effect[0] + effect[1] * X["b"].to_numpy()))
+
+        treated = rng.binomial(1, expit(confounding * X["b"]))
+        found = fit(X.assign(treated=treated), draw(rng, mean(treated)), **model)
+        return in_contrasts(name, found, lambda value: mean(value).mean())
+
+    return scenario
+
+
+def treated_groups(name, draw, link, factor=1.0, spread=1.0, **model):
+    """As `trial`. The subjects' `spread` under the link multiplies the population's mean by `factor`."""
+
+    def scenario(rng, fit):
+        subject, effect = np.repeat(range(16), 5), 1.5 * spread * rng.normal()
+        X = pd.DataFrame({"subject": subject, "week": np.tile(range(5), 16), "treated": subject % 2})
+        f = random_function(rng, [3.0], spread)(X[["week"]])
+        y = draw(rng, link(f + effect * X["treated"].to_numpy() + spread * rng.normal(size=16)[subject]))
+        found = fit(X, y, kernel=k.Matern() + k.Group(columns="subject"), **model)
+        return in_contrasts(name, found, lambda value: factor * link(f + effect * value).mean())
+
+    return scenario
+
+
 def series(rng, fit):
     t = np.arange(ROWS + 6.0)
     trend = random_function(rng, [25.0], 1.0)(t[:, None])
@@ -221,6 +260,23 @@ SCENARIOS = {
     "groups": groups,
     "trial": trial("Group: treatment of whole groups"),
     "linear-trial": trial("Group: the same with a linear mean", mean="linear"),
+    "contrast": treated_rows("randomized", lambda rng, m: rng.normal(m, 0.5), lambda f: 10 + f),
+    "contrast-confounded": treated_rows("confounded", lambda rng, m: rng.normal(m, 0.5), lambda f: 10 + f, 2),
+    "contrast-log": treated_rows(
+        "log", lambda rng, m: m * rng.lognormal(-0.125, 0.5, 80), np.exp, transform="log"
+    ),
+    "contrast-classes": treated_rows(
+        "classes", lambda rng, p: rng.binomial(1, p), expit, likelihood="bernoulli"
+    ),
+    "contrast-groups": treated_groups("whole groups", lambda rng, m: rng.normal(m, 0.3), lambda f: 10 + f),
+    "contrast-counts": treated_groups(
+        "counts of whole groups",
+        lambda rng, m: rng.poisson(m),
+        lambda f: 5 * np.exp(f),
+        np.exp(0.125),
+        0.5,
+        likelihood="poisson",
+    ),
     "series": series,
     "log": with_likelihood("log", lognormal, np.exp, np.exp(0.3**2 / 2), transform="log"),
     "box-cox": with_likelihood("Box-Cox", lognormal, np.exp, transform="box-cox"),

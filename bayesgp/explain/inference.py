@@ -1,0 +1,90 @@
+"""The mixture of GPs from which an effect's size is read.
+
+A fit is tuned to predict, and two of its economies make an effect's interval too narrow. A point fit ignores
+the doubt about its hyperparameters. And a learned lengthscale shrinks a weak effect to nothing, while a
+correlated input or a group's offsets take it over (Hahn, Carvalho, Puelz & He, 2018). So here the
+hyperparameters are drawn, and each input in question also has a slope with a wide prior.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from bayesgp._types import Array
+from bayesgp.averaging.stack import Fitted, Stack
+from bayesgp.fits.ensemble import Component, Ensemble
+from bayesgp.fits.fit import Fit
+from bayesgp.kernels import Polynomial
+from bayesgp.kernels.combine import Sum
+from bayesgp.methods.around import draws_around
+from bayesgp.model.numeric.problem import Problem
+from bayesgp.model.priors.slopes import WIDE_SLOPE
+
+#: A stack's member with less weight than this cannot move an interval by its hyperparameters.
+_MINOR = 0.02
+#: Past this time of a gradient, at some 2,500 rows, drawing would cost minutes.
+_SLOW = 0.5
+#: As many as `thinned` keeps at most.
+_DRAWS = 200
+
+
+def for_inference(fitted: Fitted, names: Collection[str] = (), weight: float = 1.0) -> Ensemble:
+    """Return the mixture for questions about these inputs. `weight` is the fit's own, in a stack."""
+    if isinstance(fitted, Stack):
+        used = fitted.used
+        return Ensemble.mixed(
+            [for_inference(fitted.fits[n], names, weight * w) for n, w in used.items()], used
+        )
+    columns, problem = _shrunk(fitted, names), fitted.estimate.problem
+    # A prior that the method ignored may be improper, unless it is `gp_model`'s.
+    drawn = fitted.is_point and (problem.relative or fitted.estimate.uses_prior)
+    drawn &= weight > _MINOR and problem.seconds < _SLOW and len(problem.prior.initial) > 0
+    if (key := ("inference", columns, drawn)) not in fitted.cache:
+        problem = _with_slopes(problem, columns) if columns else problem
+        components = [replace(each, process=problem.process) for each in fitted.ensemble.components]
+        if drawn:
+            points, weights = draws_around(problem, components[0].u)
+            picks = points[np.searchsorted(np.cumsum(weights), (np.arange(_DRAWS) + 0.5) / _DRAWS)]
+            components = [Component(1 / _DRAWS, problem.process, problem.prior.theta(u), u) for u in picks]
+        fitted.cache[key] = Ensemble(components)
+    return fitted.cache[key]
+
+
+def slopes_of(component: Component) -> Array:
+    """Return the slopes of `gp_model`'s mean, by matrix column: a known part, then one per weight."""
+    process, width = component.process, component.process.X.shape[1]
+    known, features = process.unpack(component.theta).slope, process.features(component.theta)
+    if not known.size or not features:
+        return np.c_[known if known.size else np.zeros(width)]
+    # A step as long as the data, or the level would round it away.
+    step = np.ptp(process.X, axis=0) + (np.ptp(process.X, axis=0) == 0)
+    design = features.design(np.vstack([np.zeros(width), np.diag(step)]))[0]
+    return np.c_[known, (design[1:] - design[0]) / step[:, None]]
+
+
+def _shrunk(fit: Fit, names: Collection[str]) -> tuple[int, ...]:
+    """Return the matrix columns of those inputs that only a kernel with `gp_model`'s priors learns about."""
+    process, encoder = fit.process, fit.process.data.encoder
+    if not fit.estimate.problem.relative:
+        return ()
+    slots = [process.slots[i] for i in process.learned if process.slots[i].role.units == "x"]
+    read = np.isin(
+        np.arange(len(encoder.owner)), [j for s in slots for j in s.columns or range(len(encoder.owner))]
+    )
+    asked = np.isin(encoder.names, list(names))[encoder.owner] & ~encoder.coded
+    return tuple(np.flatnonzero(asked & read & ~slopes_of(fit.ensemble.components[0]).any(axis=1)).tolist())
+
+
+def _with_slopes(problem: Problem, columns: tuple[int, ...]) -> Problem:
+    """Put a linear term with nothing to learn before the kernel, which leaves u and θ as they are."""
+    process, scales = problem.process, problem.scales
+    spreads = scales.x_scale[process.data.encoder.owner[list(columns)]]
+    line = Polynomial(spreads, WIDE_SLOPE * scales.y_scale, degree=1, offset=0.0, columns=columns)
+    process = replace(
+        process,
+        kernel=Sum(line, process.kernel),
+        slots=(*line.slots(), *process.slots),
+        learned=tuple(i + len(line.slots()) for i in process.learned),
+    )
+    return replace(problem, process=process)
