@@ -27,6 +27,7 @@ def compare(
     folds: int | None = None,
     refit: bool = False,
     validation: tuple[Any, ...] | None = None,
+    censored: Any = None,
     forecast: int | None = None,
     along: Hashable | None = None,
     baselines: bool = False,
@@ -45,10 +46,13 @@ def compare(
         ``(X, y)``, or ``(X, y, noise)`` for models with a noise per row: held-out rows to score on, instead
         of leaving training rows out. It needs no refits and suits every solver. `groups` then labels these
         rows, and each group is scored jointly.
+    censored : array_like or False, optional
+        Which y of `validation` are bounds, as for `gp_model`. Fits with censored rows need it.
     baselines : bool, default False
         Whether to add the rows "mean", which uses no input, and "linear", a ridge regression on every input
-        that any fit has. It is logistic for classes and trials, and negative binomial for counts. Both
-        take a fit's transform of y if that suits them better. With `forecast`, also "last value".
+        that any fit has. It is logistic for classes and trials, negative binomial for counts, and
+        otherwise of the fits' own kind, such as proportional odds or Tobit. Both take a fit's transform
+        of y if that suits them better. With `forecast`, also "last value".
 
     Returns
     -------
@@ -63,7 +67,8 @@ def compare(
         - ``optimism``: ``elpd_plugin − elpd``. NaN, like ``elpd_plugin``, with `validation`.
         - ``nle``, ``nlp_loo``, ``mse_loo``: `Fit.criteria`.
         - ``rmse``, ``r2``: the root mean squared error of the same fair predictions, in y's units, and the
-          share of the scored rows' variance that they explain. Classes count as 0 and 1.
+          share of the scored rows' variance that they explain. Classes count as 0 and 1. NaN if any y is
+          censored.
         - ``coverage``, with `forecast` only: of the 90% intervals. ``pd.DataFrame(table.attrs["horizons"])``
           then has every fit's scores by horizon.
     """
@@ -74,6 +79,8 @@ def compare(
     first = next(iter(fits.values()))
     scheme: Scheme
     others = {"groups": groups is not None, "refit": refit, "validation": validation is not None}
+    if censored is not None and validation is None:
+        raise ValueError("censored= marks the rows of validation=. The fits know their own, so omit it.")
     if rolling := forecast_scheme(first, forecast, along, folds, **others):
         scheme = rolling
     elif validation is None:
@@ -81,7 +88,7 @@ def compare(
     elif folds is not None or refit:
         raise ValueError("folds and refit apply to leaving training rows out. Omit them, or validation.")
     else:
-        scheme = Validation(first, groups, validation)
+        scheme = Validation(first, groups, validation, censored)
     if baselines and (taken := [name for name in scheme.rivals if name in fits]):
         raise ValueError(
             f"baselines=True adds the rows {listing(scheme.rivals)}. Rename your {listing(taken)}."
@@ -130,12 +137,16 @@ def check_fits(fits: Mapping[str, Fitted]) -> dict[str, Fitted]:
                 f"{first!r} and {name!r} were fitted to different data, so their elpds cannot be compared. "
                 + _difference(reference.data, process.data)
             )
-        if process.likelihood.discrete != reference.likelihood.discrete:
-            discrete, dense = (name, first) if process.likelihood.discrete else (first, name)
+        if not np.array_equal(process.data.bounds, reference.data.bounds):
             raise ValueError(
-                f"{discrete!r} gives probabilities of whole numbers and {dense!r} gives densities, which "
-                "cannot be compared or mixed. Keep to one kind of likelihood, or compare the mse of "
-                "Fit.score."
+                f"{first!r} and {name!r} differ in which rows are censored, and a bound's probability cannot "
+                "be compared or mixed with a value's density. Give every model the same censored=."
+            )
+        if process.likelihood.measure != reference.likelihood.measure:
+            raise ValueError(
+                f"{first!r} gives {reference.likelihood.measure} and {name!r} gives "
+                f"{process.likelihood.measure}, which cannot be compared or mixed. Keep to one kind of "
+                "likelihood, or compare the mse of Fit.score."
             )
     return checked
 

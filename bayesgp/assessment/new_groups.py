@@ -12,6 +12,7 @@ from bayesgp.kernels.base import Leaf
 from bayesgp.latent.base import Setting
 from bayesgp.latent.choose import condition
 from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.censored import censor
 from bayesgp.model.assembly import known_noise
 from bayesgp.solvers.exact import Exact
 
@@ -19,7 +20,9 @@ from bayesgp.solvers.exact import Exact
 _MOST_ROWS = 5000
 
 
-def joint_log_density(ensemble: Ensemble, X: Any, y: Array, groups: list[Index], noise: Any = True) -> Array:
+def joint_log_density(
+    ensemble: Ensemble, X: Any, y: Array, sides: Array | None, groups: list[Index], noise: Any = True
+) -> Array:
     """Return each group's log density given the training rows. Its rows share one draw of the function."""
     if (largest := max(map(len, groups))) > _MOST_ROWS:
         raise ValueError(
@@ -36,7 +39,7 @@ def joint_log_density(ensemble: Ensemble, X: Any, y: Array, groups: list[Index],
             for component in components:
                 posterior = component.condition(posterior)
                 mean = component.moments(posterior, matrix)[0]
-                likelihood = component.likelihood(matrix, known, noise)
+                likelihood = censor(component.likelihood(matrix, known, noise), sides)
                 kernel, densities = process.function_kernel(component.theta), []
                 for rows in groups:
                     covariance = posterior.function.covariance(process.inputs(matrix[rows]), kernel)

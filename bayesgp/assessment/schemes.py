@@ -17,12 +17,13 @@ from bayesgp.assessment.cross_validation import Assessment, assess, gather
 from bayesgp.assessment.new_groups import joint_log_density
 from bayesgp.assessment.units import DEFAULT_FOLDS, find_units, split, standard_error
 from bayesgp.averaging.stack import Fitted
+from bayesgp.data.censoring import without_bounds
 
 
 class Scheme(ABC):
     """One test that every row of a comparison takes."""
 
-    #: The targets of the scored rows.
+    #: The targets of the scored rows, with NaN for a bound.
     y: Array
     #: The names of the `baselines`.
     rivals: tuple[str, ...] = NAMES
@@ -50,7 +51,7 @@ class LeaveOut(Scheme):
     def __init__(self, fitted: Fitted, groups: Any, folds: int | None, refit: bool) -> None:
         if folds is not None:
             check_count("folds", folds, least=2)
-        self.y, self._folds, self._refit = fitted.process.data.y, folds, refit
+        self.y, self._folds, self._refit = fitted.process.data.values, folds, refit
         self._units, self.labels = find_units(fitted.process.data.labels, groups)
         if groups is not None and len(self.y) - max(map(len, self._units)) < 2:
             raise ValueError(
@@ -83,26 +84,28 @@ class LeaveOut(Scheme):
 class Validation(Scheme):
     """New rows, or groups of them, given the training rows."""
 
-    def __init__(self, fitted: Fitted, groups: Any, validation: tuple[Any, ...]) -> None:
+    def __init__(self, fitted: Fitted, groups: Any, validation: tuple[Any, ...], censored: Any) -> None:
         if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
             raise TypeError("validation must be the pair (X, y) of held-out rows.")
         self._given, labels = validation, fitted.ensemble.rows(validation[0]).labels
-        self.y = fitted.process.data.read_target(validation[1], validation[0], labels)
+        self._seen = fitted.process.data.read_target(validation[1], validation[0], labels)
+        self._sides = fitted.ensemble.read_sides(validation[0], censored)
+        self.y = without_bounds(self._seen, self._sides)
         self._groups = None if groups is None else find_units(labels, groups)[0]
 
     def score(self, fitted: Fitted, run: Run, prefix: str = "") -> Assessment:
         """Predict the rows."""
-        error, elpd = fitted.ensemble.held_out(*self._given)[:2]
+        error, elpd = fitted.ensemble.held_out(*self._given, sides=self._sides)[:2]
         if self._groups is not None:
             X, _, *noise = self._given
-            elpd = joint_log_density(fitted.ensemble, X, self.y, self._groups, *noise)
+            elpd = joint_log_density(fitted.ensemble, X, self._seen, self._sides, self._groups, *noise)
         return Assessment(elpd, np.nan * elpd, "validation", self.y - error)
 
     def baselines(self, fits: Sequence[Fitted]) -> dict[str, Assessment]:
         """Fit them to all training rows."""
         results = {}
         for name, baseline in baselines_for(fits).items():
-            new = baseline.read(self._given[0], self.y)
+            new = baseline.read(self._given[0], self._seen, self._sides)
             elpd, predictive = baseline.fit(np.arange(len(baseline.rows.y))).score(new, self._groups)
             results[name] = Assessment(elpd, np.nan * elpd, "validation", predictive.moments()[0])
         return results

@@ -1,6 +1,5 @@
 """A weighted mixture of GPs: the draws of one fit, or of several stacked fits."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -317,10 +316,9 @@ class Ensemble:
         """Check which y of new rows are bounds."""
         data = self.components[0].process.data
         if censored is None and data.censored is not None:
-            warnings.warn(
-                "The training rows had bounds, but every y of these rows is taken as a value. Mark their "
-                "bounds with censored=, or pass censored=False if they have none.",
-                stacklevel=3,
+            raise ValueError(
+                "The training rows had bounds, so say which y of these rows are bounds, with censored=. If "
+                "none is, pass censored=False."
             )
         sides = checked_sides(read_sides(censored, X, self.rows(X).labels), "Drop those rows.")
         if sides is not None and data.classes:

@@ -98,6 +98,13 @@ class Censored(Family):
         beyond = np.log(np.maximum(chance + 0 * f, 1e-300))
         return beyond if np.all(self.sides) else np.where(self.sides, beyond, inner.log_density(y, f))
 
+    def expansion(self, y: Array, f: Array) -> tuple[Array, Array, Array]:
+        """Return the log density and its `slopes`; for normal noise in closed form."""
+        if not self.inner.conjugate:
+            return super().expansion(y, f)
+        log_mass, (slope, curvature), _ = self._tilted_normal(y, f, 0 * f, False)
+        return log_mass, slope, -curvature
+
     def _bend(self, y: Array) -> tuple[Array, Array]:
         return self.inner._bend(y)
 

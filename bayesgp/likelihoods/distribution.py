@@ -124,6 +124,12 @@ class Distribution(Family):
         return self._apply(self._programs.mean, f) if self._programs.mean else self._sampled(f, np.positive)
 
     @property
+    def measure(self) -> str:
+        """Censoring and hurdles give single values a probability, beside a density."""
+        mixed = not self.discrete and ("Censored" in self.name or "Hurdle" in self.name)
+        return "probabilities of some values and densities of the others" if mixed else super().measure
+
+    @property
     def column(self) -> None:
         """None, since whatever differs by row is among its parameters."""
 

@@ -65,6 +65,11 @@ class Ordinal(Family):
         values = [None if given is None else given[k] for k in range(count)]
         return self._with(_SLOTS=slots, codes=codes).bind(values)
 
+    @property
+    def measure(self) -> str:
+        """Unlike a law of counts, it knows from every row which numbers never occur."""
+        return super().measure if set(np.diff(self.codes)) <= {1} else "probabilities of the values in y"
+
     def check(self, y: Array, labels: pd.Index) -> None:
         """Accept anything, since the labels have been matched to the classes."""
 

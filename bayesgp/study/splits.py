@@ -21,7 +21,6 @@ from bayesgp.data.training import is_constant, require_varying
 from bayesgp.kernels.base import Kernel
 from bayesgp.kernels.combine import group_columns
 from bayesgp.likelihoods.base import Likelihood
-from bayesgp.likelihoods.transformed import Transformed
 
 
 class Split(NamedTuple):
@@ -39,7 +38,7 @@ class Split(NamedTuple):
         X, X_test = self.X.copy(), self.X_test.copy()
         for part in (X, X_test):
             part[numbers.columns] = (part[numbers.columns] - center) / scale
-        if likelihood.discrete or isinstance(likelihood, Transformed):
+        if not likelihood.linear:
             return self._replace(X=X, X_test=X_test), 1.0
         require_varying(self.y.to_numpy())
         y_center, y_scale = self.y.mean(), float(self.y.std(ddof=0))

@@ -100,7 +100,7 @@ def likelihood_of(strategy: Strategy) -> Likelihood:
 def scored_as(likelihood: Likelihood) -> str:
     """Say what a likelihood's scores are of. Only scores of one kind can be ranked together."""
     if not likelihood.discrete:
-        return "densities"
+        return likelihood.measure
     return f"probabilities of {'classes' if likelihood.classifies else 'counts'}"
 
 

@@ -3,18 +3,25 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from statsmodels.discrete.count_model import ZeroInflatedNegativeBinomialP
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.othermod.betareg import BetaModel
 
 import bayesgp as bg
 from bayesgp.assessment.baselines import Baseline
 from bayesgp.fits.fit import require_fit
+from bayesgp.model.reading import read_model
 from tests.helpers import base_data, quick_fit
 
 X, y = base_data(260)
 TRAIN, TEST = slice(60), slice(60, None)
+WIDE = np.random.default_rng(4).normal(size=(700, 3))
+Z = sm.add_constant(WIDE)
 
 
 @cache
@@ -130,3 +137,68 @@ def test_fits_of_different_data_are_told_how_they_differ(rows, change, message):
     other = quick_fit(bg.gp_model(X[rows], change(y[rows])), starts=1)
     with pytest.raises(ValueError, match=message):
         bg.compare({"one": fitted(), "other": other})
+
+
+def _ratings(f, rng):
+    ratings = np.digitize(3 * f + rng.logistic(size=len(f)), [-2.0, -1.5, 1.0])
+    theirs = OrderedModel(ratings[:400], WIDE[:400], distr="logit").fit(method="bfgs", disp=0)
+    return ratings, {"likelihood": "ordinal"}, np.log(theirs.predict(WIDE)[np.arange(len(f)), ratings])
+
+
+def _inflated(f, rng):
+    counts = rng.negative_binomial(4, 4 / (4 + np.exp(1.5 + f))) * (
+        rng.logistic(size=len(f)) > 2 * WIDE[:, 2]
+    )
+    theirs = ZeroInflatedNegativeBinomialP(counts[:400], Z[:400], Z[:400]).fit(maxiter=200, disp=0)
+    everywhere = ZeroInflatedNegativeBinomialP(counts, Z, Z).loglikeobs(theirs.params)
+    return counts, {"likelihood": "zero-inflated"}, everywhere
+
+
+def _gamma_density(amounts, rows):
+    mean = sm.GLM(amounts[rows], Z[rows], sm.families.Gamma(sm.families.links.Log())).fit().predict(Z)
+    shape = stats.gamma.fit((amounts / mean)[rows], floc=0)[0]
+    return stats.gamma.logpdf(amounts, shape, scale=mean / shape)
+
+
+def _amounts(f, rng):
+    amounts = rng.gamma(2.0, 50 * np.exp(f))
+    return amounts, {"likelihood": "gamma"}, _gamma_density(amounts, np.arange(400))
+
+
+def _hurdle(f, rng):
+    amounts = rng.gamma(2.0, 50 * np.exp(f)) * (rng.logistic(size=len(f)) > 2 * WIDE[:, 2])
+    zero = sm.Logit(amounts[:400] == 0, Z[:400]).fit(disp=0).predict(Z)
+    above = np.log1p(-zero) + _gamma_density(amounts, np.flatnonzero(amounts[:400]))
+    return amounts, {"likelihood": "hurdle"}, np.where(amounts > 0, above, np.log(zero))
+
+
+def _shares(f, rng):
+    shares = rng.beta(8 * special.expit(f), 8 * special.expit(-f))
+    theirs = BetaModel(shares[:400], Z[:400]).fit(disp=0)
+    return shares, {"likelihood": "beta"}, BetaModel(shares, Z).loglikeobs(theirs.params)
+
+
+def _times(f, rng):
+    logs = np.minimum(f + 0.5 * rng.normal(size=len(f)), 0.3)
+
+    def density(p):
+        law = stats.norm(Z @ p[1:], np.exp(p[0]))
+        return np.where(logs < 0.3, law.logpdf(logs) - logs, law.logsf(logs))
+
+    best = optimize.minimize(lambda p: -density(p)[:400].sum(), np.zeros(5)).x
+    return np.exp(logs), {"transform": "log", "censored": logs[:400] == 0.3}, density(best)
+
+
+@pytest.mark.parametrize("make", [_ratings, _inflated, _amounts, _hurdle, _shares, _times])
+def test_each_kind_of_y_gets_its_usual_regression(make):
+    values, options, theirs = make(WIDE @ [0.8, -0.4, 0.0], np.random.default_rng(5))
+    baseline = Baseline([read_model(bg.gp_model(WIDE[:400], values[:400], **options)).process], True)
+    sides = 1.0 * (values[400:] == values.max()) if "censored" in options else None
+    ours = baseline.fit(np.arange(400)).score(baseline.read(WIDE[400:], values[400:], sides)).log_density
+    # In nats a row. Ours has a ridge, and averages over its coefficients.
+    assert np.abs(ours - theirs[400:]).mean() < 0.03
+    assert ours.mean() == pytest.approx(theirs[400:].mean(), abs=0.01)
+    one_step = baseline.score_without([np.array([3]), np.array([9])]).log_density
+    assert_allclose(
+        one_step[0], baseline.score_without([np.array([3]), np.array([9, 10])]).log_density[0], atol=0.02
+    )

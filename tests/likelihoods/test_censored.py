@@ -101,7 +101,7 @@ def test_it_predicts_the_times_and_not_the_bounds():
     assert found["nlpd"] == pytest.approx(-np.where(alive, law.logsf(y), law.logpdf(y)).mean(), abs=0.05)
     assert np.isnan(found["mse"])
     assert 0.86 < found["coverage"] < 0.95
-    with pytest.warns(UserWarning, match="censored=False"):
+    with pytest.raises(ValueError, match="censored=False"):
         fitted().score(X, y)
 
 

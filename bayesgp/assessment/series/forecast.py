@@ -20,9 +20,11 @@ from bayesgp.assessment.schemes import Scheme
 from bayesgp.assessment.series.last_value import LastValue
 from bayesgp.averaging.rolling import forecast
 from bayesgp.averaging.stack import Fitted
+from bayesgp.data.training import Training
 from bayesgp.fits.fit import Fit
 from bayesgp.fits.inference_data import by_row
-from bayesgp.fits.predictive import Predictive
+from bayesgp.fits.predictive import Predictive, covered
+from bayesgp.likelihoods.zeros import Hurdle
 from bayesgp.methods.procedure import Procedure
 from bayesgp.series.clock import time_column, times_of
 from bayesgp.series.schedule import Schedule
@@ -62,11 +64,10 @@ class Scored(NamedTuple):
     covered: Array
 
     @classmethod
-    def of(cls, predictive: Predictive, y: Array) -> "Scored":
-        """Score some forecasts."""
-        below, upto = predictive.levels(y)
-        inside = (upto >= (1 - PROB) / 2) & (below <= (1 + PROB) / 2)
-        return cls(predictive.log_density(y), predictive.moments()[0], inside.astype(float))
+    def of(cls, predictive: Predictive, rows: Training) -> "Scored":
+        """Score the forecasts of some rows."""
+        inside = covered(*predictive.levels(rows.y), PROB, rows.censored)
+        return cls(predictive.log_density(rows.y), predictive.moments()[0], inside.astype(float))
 
 
 class Forecast(Scheme):
@@ -84,7 +85,7 @@ class Forecast(Scheme):
             [schedule.ticks[rows] - origin + 1 for origin, rows in zip(schedule.origins, blocks, strict=True)]
         )
         self._rows, self._row_of = np.unique(np.concatenate(blocks), return_inverse=True)
-        self.y = self._data.y[self._rows[self._row_of]]
+        self.y = self._data.values[self._rows[self._row_of]]
 
     def _times(self, subject: Fitted) -> Array:
         return times_of(subject.process.data, time_column(subject.process.data, self._along))
@@ -105,14 +106,17 @@ class Forecast(Scheme):
         """Give them the same past, and add the last value."""
         results = {name: self._assess(self._lines(each)) for name, each in baselines_for(subjects).items()}
         widest = max((s.process for s in subjects), key=lambda p: (bool(p.likelihood.column), p.X.shape[1]))
+        if widest.likelihood.multiclass or isinstance(widest.likelihood, Hurdle) or self._data.bounds.any():
+            # A random walk gives no probability to one of several classes, to a zero, or beyond a bound.
+            return results
         last, found = LastValue(widest, self._schedule), []
         for origin in self._schedule.origins:
             predictive, repeated = last.forecast(origin)
             found.append(Scored.of(predictive, self._targets(origin))._replace(expected=repeated))
         return results | {LAST_VALUE: self._assess(found)}
 
-    def _targets(self, origin: int) -> Array:
-        return self._data.y[self._schedule.ahead(origin)]
+    def _targets(self, origin: int) -> Training:
+        return self._data.select(self._schedule.ahead(origin))
 
     def _lines(self, baseline: Baseline) -> Iterator[Scored]:
         before, ahead = self._schedule.before, self._schedule.ahead
@@ -123,9 +127,9 @@ class Forecast(Scheme):
                 yield Scored.of(line.score(rows.at(ahead(origin))).predictive, self._targets(origin))
 
     def _assess(self, by_origin: Iterable[Scored]) -> Assessment:
-        log_density, expected, covered = np.hstack(list(by_origin))
-        columns = {"rmse": (self.y - expected) ** 2, "coverage": covered, "elpd": log_density}
-        horizons = pd.DataFrame(columns).groupby(pd.Index(self._steps, name="horizon")).mean()
+        log_density, expected, inside = np.hstack(list(by_origin))
+        columns = {"rmse": (self.y - expected) ** 2, "coverage": inside, "elpd": log_density}
+        horizons = pd.DataFrame(columns).groupby(pd.Index(self._steps, name="horizon")).mean(skipna=False)
         horizons["rmse"] **= 0.5
         elpd = np.bincount(self._row_of, log_density) / np.bincount(self._row_of)
         schedule, refits = self._schedule, counted(len(self._runs), "refit")
@@ -200,8 +204,10 @@ def _roll(
 ) -> list[Scored]:
     rows = schedule.before(origins[0])
     members = [m._replace(weight=share * m.weight) for share, procedure in shares for m in procedure(rows)]
-    y = members[0].whole.data.y
-    return [Scored.of(forecast(members, schedule, at, Run(seed)), y[schedule.ahead(at)]) for at in origins]
+    select = members[0].whole.data.select
+    return [
+        Scored.of(forecast(members, schedule, at, Run(seed)), select(schedule.ahead(at))) for at in origins
+    ]
 
 
 def forecast_scheme(
