@@ -10,7 +10,7 @@ from bayesgp._slots import Role
 from bayesgp._types import Array
 from bayesgp.averaging.stack import require_fitted
 from bayesgp.explain.contrasts import Setting, difference, summarized
-from bayesgp.explain.inference import for_inference, slopes_of
+from bayesgp.explain.inference import DRAWS, for_inference, slopes_of
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import conditioned, mixture, thinned
 from bayesgp.fits.ensemble import Ensemble
@@ -18,8 +18,6 @@ from bayesgp.fits.predictor import Predictor
 from bayesgp.likelihoods.links import IDENTITY, LOG, LOGIT
 from bayesgp.model.numeric.process import Process
 
-#: The least number of draws of the hyperparameters.
-_DRAWS = 25
 #: The step of an average slope, in standard deviations of its input.
 _STEP = 0.01
 
@@ -83,7 +81,7 @@ def _on_the_scale_of_f(
             (name,) = a
             ends = [inputs.encode(process, name, setting[name][:1])[0] for setting in (a, b)]
             row[inputs.columns(process, name)] = ends[0] - ends[1]
-    for member in conditioned(thinned(ensemble, 1e8 * max(p.seconds for p in moves), _DRAWS)):
+    for member in conditioned(thinned(ensemble, 1e8 * max(p.seconds for p in moves), *DRAWS)):
         process, theta = member.process, member.component.theta
         change, mean, covariance = moves[process] @ slopes_of(member.component), np.empty(0), np.empty((0, 0))
         if change.shape[1] > 1:

@@ -10,7 +10,7 @@ from bayesgp._checks import check_choice, check_fraction
 from bayesgp._types import Array, Index
 from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.explain.averages import Rows, weighted_sums
-from bayesgp.explain.inference import for_inference
+from bayesgp.explain.inference import DRAWS, for_inference
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import Member, conditioned, mixture, thinned
 from bayesgp.explain.population import NEW_LEVEL, Population
@@ -20,9 +20,8 @@ from bayesgp.model.numeric.process import Process
 
 #: By an input's name, its value in each training row.
 type Setting = Mapping[str, pd.Series]
-#: The least number of draws of the hyperparameters, and how many functions are drawn in all. That many put
-#: an interval's ends within a thirtieth of a standard deviation.
-_DRAWS, _FUNCTIONS = 16, 4000
+#: This many drawn functions put an interval's ends within a thirtieth of a standard deviation.
+_FUNCTIONS = 4000
 #: The most rows to average over, in closed form and by draws, and the most from which those are chosen.
 _ROWS, _POOL = (1000, 300), 20_000
 
@@ -97,7 +96,7 @@ def difference(
     points, training = 2 * len(rows.positions), len(inputs.data.y)
     work = 5e7 * max(process.seconds for process in ensemble.members) + 4 * points * (training + points)
     means, parts = np.zeros(2), []
-    for member in conditioned(thinned(ensemble, 4 * work, _DRAWS)):
+    for member in conditioned(thinned(ensemble, 4 * work, *DRAWS)):
         ends, pooled = placed[member.process]
         if pooled:
             # A difference of f does not depend on its level.

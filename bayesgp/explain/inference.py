@@ -18,6 +18,7 @@ from bayesgp.fits.fit import Fit
 from bayesgp.kernels import Polynomial
 from bayesgp.kernels.combine import Sum
 from bayesgp.methods.around import draws_around
+from bayesgp.methods.importance import resample
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.model.priors.slopes import WIDE_SLOPE
 
@@ -25,8 +26,8 @@ from bayesgp.model.priors.slopes import WIDE_SLOPE
 _MINOR = 0.02
 #: Past this time of a gradient, at some 2,500 rows, drawing would cost minutes.
 _SLOW = 0.5
-#: As many as `thinned` keeps at most.
-_DRAWS = 200
+#: The least and the most draws of the hyperparameters. The most put an effect's sd within about 3%.
+DRAWS = 16, 64
 
 
 def for_inference(fitted: Fitted, names: Collection[str] = (), weight: float = 1.0) -> Ensemble:
@@ -45,8 +46,10 @@ def for_inference(fitted: Fitted, names: Collection[str] = (), weight: float = 1
         components = [replace(each, process=problem.process) for each in fitted.ensemble.components]
         if drawn:
             points, weights = draws_around(problem, components[0].u)
-            picks = points[np.searchsorted(np.cumsum(weights), (np.arange(_DRAWS) + 0.5) / _DRAWS)]
-            components = [Component(1 / _DRAWS, problem.process, problem.prior.theta(u), u) for u in picks]
+            picks = points[resample(weights, DRAWS[1], np.random.default_rng(0))]
+            components = [
+                Component(1 / len(picks), problem.process, problem.prior.theta(u), u) for u in picks
+            ]
         fitted.cache[key] = Ensemble(components)
     return fitted.cache[key]
 

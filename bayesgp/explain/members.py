@@ -28,9 +28,9 @@ _MOST_DRAWS, _NEGLIGIBLE = 200, 1e-3
 _FACTORIZED_ROWS = 2000
 
 
-def thinned(ensemble: Ensemble, work: float, least: int) -> Ensemble:
+def thinned(ensemble: Ensemble, work: float, least: int, most: int = _MOST_DRAWS) -> Ensemble:
     """Keep as many evenly spaced draws as `WORK` allows, when each takes `work`. A fit keeps its weight."""
-    count, kept = np.clip(WORK / work, least, _MOST_DRAWS), []
+    count, kept = np.clip(WORK / work, least, most), []
     for components in ensemble.members.values():
         weight = sum(component.weight for component in components)
         if weight > _NEGLIGIBLE / len(ensemble.members):

@@ -30,7 +30,7 @@ def draws_around(problem: Problem, u: Array) -> tuple[Array, Array]:
         best = descend(objective, Region.around(u, geometry, True), u)
         if not np.isfinite(best.value):
             return u[None], np.ones(1)
-        power = int(np.clip(np.log2(_SECONDS / objective.seconds), 5, 9))
+        power = int(np.clip(np.log2(_SECONDS / objective.seconds), 5, 8))
         z = ndtri(qmc.Sobol(len(u), rng=np.random.default_rng(0)).random_base2(power))
         z[0] = 0.0
         points = best.u + _WIDER * z @ mode_at(problem, [best]).root.T
