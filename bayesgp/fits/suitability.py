@@ -13,6 +13,10 @@ from bayesgp.series.clock import CALENDAR, span_text
 
 # From about this mean on, a Poisson's 90% interval is a normal's, and stays above zero.
 _SMALL_COUNT = 5
+# The longest usual rating scale runs from 0 to 10.
+_MOST_RATINGS = 11
+# Twice what a 90% interval leaves out on a side.
+_END_SHARE = 0.1
 
 
 def suitability_findings(fit: Fit) -> Iterator[Finding]:
@@ -67,13 +71,20 @@ def _counted_cycle(period: float, days: Array) -> str | None:
     return None if cycle(period) else cycle(period * spacing(days, 0.5))
 
 
+def is_scale(y: Array) -> bool:
+    """Whether y takes a few evenly spaced values, each many times, as ratings do."""
+    steps = np.diff(values := np.unique(y))
+    return 2 < len(values) <= min(_MOST_RATINGS, len(y) / 5) and np.allclose(steps, steps[0], atol=0)
+
+
 def _discrete_target(fit: Fit) -> Iterator[Finding]:
-    """Report a y of two values, or of small counts, under a continuous likelihood."""
+    """Report a y of two values, of small counts or of ratings, under a continuous likelihood."""
     data = fit.process.data
     values = np.unique(data.y)
     # Without repeats, whole numbers say nothing about the kind of variable.
     if fit.process.likelihood.discrete or not 2 <= len(values) <= len(data.y) / 2:
         return
+    ordinal = Option(likelihood="ordinal")
     if len(values) == 2:
         yield Finding(
             "discrete-target",
@@ -92,6 +103,20 @@ def _discrete_target(fit: Fit) -> Iterator[Finding]:
             f"{data.target} looks like small counts (whole numbers with median {np.median(data.y):g}), but "
             f"the likelihood is {fit.process.likelihood.describe()}: intervals can go below 0, and ignore "
             "that noise grows with counts.",
-            Advice("Use {}, or 'negative-binomial'.", Option(likelihood="poisson")),
+            Advice(
+                "Use {}, or 'negative-binomial'.{}",
+                Option(likelihood="poisson"),
+                Advice(" If they are ratings, use {}.", ordinal) if is_scale(data.y) else "",
+            ),
+            (data.target,),
+        )
+    # Rounding, too, leaves few values, but then the outermost are rare and no interval passes them.
+    elif is_scale(data.y) and max(np.mean(data.y == end) for end in values[[0, -1]]) > _END_SHARE:
+        yield Finding(
+            "discrete-target",
+            f"{data.target} looks like ratings ({len(values)} values from {values[0]:g} to {values[-1]:g}), "
+            f"but the likelihood is {fit.process.likelihood.describe()}: intervals can pass the ends of the "
+            "scale, and no rating has a probability.",
+            Advice("Use {}.", ordinal),
             (data.target,),
         )

@@ -20,8 +20,8 @@ _DESIGNED = 0.9
 
 
 def first_copy(data: Training) -> Index:
-    """Return, for each row, the position of the first that equals it in X and y."""
-    return _first_equal(np.c_[data.X, data.y])
+    """Return, for each row, the position of the first that equals it in X and y. A bound equals none."""
+    return np.where(data.bounds, np.arange(len(data.y)), _first_equal(np.c_[data.X, data.y, data.bounds]))
 
 
 def _first_equal(table: Array) -> Index:

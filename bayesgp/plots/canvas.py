@@ -42,7 +42,19 @@ def legend_above(ax: Axes, entries: dict[str, Any] | None = None) -> None:
 
 def target_label(data: Training) -> str:
     """Name what a prediction's mean is."""
-    return plot_label(f"P({data.target} = {data.classes[1]})" if data.classes else data.target)
+    if data.codes == (0, 1):
+        return plot_label(f"P({data.target} = {data.classes[1]})")
+    if data.codes == data.classes:
+        return plot_label(data.target)
+    return plot_label(f"{data.target} (0 = {data.classes[0]}, {data.codes[-1]:g} = {data.classes[-1]})")
+
+
+def draw_rows(ax: Axes, x: Any, y: Any, sides: Any, **style: Any) -> None:
+    """Draw values as dots, and bounds as triangles that point to where y lies."""
+    ax.plot(x[sides == 0], y[sides == 0], ".", **style)
+    for side, marker, label in ((1, "^", "at least"), (-1, "v", "at most")):
+        if (own := sides == side).any():
+            ax.plot(x[own], y[own], marker, **style | {"label": label, "fillstyle": "none", "markersize": 4})
 
 
 def save(picture: Axes | Figure, path: Path) -> None:

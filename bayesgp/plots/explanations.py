@@ -114,7 +114,8 @@ def effects(
         )
     found = curves(ensemble, grids, prob)
     rows = np.random.default_rng(0).permutation(len(table.data.y))[:_MOST_POINTS]
-    errors = None if slope or by else residuals(ensemble, rows)
+    # The residuals of the uncensored rows alone would lie to one side of the curve.
+    errors = None if slope or by or table.data.bounds.any() else residuals(ensemble, rows)
     discrete, own_figure = any(p.likelihood.discrete for p in ensemble.members), panels is None
     panels = _panels(len(names), share=not slope) if panels is None else panels
     supported = []

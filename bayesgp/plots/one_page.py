@@ -11,7 +11,7 @@ from bayesgp._types import Array
 from bayesgp.assessment.leave_out import loo_predict
 from bayesgp.averaging.stack import Fitted
 from bayesgp.data.training import Training
-from bayesgp.plots.canvas import legend_above, target_label
+from bayesgp.plots.canvas import draw_rows, legend_above, target_label
 from bayesgp.plots.explanations import importance
 from bayesgp.plots.reliability import binned, draw_calibration
 
@@ -50,10 +50,11 @@ def overview(
     fair = loo_predict(fit, groups, prob=prob, folds=folds, progressbar=progressbar, cores=cores)
     data, mean = fit.process.data, fair["mean"].values
     panels = np.ravel(plt.subplots(2, 2, figsize=(9.6, 7.6), layout="constrained")[1] if ax is None else ax)
-    if data.classes:
+    if data.codes == (0, 1):
         _draw_classes(panels[0], panels[1], data, mean)
     else:
-        outside = (data.y < fair["lower"].values) | (data.y > fair["upper"].values)
+        below, above = data.y < fair["lower"].values, data.y > fair["upper"].values
+        outside = below & (data.bounds <= 0) | above & (data.bounds >= 0)
         _draw_numbers(panels[0], panels[1], data, mean, outside, prob)
     panels[1].axhline(0, color="0.4", linewidth=0.8)
     without = "row" if groups is None else "group"
@@ -66,13 +67,15 @@ def overview(
 
 def _draw_numbers(left: Axes, right: Axes, data: Training, mean: Array, outside: Any, prob: float) -> None:
     y, shown = data.y, np.random.default_rng(0).permutation(len(mean)) < _MOST_POINTS
-    label = f"outside its {prob:.0%} interval: {outside.mean():.0%} of rows"
+    share = f"{outside.mean():.0%} of rows" + ("" if data.censored is None else " or more")
+    label = f"outside its {prob:.0%} interval: {share}"
+    styles: Any = {"color": "C0", "alpha": 0.5}, {"color": "C1", "label": label}
     for ax, values in ((left, y), (right, y - mean)):
-        ax.plot(mean[shown & ~outside], values[shown & ~outside], ".", color="C0", alpha=0.5)
-        ax.plot(mean[shown & outside], values[shown & outside], ".", color="C1", label=label)
+        for rows, style in zip((~outside, outside), styles, strict=True):
+            draw_rows(ax, *(each[shown & rows] for each in (mean, values, data.bounds)), **style)
     left.axline((y.mean(), y.mean()), slope=1, color="0.4", linewidth=0.8)
-    error = np.mean((y - mean) ** 2)
-    left.set_title(f"RMSE {np.sqrt(error):.3g}, R² {1 - error / y.var():.3f}", fontsize="medium")
+    if not np.isnan(error := np.mean((data.values - mean) ** 2)):
+        left.set_title(f"RMSE {np.sqrt(error):.3g}, R² {1 - error / y.var():.3f}", fontsize="medium")
     left.set_ylabel(plot_label(f"{data.target}, observed"))
     right.set_ylabel("residual")
     legend_above(right)

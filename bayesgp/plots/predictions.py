@@ -12,7 +12,7 @@ from bayesgp._text import plot_label
 from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.data.labels import as_text
 from bayesgp.data.training import Training
-from bayesgp.plots.canvas import axes, legend_above, target_label
+from bayesgp.plots.canvas import axes, draw_rows, legend_above, target_label
 
 #: More names would overlap into a blot.
 _MOST_TICKS = 100
@@ -69,7 +69,8 @@ def prediction(
     y = data.y * at[known[0]] / data.known if known else data.y
     seen = x.cat.codes if discrete else x
     label = "rows, at their own other inputs" if sliced else "rows"
-    ax.plot(seen[::every], y[::every], ".", color="0.6" if sliced else "0.15", markersize=4, label=label)
+    style = {"color": "0.6" if sliced else "0.15", "label": label}
+    draw_rows(ax, np.asarray(seen)[::every], y[::every], data.bounds[::every], markersize=4, **style)
     held = {c.name: new[c.name][0] for c in data.encoder.inputs if c.kind == "group" and c.name != along}
     if held:
         own = np.all([table[name] == as_text(new[name][:1])[0] for name in held], axis=0)

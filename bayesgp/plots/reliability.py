@@ -66,7 +66,7 @@ def draw_calibration(
     data = process.data
     ax.plot([0, 1], [0, 1], color="0.4", linewidth=0.8)
     chance: dict[str, Any] = {"color": "0.85", "label": f"if calibrated, {prob:.0%}", "zorder": 0}
-    if data.classes:
+    if data.codes == (0, 1):
         predicted, observed, rows = binned(mean, data.y)
         ax.vlines(predicted, *(stats.binom.interval(prob, rows, predicted) / rows), linewidth=7, **chance)
         ax.plot(predicted, observed, "o-", color="C0", markersize=4, label=f"{len(rows)} bins of rows")

@@ -31,7 +31,7 @@ def basis_findings(fit: Fit) -> Iterator[Finding]:
     rival = estimate(fit.posed.refit_on(rows).with_solver(Exact()), "map", {}, Run(fit.seed))
     theta = rival.problem.prior.theta(rival.u[0, 0])
     means = left_out_mean(process, fit.median_theta)[rows], left_out_mean(rival.problem.process, theta)
-    own, other = (np.abs(data.y[rows] - mean) for mean in means)
+    own, other = (np.abs(data.y[rows] - mean)[data.bounds[rows] == 0] for mean in means)
     ratio = np.sum(own**2) / max(np.sum(other**2), 1e-300)
     if ratio > _ERROR_RATIO and stats.wilcoxon(own, other, alternative="greater").pvalue < FALSE_ALARMS:
         yield Finding(

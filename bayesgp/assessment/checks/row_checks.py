@@ -14,7 +14,7 @@ from bayesgp._types import Array
 from bayesgp.assessment.checks import FALSE_ALARMS
 from bayesgp.assessment.checks.dispersion import dispersion_findings
 from bayesgp.assessment.checks.outliers import outlier_findings
-from bayesgp.assessment.checks.remedies import for_spread, for_tails
+from bayesgp.assessment.checks.remedies import for_narrow_spread, for_spread, for_tails, has_density
 from bayesgp.assessment.checks.spikes import spike_findings, zero_findings
 from bayesgp.assessment.cross_validation import Assessment, assess
 from bayesgp.assessment.private_variables import PrivateVariableError
@@ -71,6 +71,9 @@ def row_findings(fitted: Fitted, run: Run, folds: int | None = None) -> Iterator
     yield from outlier_findings(fit, z)
     yield from _calibration(process, fair.pit(y, run.rng("randomized levels")))
     if not likelihood.discrete:
+        if not has_density(process).all():
+            # The z of a bound or a zero is the least that it could be, which would pass for less noise.
+            z = stats.norm.ppf(plugin.pit(y, run.rng("randomized levels")).clip(1e-15, 1 - 1e-15))
         yield from _varying_noise(process, z, mean)
 
 
@@ -103,9 +106,8 @@ def _normal_scores(predictive: Predictive, y: Array) -> Array:
 
 def _duplicates(process: Process) -> Iterator[Finding]:
     twin = first_copy(process.data)
-    rows = process.data.labels[np.bincount(twin)[twin] > 1]
-    # Equal classes or counts at equal inputs are ordinary.
-    if len(rows) and not process.likelihood.discrete:
+    # Equal classes, counts or zeros at equal inputs are ordinary.
+    if len(rows := process.data.labels[(np.bincount(twin)[twin] > 1) & has_density(process)]):
         yield Finding(
             "duplicate-rows",
             f"{counted(len(rows), 'row')} have an exact twin in X and y ({listing(rows)}). A row's twin "
@@ -154,7 +156,7 @@ def _calibration(process: Process, pit: Array) -> Iterator[Finding]:
                     "fixed. Otherwise {}.",
                     Advice("Look at plots.calibration(fit). ", shell=""),
                     Option(method="nuts"),
-                    for_tails(process),
+                    for_tails(process) if inside.mean() < prob else for_narrow_spread(process),
                 ),
             )
             return

@@ -6,7 +6,9 @@ import numpy as np
 from scipy import stats
 
 from bayesgp._findings import Advice, Finding, Option
+from bayesgp._slots import Role
 from bayesgp.assessment.checks import FALSE_ALARMS
+from bayesgp.assessment.checks.remedies import for_counts, has_density, has_slot
 from bayesgp.fits.predictive import Predictive
 from bayesgp.model.numeric.process import Process
 
@@ -16,29 +18,22 @@ _LEAST_SHARE = 0.05
 
 def spike_findings(process: Process) -> Iterator[Finding]:
     """Under a density, look for rows piled up at zero, or at the least or greatest value."""
-    data = process.data
-    values, counts = np.unique(data.y, return_counts=True)
-    if process.likelihood.discrete or len(values) < 3:
+    data, y = process.data, process.data.y[has_density(process)]
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) < 3:
         return
     second, first = np.sort(counts)[-2:]
     value = values[counts.argmax()]
     # Rounding ties many values, and small counts fall off step by step. A spike towers over thin ground.
     towers = stats.binomtest(first, first + second, 2 / 3, "greater").pvalue < FALSE_ALARMS
-    thin = second <= max((len(data.y) - first) / 4, 1)
+    thin = second <= max((len(y) - first) / 4, 1)
     if towers and thin and first >= _LEAST_SHARE * len(data.y) and value in (0, values[0], values[-1]):
-        shown = f"{value:g}" if value else "zero"
-        positive = (data.y[data.y != value] > 0).all() and value <= 0
         yield Finding(
             "spike" if value else "excess-zeros",
-            f"{data.target} is exactly {shown} in {first / len(data.y):.0%} of the rows, but the likelihood "
-            f"({process.likelihood.describe()}) gives no single value any probability, so intervals and "
-            "densities are wrong.",
-            _two_parts(
-                shown,
-                Advice(
-                    "y in the other rows{}", Advice(", with {}", Option(transform="log")) if positive else ""
-                ),
-            ),
+            f"{data.target} is exactly {value:g} in {first / len(data.y):.0%} of the rows, but the "
+            f"likelihood ({process.likelihood.describe()}) gives that value no probability, so intervals "
+            "and densities are wrong.",
+            _unless_a_code(_for_spike(process, value)),
             (data.target,),
         )
 
@@ -49,7 +44,7 @@ def zero_findings(process: Process, left_out: Predictive) -> Iterator[Finding]:
     A dispersion can stretch to explain the number of zeros, but not the lack of ones and twos beside them.
     """
     y = process.data.y
-    if process.likelihood.classifies or y.all() or not y.any():
+    if process.likelihood.classifies or process.data.bounds.any() or y.all() or not y.any():
         return
     # A low count is one up to about the median of those above zero.
     cut = np.maximum(left_out.quantile((1 + np.mean(y == 0)) / 2), 1.0)
@@ -62,16 +57,34 @@ def zero_findings(process: Process, left_out: Predictive) -> Iterator[Finding]:
             "excess-zeros",
             f"{process.data.target} has too many zeros: of its {low.sum():,} low counts {zeros:,} are zero, "
             f"where the {process.likelihood.describe()} likelihood expects {expected:,.0f}.",
-            _two_parts("zero", "the counts in the other rows"),
+            _unless_a_code(_for_zero_counts(process)),
             (process.data.target,),
         )
 
 
-def _two_parts(value: str, rest: str) -> str:
-    return Advice(
-        "If that is a code for a missing value, drop those rows. Otherwise fit two models: whether y is {}, "
-        "with {}, and {}. Weigh their predictions by that probability.",
-        value,
-        Option(likelihood="bernoulli"),
-        rest,
-    )
+def _unless_a_code(remedy: str) -> str:
+    return Advice("If that is a code for a missing value, drop those rows. Otherwise {}.", remedy)
+
+
+def _for_spike(process: Process, value: float) -> str:
+    y = process.data.y
+    if y.min() < value < y.max():
+        return _two_parts()
+    text = "if y stops there only because the instrument does, mark those rows with {}"
+    side = "left" if value == y.min() else "right"
+    mask = f"gp_model(..., censored=np.where(y == {float(value)!r}, {side!r}, 'none'))"
+    bounds = Advice(text, Advice(mask, shell=f"the word {side!r} in a column, and pass --censored COLUMN"))
+    if value == y.min() == 0:
+        return Advice("use {}; or, {}", Option(likelihood="hurdle"), bounds)
+    return Advice("{}; or, {}", _two_parts(), bounds)
+
+
+def _for_zero_counts(process: Process) -> str:
+    if process.likelihood.bounded or has_slot(process, Role.SHARE):
+        return _two_parts()
+    return for_counts(process, "zero-inflated", "ZeroInflated")
+
+
+def _two_parts() -> str:
+    text = "fit one model of whether y has that value, with {}, and another of y in the other rows"
+    return Advice(text, Option(likelihood="bernoulli"))

@@ -10,6 +10,7 @@ from bayesgp import kernels as k
 from bayesgp.assessment.checks.basis import basis_findings
 from bayesgp.assessment.checks.hyperparameter_checks import hyperparameter_findings
 from bayesgp.assessment.checks.spikes import spike_findings, zero_findings
+from bayesgp.methods.copies import copied_rows
 from bayesgp.model.reading import read_model
 from tests.helpers import quick_fit
 
@@ -39,8 +40,48 @@ def test_a_spike_is_told_from_rounding(y, codes):
 
 def test_a_spike_is_not_sent_to_heavy_tails_and_its_remedy_works():
     found = bg.diagnose(quick_fit(bg.gp_model(x, AMOUNT * KEPT), starts=1), folds=2, cores=1)
-    assert [each.code for each in found] == ["excess-zeros"] and "bernoulli" in found[0].remedy
-    assert not bg.diagnose(quick_fit(bg.gp_model(x[KEPT], AMOUNT[KEPT], transform="log")), folds=2, cores=1)
+    assert [each.code for each in found] == ["excess-zeros"] and "hurdle" in found[0].remedy
+    mended = quick_fit(bg.gp_model(x, AMOUNT * KEPT, likelihood="hurdle"), starts=1)
+    assert not bg.diagnose(mended, folds=2, cores=1)
+
+
+OWN = np.random.default_rng(3)
+LEVEL = np.sin(x) + OWN.normal(0, 0.4, 150)
+STARS = np.digitize(LEVEL, [-1.0, -0.4, 0.1, 0.7])
+CEILING = {"censored": LEVEL > 0.5}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("y", "first", "named", "mended"),
+    [
+        (np.minimum(LEVEL, 0.5), {}, "censored=np.where(y == 0.5, 'right'", CEILING),
+        (STARS - 2, {}, "'ordinal'", {"likelihood": "ordinal"}),
+        (STARS + 1, {"likelihood": "poisson"}, "'ordinal'", {"likelihood": "ordinal"}),
+        (
+            OWN.poisson(3 * RATE) * KEPT,
+            {"likelihood": "poisson"},
+            "'zero-inflated'",
+            {"likelihood": "zero-inflated"},
+        ),
+        (OWN.gamma(3, RATE**2), {}, "'gamma'", {"likelihood": "gamma"}),
+        (OWN.beta(RATE**3 / 40 + 0.5, 80), {}, "'beta'", {"likelihood": "beta"}),
+    ],
+)
+def test_the_likelihood_that_is_named_leaves_no_finding(y, first, named, mended):
+    before, after = (
+        bg.diagnose(quick_fit(bg.gp_model(x, y, **options), starts=1), folds=2, cores=1)
+        for options in (first, mended)
+    )
+    assert any(named in each.remedy for each in before)
+    assert not after
+
+
+def test_equal_bounds_are_no_copies():
+    dose, y = np.repeat(np.arange(10.0), 2), np.maximum(np.arange(20.0), 14.0)
+    model = bg.gp_model(dose, y, censored=np.where(y == 14, "left", "none"))
+    assert not len(copied_rows(read_model(model))[0])
+    assert len(copied_rows(read_model(bg.gp_model(dose, y)))[0]) == 7
 
 
 @pytest.mark.parametrize(
