@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -40,9 +39,6 @@ class _Estimator(BaseEstimator):
         options = {"seed": _as_seed(self.random_state), "progressbar": False, "cores": self.cores}
         return fit_table(X, y, model, self.method, **options | (self.options or {}))
 
-    def _fits(self) -> list[Predictor]:
-        return list(self.fit_.values()) if isinstance(self.fit_, dict) else [self.fit_]
-
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self, "fit_")
         if not _is_table(X):
@@ -51,7 +47,7 @@ class _Estimator(BaseEstimator):
         if hasattr(self, "feature_names_in_"):
             return X
         # Fitted without names, so columns go by position, as scikit-learn has just warned.
-        encoder = self._fits()[0].ensemble.components[0].process.data.encoder
+        encoder = self.fit_.process.data.encoder
         return as_frame(X)[0].set_axis([column.name for column in encoder.columns], axis=1)
 
 
@@ -172,14 +168,14 @@ class GPRegressor(RegressorMixin, _Estimator):
 class GPClassifier(ClassifierMixin, _Estimator):
     """Gaussian-process classification with hyperpriors, as a scikit-learn estimator. It needs no scaler.
 
-    More than two classes go one against the rest, and their probabilities are scaled to sum to 1.
+    Two classes get the likelihood "bernoulli", and more "categorical".
 
     Parameters
     ----------
     kernel, ard, prior, mean
         As for `gp_model`, and ``kernel="auto"`` uses `auto`.
     link : {"probit", "logit"}, default "probit"
-        As for `likelihoods.Bernoulli`.
+        For two classes, as for `likelihoods.Bernoulli`.
     method, options, random_state, cores
         As for `GPRegressor`.
 
@@ -187,8 +183,8 @@ class GPClassifier(ClassifierMixin, _Estimator):
     ----------
     classes_ : ndarray
         The labels in sorted order, which is that of the probabilities.
-    fit_ : Fit, Stack or dict
-        The fit of the later of two classes. With more, a dict from each label to its fit against the rest.
+    fit_ : Fit or Stack
+        For `diagnose`, `loo`, `effects` and the rest.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         If `X` had column names.
@@ -211,7 +207,7 @@ class GPClassifier(ClassifierMixin, _Estimator):
         self.method, self.options, self.random_state, self.cores = method, options, random_state, cores
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Build the models and fit them.
+        """Build the model and fit it.
 
         Parameters
         ----------
@@ -228,16 +224,10 @@ class GPClassifier(ClassifierMixin, _Estimator):
         y = require_complete(y.infer_objects(), "y", "Drop those rows.")
         check_classification_targets(np.asarray(y))
         classes, codes = np.unique(y, return_inverse=True)
-        likelihood = Bernoulli(self.link)
-        if len(classes) > 2:
-            self.fit_ = {
-                label: self._fit(X, y.eq(label).rename(str(label)), likelihood=likelihood)
-                for label in classes.tolist()
-            }
-        else:
-            # scikit-learn's metrics assume sorted order, even for an ordered categorical.
-            labels = pd.Series(pd.Categorical.from_codes(codes, classes, ordered=True), y.index, name=y.name)
-            self.fit_ = self._fit(X, labels, likelihood=likelihood)
+        # scikit-learn's metrics assume sorted order, even for an ordered categorical.
+        labels = pd.Series(pd.Categorical.from_codes(codes, classes, ordered=True), y.index, name=y.name)
+        two = Bernoulli(self.link)
+        self.fit_ = self._fit(X, labels, likelihood="categorical" if len(classes) > 2 else two)
         self.classes_ = classes
         return self
 
@@ -253,10 +243,8 @@ class GPClassifier(ClassifierMixin, _Estimator):
         ndarray of shape (rows, classes)
         """
         X = self._checked(X)
-        chances = np.column_stack([_moments(each, X, True)[0] for each in self._fits()])
-        if len(self.classes_) == 2:
-            return np.hstack([1 - chances, chances])
-        return softmax(np.log(np.maximum(chances, np.finfo(float).tiny)), axis=1)
+        chances = _moments(self.fit_, X, True)[0]
+        return chances if chances.ndim > 1 else np.c_[1 - chances, chances]
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the most probable class.

@@ -89,12 +89,12 @@ def test_labels_of_any_type_give_the_same_probabilities():
         assert classifier.score(table, labels) > 0.9
 
 
-def test_more_classes_go_one_against_the_rest():
+def test_more_classes_are_the_categorical_likelihood():
     labels = np.array(["low", "mid", "high"])[np.digitize(Y, [0.0, 1.0])]
     classifier = bg.GPClassifier(**QUICK).fit(X, labels)
-    alone = [bg.GPClassifier(**QUICK).fit(X, labels == c).predict_proba(X)[:, 1] for c in sorted(set(labels))]
-    np.testing.assert_allclose(classifier.predict_proba(X).T, alone / np.sum(alone, axis=0))
-    assert list(classifier.fit_) == ["high", "low", "mid"]
+    expected = bg.fit(bg.gp_model(X, labels, likelihood="categorical"), "map", seed=0, cores=1, starts=1)
+    chances = expected.predict(X)["probability"].sel({"class": classifier.classes_})
+    np.testing.assert_allclose(classifier.predict_proba(X), chances)
 
 
 def test_wrong_labels_are_refused():

@@ -233,9 +233,9 @@ def test_another_spelling_of_one_level_is_that_level():
 @pytest.mark.parametrize("likelihood", ["gaussian", "bernoulli"])
 def test_the_advice_for_three_classes_can_be_followed(likelihood):
     y = np.array(["low", "mid", "high"])[np.digitize(Y, [0.0, 1.0])]
-    with pytest.raises(ValueError, match=r"y == 'high' as y and likelihood='bernoulli'.*bg\.GPClassifier"):
+    with pytest.raises(ValueError, match="likelihood='categorical'"):
         bg.gp_model(X, y, likelihood=likelihood)
-    chance = predicted(X, y == "high", X, likelihood="bernoulli")[0]
+    chance = predicted(X, y, X, likelihood="categorical")[0][:, 0]
     assert chance[y == "high"].mean() > 0.5 > chance[y != "high"].mean()
 
 

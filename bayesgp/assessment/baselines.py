@@ -16,6 +16,7 @@ from scipy.special import expit
 
 from bayesgp._slots import Role
 from bayesgp._types import Array, Index
+from bayesgp.assessment import logistic
 from bayesgp.assessment.held_out import Scores
 from bayesgp.averaging.stack import Fitted
 from bayesgp.data.training import is_constant
@@ -252,6 +253,19 @@ class Baseline:
         return Scores(np.concatenate(densities), Predictive.joined(pieces))
 
 
+class ClassBaseline(Baseline):
+    """The baseline of classes without an order."""
+
+    def fit(self, positions: Index) -> Any:
+        """Fit to some training rows."""
+        likelihood, rows = self._source.likelihood, self.rows.at(positions)
+        return logistic.Logistic.of(likelihood, rows, logistic.best_variance(likelihood, rows))
+
+    def score_without(self, units: list[Index]) -> Scores:
+        """Choose the ridge without some units, then score each given all other rows."""
+        return logistic.score_without(self._source.likelihood, self.rows, units)
+
+
 def _likelihoods(processes: Sequence[Process]) -> list[Likelihood]:
     """List the likelihoods that a baseline chooses from, given those of the fits."""
     theirs = [process.likelihood.uncensored for process in processes]
@@ -275,4 +289,6 @@ def _likelihoods(processes: Sequence[Process]) -> list[Likelihood]:
 def baselines_for(fits: Sequence[Fitted]) -> dict[str, Baseline]:
     """Return the rivals of some fits of one y."""
     processes = [process for fitted in fits for process in fitted.ensemble.members]
+    if nominal := [process for process in processes if process.likelihood.nominal]:
+        return {name: ClassBaseline(nominal, inputs=name == "linear") for name in NAMES}
     return {name: Baseline(processes, inputs=name == "linear") for name in NAMES}

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesgp._parallel.notice import Notice
 from bayesgp._parallel.run import Run
 from bayesgp._text import listing
+from bayesgp._types import Array
 from bayesgp.assessment.cross_validation import Assessment
 from bayesgp.assessment.schemes import LeaveOut, Scheme, Validation
 from bayesgp.assessment.series.forecast import forecast_scheme
@@ -18,6 +19,7 @@ from bayesgp.assessment.weights import stacking_weights
 from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.data.training import Training
 from bayesgp.fits.fit import Fit
+from bayesgp.likelihoods.categorical import error_of
 
 
 def compare(
@@ -67,8 +69,8 @@ def compare(
         - ``optimism``: ``elpd_plugin − elpd``. NaN, like ``elpd_plugin``, with `validation`.
         - ``nle``, ``nlp_loo``, ``mse_loo``: `Fit.criteria`.
         - ``rmse``, ``r2``: the root mean squared error of the same fair predictions, in y's units, and the
-          share of the scored rows' variance that they explain. Classes count as 0 and 1. NaN if any y is
-          censored.
+          share of the scored rows' variance that they explain. For classes, the squared error is the Brier
+          score. NaN if any y is censored.
         - ``coverage``, with `forecast` only: of the 90% intervals. ``pd.DataFrame(table.attrs["horizons"])``
           then has every fit's scores by horizon.
     """
@@ -107,7 +109,7 @@ def _tabulate(fits: dict[str, Fitted], results: dict[str, Assessment], scheme: S
     elpd, plugin = pointwise.sum(axis=1), np.array([result.plugin.sum() for result in results.values()])
     gaps, weights = pointwise - pointwise[elpd.argmax()], np.full(len(results), np.nan)
     weights[: len(fits)] = stacking_weights(pointwise[: len(fits)])
-    mse = np.array([np.mean((scheme.y - result.expected) ** 2) for result in results.values()])
+    mse, variance = _squared_errors(scheme.y, results, {f.process.likelihood.nominal for f in fits.values()})
     criteria = [s.criteria if isinstance(s := fits.get(name), Fit) else {} for name in results]
     columns = {
         "elpd": elpd,
@@ -120,9 +122,18 @@ def _tabulate(fits: dict[str, Fitted], results: dict[str, Assessment], scheme: S
         "optimism": plugin - elpd,
         **{name: [each.get(name, np.nan) for each in criteria] for name in ("nle", "nlp_loo", "mse_loo")},
         "rmse": np.sqrt(mse),
-        "r2": 1 - mse / (scheme.y.var() or np.nan),
+        "r2": 1 - mse / (variance or np.nan),
     }
     return pd.DataFrame(columns, index=list(results))
+
+
+def _squared_errors(y: Array, results: dict[str, Assessment], nominal: set[bool]) -> tuple[Array, float]:
+    """Return each result's mean squared error, and that of the best constant."""
+    if len(nominal) > 1:
+        # An error in y's numbers and one in probabilities do not go in one column.
+        return np.full(len(results), np.nan), np.nan
+    mse = np.array([np.mean(error_of(y, r.expected, r.expected.ndim > 1) ** 2) for r in results.values()])
+    return mse, (1 - np.sum((np.bincount(y.astype(int)) / len(y)) ** 2)) / 2 if any(nominal) else y.var()
 
 
 def check_fits(fits: Mapping[str, Fitted]) -> dict[str, Fitted]:

@@ -12,6 +12,7 @@ from bayesgp.assessment.private_variables import private_effects
 from bayesgp.fits.ensemble import corrected_cavities
 from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.latent.base import Cavities, Posterior
+from bayesgp.latent.multinomial import Multinomial
 from bayesgp.methods.procedure import Member, Procedure
 from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.base import log_conditional
@@ -63,6 +64,8 @@ def score_draws(
             placed = process.setting(point).placed.map(lambda value: value[rows] if np.ndim(value) else value)
             if plain:
                 mean, variance, density = (each[rows] for each in posterior.cavities())
+            elif isinstance(posterior, Multinomial):
+                mean, variance, density = posterior.without(units)
             else:
                 mean, variance, density = _leave_units_out(posterior.definite, units, effects)
             if not plain and not grouped:

@@ -15,7 +15,8 @@ from bayesgp.assessment.schemes import LeaveOut
 from bayesgp.assessment.series.forecast import forecast_scheme
 from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.fits.inference_data import by_row
-from bayesgp.fits.predictor import SUMMARIES, row_coordinate, summarize
+from bayesgp.fits.predictor import SUMMARIES, by_class, row_coordinate, summarize
+from bayesgp.likelihoods.categorical import indicators
 from bayesgp.methods.importance import good_k
 
 
@@ -125,6 +126,7 @@ def loo_predict(
         ``residual``, which is y − mean, with classes as 0 and 1; and ``pit``, the probability of y or less,
         which is uniform if the predictions are calibrated. For whole numbers it is drawn, by the fit's seed,
         within y's own step. A censored row has no residual, and its ``pit`` is drawn beyond the bound's.
+        Ordinal and categorical fits add ``probability``, as in `Fit.predict`.
     """
     require_fitted(fit)
     check_fraction("prob", prob)
@@ -132,6 +134,9 @@ def loo_predict(
     result, data = LeaveOut(fit, groups, folds, refit).score(fit, run), fit.process.data
     assert result.predictive is not None
     values = dict(zip(SUMMARIES, summarize(result.predictive, prob), strict=True))
-    values |= {"residual": data.values - values["mean"], "pit": result.predictive.pit(data.y, run.rng("pit"))}
-    variables = {name: ("row", row) for name, row in values.items()}
+    seen = indicators(data.y, len(data.classes)) if result.predictive.nominal else data.values
+    values |= {"residual": seen - values["mean"], "pit": result.predictive.pit(data.y, run.rng("pit"))}
+    if fit.process.likelihood.multiclass:
+        values["probability"] = result.predictive.probabilities(len(data.classes))
+    variables = {n: by_class(v, data.classes) if v.ndim > 1 else ("row", v) for n, v in values.items()}
     return xr.Dataset(variables, coords={"row": row_coordinate(data.labels)}, attrs={"prob": prob})

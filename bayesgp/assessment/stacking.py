@@ -26,7 +26,8 @@ def stack(fits: Mapping[str, Fitted], weights: Any = None) -> Stack:
     Stack
         It has `Fit`'s ``predict``, ``score``, ``sample_functions`` and ``save``, and ``weights``.
     """
-    check_fits(fits)
+    if len({fit.process.likelihood.nominal for fit in check_fits(fits).values()}) > 1:
+        raise ValueError("A categorical fit can be stacked only with other categorical fits. Leave it out.")
     weights = compare(fits) if weights is None else weights
     validated = isinstance(weights, pd.DataFrame) and set(weights.get("estimator", ())) == {"validation"}
     weights = pd.Series(weights["weight"] if isinstance(weights, pd.DataFrame) else weights, dtype=float)

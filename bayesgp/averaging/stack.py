@@ -13,7 +13,7 @@ from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.fit import Fit
 from bayesgp.fits.predictive import Predictive
 from bayesgp.fits.predictor import Predictor
-from bayesgp.fits.summary import page
+from bayesgp.fits.summary import events, page
 from bayesgp.methods.table import METHODS
 from bayesgp.model.numeric.process import Process
 
@@ -113,7 +113,7 @@ class Stack(Predictor):
         if groups := [column.name for column in data.encoder.inputs if column.kind == "group"]:
             yield f"Groups, of which new ones can be predicted: {listing(groups)}."
         if data.classes:
-            yield f"Predictions are the probability of {data.classes[1]!r} against {data.classes[0]!r}."
+            yield f"Predictions are the probability of {events(self.process)}."
         if others := [s.name for s in procedure.structures if s.name not in self.fits]:
             yield f"Tried and left out: {'; '.join(others)}."
 

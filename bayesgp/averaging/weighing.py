@@ -52,7 +52,7 @@ def score(fitted: Estimate, weighing: str, positive: bool) -> Score:
     else:
         # The likelihood of Laplace errors for an order of 1, and of normal ones for 2.
         order = 1 if weighing == "mae_loo" else 2
-        loss = np.mean(np.abs(y - left_out.moments()[0]) ** order)
+        loss = np.mean(np.abs(left_out.error(y)) ** order)
         power = _TEMPER * rows / order
     log_weight = -power * np.log(max(loss, np.finfo(float).tiny))
     if positive:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesgp._findings import Advice
+from bayesgp._findings import Advice, Option
 from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.data.tables import as_numbers, incomplete, require_complete, to_numbers
@@ -44,17 +44,12 @@ def learn_classes(y: pd.Series, label: str = "y", many: bool = False, event: Any
             f"{MAX_CLASSES}. Merge some, or choose a likelihood for numbers."
         )
     if len(classes) > 2 and not many:
-        remedy = Advice(
-            "Fit one class against the rest, with y == {0!r} as y and likelihood='bernoulli', or all of them "
-            "with bg.GPClassifier().fit(X, y).",
-            classes[0],
-            shell="Make it true for one class and false for the rest, and pass --likelihood bernoulli; or "
-            "choose another column with --target. In Python, GPClassifier takes any number of classes.",
-        )
+        text = "Use {}, or if they have an order, {}."
+        remedy = Advice(text, Option(likelihood="categorical"), Option(likelihood="ordinal"))
         if not holds_words(y):
             how = Advice("likelihood=bg.likelihoods.Binomial(trials='n')", shell="--trials COLUMN")
             remedy = Advice("{} If these count successes, use {}.", remedy, how)
-        text = "A classifier needs two classes, but {} has {:,} values ({}). {}"
+        text = "The Bernoulli likelihood needs two classes, but {} has {:,} values ({}). {}"
         raise ValueError(Advice(text, label, len(classes), listing(classes), remedy))
     if event is not None:
         # The shell gives every label as text.
@@ -72,9 +67,11 @@ def encode_response(
     require_complete(y, label, remedy)
     if not classes:
         if holds_words(y):
-            text = "{} must hold numbers, but holds the classes {}. To classify, pass likelihood='bernoulli'."
+            text = "{} must hold numbers, but holds the classes {}. To classify, use {}."
             shell = f"{text} To predict another column, name it with --target."
-            raise ValueError(Advice(text, label, listing(learn_classes(y, label)), shell=shell))
+            labels = learn_classes(y, label, many=True)
+            suited = Option(likelihood="bernoulli" if len(labels) < 3 else "categorical")
+            raise ValueError(Advice(text, label, listing(labels), suited, shell=shell))
         return require_complete(as_numbers(y, label), label, remedy).to_numpy(copy=True)
     known = dict(zip(classes, codes or range(len(classes)), strict=True))
     y = to_numbers(y).fillna(y) if codes == classes and y.dtype.kind == "O" else y

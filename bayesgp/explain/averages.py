@@ -42,7 +42,7 @@ def average(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.G
     process, moments = member.process, []
     (columns, ends, signs), base = grid.encode(process), grid.background(process)[rows.positions]
     for part in spans(grid.size, _BATCH):
-        points = list(_points(base, columns, ends[part]))
+        points = list(cell_inputs(base, columns, ends[part]))
         weights = [np.outer(sign, rows.weights).ravel() for sign in signs[part]]
         level = [w @ member.level(X) for X, w in zip(points, weights, strict=True)]
         sums = list(zip(map(process.inputs, points), weights, strict=True))
@@ -54,7 +54,7 @@ def average(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.G
     return Average(mean, mean[None], np.maximum(variance, 0.0))
 
 
-def _points(base: Array, columns: Index, ends: Array) -> Iterator[Array]:
+def cell_inputs(base: Array, columns: Index, ends: Array) -> Iterator[Array]:
     """Yield each cell's inputs: the rows with some columns set, once for each end."""
     for cell in ends:
         X = np.tile(base, (len(cell), 1))
@@ -96,7 +96,7 @@ def _drawn(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.Ge
     z = rng.normal(size=(draws, len(distinct) * ends.shape[1]))
     even = ndtri((np.arange(draws) + 0.5) / draws)
     means, centers = [], []
-    for X, sign in zip(_points(distinct, columns, ends), signs, strict=True):
+    for X, sign in zip(cell_inputs(distinct, columns, ends), signs, strict=True):
         (mean, root), weights = member.joint(X), np.outer(sign, rows.weights).ravel()
         X, mean, root = X[copies], mean[copies], root[copies]
         expected, sd = member.expectation(X, positions), np.linalg.norm(root, axis=1)

@@ -11,11 +11,13 @@ from bayesgp._checks import check_fraction
 from bayesgp._types import Array, Index
 from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.explain.averages import Average, Rows, average
+from bayesgp.explain.classes import class_average
 from bayesgp.explain.grids import Grid
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import band, conditioned, thinned
 from bayesgp.explain.population import Population
 from bayesgp.fits.ensemble import Ensemble, is_plug_in
+from bayesgp.likelihoods.categorical import indicators
 
 #: The least number of draws of the hyperparameters, and how many functions are drawn in all. That many put
 #: a band's ends within a tenth of a standard deviation.
@@ -61,7 +63,8 @@ def effects(
         they are the later one's probability; for counts, each row keeps its exposure or trials. The band
         holds the uncertainty of the function and the hyperparameters, not the noise of a new row.
         With `kernels.Group`, curve and band are the population's: the average over all levels that there
-        could be, unless `input` or `by` names the group.
+        could be, unless `input` or `by` names the group. A categorical fit adds the dimension ``class``, and
+        gives each one's probability.
     """
     check_fraction("prob", prob)
     ensemble = require_fitted(fit).ensemble
@@ -84,7 +87,8 @@ def curves(ensemble: Ensemble, grids: Sequence[Grid], prob: float) -> list[xr.Da
         pooled = [grid.pooled(member.process) for grid in grids]
         gps = {groups: Population(member, groups, plug_in) if groups else member for groups in set(pooled)}
         asked = zip(pooled, grids, rows, strict=True)
-        found.append([average(gps[groups], grid, own, draws, rng) for groups, grid, own in asked])
+        of = class_average if member.process.likelihood.nominal else average
+        found.append([of(gps[groups], grid, own, draws, rng) for groups, grid, own in asked])
         weights.append(member.weight)
     by_grid = zip(grids, zip(*found, strict=True), strict=True)
     return [_summarize(grid, averages, np.array(weights), prob) for grid, averages in by_grid]
@@ -95,7 +99,8 @@ def residuals(ensemble: Ensemble, rows: Index) -> Array:
     data = ensemble.components[0].process.data
     work = 3 * len(rows) * len(data.y) + 5e7 * max(process.seconds for process in ensemble.members)
     members = conditioned(thinned(ensemble, 4 * work, _DRAWS))
-    return data.y[rows] - sum(
+    nominal = ensemble.components[0].process.likelihood.nominal
+    return (indicators(data.y, len(data.classes)) if nominal else data.y)[rows] - sum(
         each.weight * each.predicted(each.process.data.X[rows], rows) for each in members
     )
 
@@ -107,7 +112,8 @@ def _rows(ensemble: Ensemble, grid: Grid, several: bool) -> Rows:
     drawn = sum(len(ensemble.members[process]) for process in curved)
     # Under a link each cell factorizes its rows' covariance, for each GP and each effect.
     most = _ROWS // (2 * (1 + (drawn > 1)) * (1 + several)) if drawn else _ROWS
-    local = any(process.solver.local for process in ensemble.members)
+    # Drawing the probabilities of several classes takes an integral for each.
+    local = any(process.solver.local or process.likelihood.nominal for process in ensemble.members)
     most = min(most, _ROWS // _LOCAL) if local else most
     sizes = [process.data.known for process in curved if process.data.known is not None]
     sizes += [np.arange(count, dtype=float) for process in curved if process.is_per_row("noise")]
@@ -125,7 +131,10 @@ def _rows(ensemble: Ensemble, grid: Grid, several: bool) -> Rows:
     member = next(conditioned(Ensemble([max(ensemble.components, key=lambda each: each.weight)])))
     (columns, ends, _), X = grid.encode(member.process), grid.background(member.process)[pool]
     X[:, columns] = ends[len(ends) // 2, 0]
-    order = pool[np.argsort(member.expectation(X, pool)(member.center(X)[None])[0])]
+    if member.process.likelihood.nominal:
+        order = pool[np.lexsort(((chances := member.predicted(X)).max(axis=1), chances.argmax(axis=1)))]
+    else:
+        order = pool[np.argsort(member.expectation(X, pool)(member.center(X)[None])[0])]
     return distinct(order[((np.arange(most) + 0.5) * len(order) / most).astype(int)])
 
 
@@ -139,8 +148,11 @@ def _summarize(grid: Grid, averages: Sequence[Average], weights: Array, prob: fl
     coords = {
         name + "_" * (name in variables): pd.Index(values, name=None) for name, values in grid.axes.items()
     }
+    if len(lower) > grid.size:
+        coords["class" + "_" * ("class" in coords)] = pd.Index(grid.inputs.data.classes)
+    shape = [len(index) for index in coords.values()]
     return xr.Dataset(
-        {name: (list(coords), values.reshape(grid.shape)) for name, values in variables.items()},
+        {name: (list(coords), values.reshape(shape)) for name, values in variables.items()},
         coords={name: (name, index) for name, index in coords.items()},
         attrs={"prob": prob},
     )

@@ -10,6 +10,7 @@ from scipy.stats import qmc
 from bayesgp._checks import check_fraction
 from bayesgp._types import Array
 from bayesgp.averaging.stack import Fitted, require_fitted
+from bayesgp.explain.classes import drawn_chances
 from bayesgp.explain.dependence import partners
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import WORK, Member, conditioned, thinned
@@ -28,7 +29,8 @@ def importance(fit: Fitted, *, prob: float = 0.9) -> pd.DataFrame:
     """Share out the variance of the fitted function among the inputs.
 
     The function is the ``mean`` of ``predict``, so it is in y's units and includes the model's mean. The
-    inputs vary independently, each over its training values; an exposure is held at its median.
+    inputs vary independently, each over its training values; an exposure is held at its median. For
+    unordered classes, the variances of their probabilities are summed.
 
     Parameters
     ----------
@@ -52,10 +54,10 @@ def importance(fit: Fitted, *, prob: float = 0.9) -> pd.DataFrame:
     power = np.log2(WORK / 2 / per_point / min(len(ensemble.components), _DRAWS))
     pairs = _Pairs(inputs, int(np.clip(power, 9, 13)), rng)
     ensemble = thinned(ensemble, pairs.count * per_point + 6 * _PAIRS * width * (rows + 2 * _PAIRS), _DRAWS)
-    fitted, totals, weights = np.zeros((width + 2, pairs.count)), [], []
+    fitted, totals, weights = np.zeros(()), [], []
     for member in conditioned(ensemble):
         own = pairs.evaluate(member.process, member.predicted)
-        fitted += member.weight * own
+        fitted = fitted + member.weight * own
         count = max(round(_FUNCTIONS * member.weight), 20)
         totals.append(_drawn_totals(member, pairs, own, count, rng))
         weights.append(np.full(count, member.weight / count))
@@ -101,10 +103,12 @@ class _Pairs:
     def evaluate(
         self, process: Process, function: Callable[[Array], Array], part: slice = slice(None)
     ) -> Array:
-        """Return a function at A, at B, and at A with each input in turn from B."""
+        """Return a function at A, at B, and at A with each input in turn from B, by point and class."""
         (A, B), places = self.matrices(process, part), self.places(process)
         values = [function(A), function(B)]
-        return np.array(values + [function(swapped(A, B, at)) if len(at) else values[0] for at in places])
+        values += [function(swapped(A, B, at)) if len(at) else values[0] for at in places]
+        # Classes go end to end with the points, which sums their variances.
+        return np.reshape(values, (len(values), -1))
 
     def places(self, process: Process) -> list[np.ndarray]:
         """Return each input's matrix columns."""
@@ -149,7 +153,8 @@ def _drawn_totals(member: Member, pairs: _Pairs, own: Array, count: int, rng: np
     """
 
     def share(f: Array) -> Array:
-        return _ratio(np.mean((f[..., :_PAIRS] - f[..., _PAIRS:]) ** 2, axis=-1), 2 * f.var(axis=-1))
+        f = f.reshape(len(f), 2 * _PAIRS, -1)
+        return _ratio(np.mean((f[:, :_PAIRS] - f[:, _PAIRS:]) ** 2, axis=1).sum(1), 2 * f.var(axis=1).sum(1))
 
     first = _PAIRS * rng.integers(pairs.count // _PAIRS)
     part, z = slice(first, first + _PAIRS), rng.normal(size=(count, 2 * _PAIRS))
@@ -157,7 +162,10 @@ def _drawn_totals(member: Member, pairs: _Pairs, own: Array, count: int, rng: np
     for j, at in enumerate(pairs.places(member.process)):
         if 0 < len(at) < A.shape[1]:
             X = np.vstack([A, swapped(A, B, at)])
-            mean, root = member.joint(X)
-            drawn = member.expectation(X)(mean + z @ root.T)
-            totals[j] += share(drawn) - share(own[[0, 2 + j], part].ravel())
+            if member.process.likelihood.nominal:
+                drawn = drawn_chances(member, X, count, int(rng.integers(2**31)))
+            else:
+                mean, root = member.joint(X)
+                drawn = member.expectation(X)(mean + z @ root.T)
+            totals[j] += share(drawn) - share(own.reshape(len(own), pairs.count, -1)[None, [0, 2 + j], part])
     return totals

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -25,10 +25,13 @@ from bayesgp.latent.base import Posterior
 from bayesgp.latent.choose import condition
 from bayesgp.latent.corrections import WIDE, corrected_moments, is_corrected
 from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.categorical import indicator_moments
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.assembly import known_noise
 from bayesgp.model.numeric.process import Process, measure
 from bayesgp.solvers.base import Conditioned
+from bayesgp.solvers.cholesky import covariance_root
+from bayesgp.solvers.contrasts import Contrasts
 from bayesgp.solvers.threads import spans
 
 #: Their covariance takes 800 MB.
@@ -81,6 +84,10 @@ class Component:
         mean, variance = self._predict(posterior.function, X, kernel)
         return level + mean, variance
 
+    def by_class(self, posterior: Posterior, X: Array) -> tuple[Array, Array]:
+        """Return, in each row, the mean and the covariance of the functions of `nominal` classes."""
+        return cast(Contrasts, posterior.function).marginals(self.process.inputs(X), self._split(X, None)[1])
+
     def with_free_level(self) -> tuple[Conditioned, Kernel]:
         """Add a constant with a wide prior, to restore a plug-in mean's error. Return the GP and it."""
         process, setting = self.process, self.process.setting(self.theta)
@@ -95,6 +102,8 @@ class Component:
         self, posterior: Posterior, X: Array, term: str | None = None, free: bool = False
     ) -> list[Array]:
         """Return `moments` and, where a `Part` has them, their corrections. For `free`, see `frees`."""
+        if self.process.likelihood.nominal and not term:
+            return [*indicator_moments(*self.by_class(posterior, X))]
         process, moments = self.process, self.moments(posterior, X, term)
         if free:
             gp, kernel = self._free_term(X, term)
@@ -331,7 +340,7 @@ class Ensemble:
         values = without_bounds(y, sides)
         for rows, each in self.predictives(X, noise):
             seen = each if sides is None else each.censored(sides[rows])
-            found.append([values[rows] - each.moments()[0], seen.log_density(y[rows]), *seen.levels(y[rows])])
+            found.append([each.error(values[rows]), seen.log_density(y[rows]), *seen.levels(y[rows])])
         return np.hstack(found)
 
     def jointly(self, X: Any, term: str | None) -> dict[Process, tuple[Array, Array | None]]:
@@ -389,12 +398,3 @@ def corrected_cavities(part: Part, process: Process, theta: Array, rows: Index) 
     missing = np.isnan(found)
     filled = np.where(missing & ~missing.all(axis=0), plain, found)
     return part._replace(corrected=tuple(filled[np.arange(len(theta)) * count // len(theta)].swapaxes(0, 1)))
-
-
-def covariance_root(covariance: Array) -> Array:
-    """Return R with R Rᵀ = covariance. A function's covariance is often singular, so this adds no jitter."""
-    try:
-        return np.linalg.cholesky(covariance)
-    except np.linalg.LinAlgError:
-        variances, axes = np.linalg.eigh(covariance)
-        return axes * np.sqrt(np.maximum(variances, 0.0))

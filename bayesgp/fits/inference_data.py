@@ -89,7 +89,7 @@ def leave_one_out_groups(
     return {
         "log_likelihood": by_row(name, terms.log_density.copy(), process.data),
         # Under the name posterior_predictive, ArviZ would take them for in-sample replicates.
-        "loo_predictive": by_row(name, draws.reshape(terms.mean.shape), process.data),
+        "loo_predictive": by_row(name, draws.reshape(terms.log_density.shape), process.data),
     }
 
 

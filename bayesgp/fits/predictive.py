@@ -13,6 +13,7 @@ from scipy.special import gammaincinv, logsumexp, ndtri, softmax
 from bayesgp._types import Array
 from bayesgp.latent.corrections import is_corrected
 from bayesgp.likelihoods.base import Likelihood
+from bayesgp.likelihoods.categorical import error_of, indicators
 from bayesgp.likelihoods.censored import censor
 from bayesgp.solvers.threads import spans
 
@@ -23,7 +24,10 @@ _SKEW = 3.0
 
 
 class Part(NamedTuple):
-    """The components that share a kind of likelihood. Every array, its too, is by component and row."""
+    """The components that share a kind of likelihood. Every array, its too, is by component and row.
+
+    For `nominal` classes, `mean` and `variance` have a third axis: they are those of each class's indicator.
+    """
 
     weights: Array
     mean: Array
@@ -44,7 +48,7 @@ class Part(NamedTuple):
 
     def broadcast(self) -> Self:
         """Give every number the shape of `mean`."""
-        return self.map(lambda array: np.broadcast_to(array, self.mean.shape))
+        return self.map(lambda array: np.broadcast_to(array, self.mean.shape[:2] + np.shape(array)[2:]))
 
     def map(self, function: Callable[..., Array], *others: Self) -> Self:
         """Apply `function` to each array, together with the same array of the `others`."""
@@ -63,7 +67,7 @@ class Part(NamedTuple):
 
     def average(self, values: Array) -> Array:
         """Return the part's share of each row's average. A component without weight may be infinite."""
-        return np.einsum("ij,ij->j", self.weights, np.where(self.weights > 0, values, 0.0))
+        return np.einsum("ij,...ji->j...", self.weights, np.where(self.weights.T > 0, values.T, 0.0))
 
     def smooth(self) -> Self:
         """Put `Likelihood.smooth` in place of the likelihood."""
@@ -86,6 +90,10 @@ class Part(NamedTuple):
 
     def thinned(self) -> Self:
         """Stand in for many components by a few of equal weight, at each row's quantiles of the mean."""
+        if self.likelihood.nominal:
+            total = self.weights.sum(axis=0, keepdims=True)
+            chances = self.average(self.mean) / total.T
+            return Part.of(total, chances[None], (chances * (1 - chances))[None], [self.likelihood])
         most = 500 if self.likelihood.nodes == 1 else 100
         if len(self.mean) <= most:
             return self
@@ -135,6 +143,11 @@ class Predictive:
         return self.parts[0].likelihood.discrete
 
     @property
+    def nominal(self) -> bool:
+        """Whether y is a class without an order. Moments and quantiles are then by row and class."""
+        return self.parts[0].likelihood.nominal
+
+    @property
     def codes(self) -> tuple[float, ...]:
         """The only values that y takes, if it is ordinal."""
         return min((part.likelihood.codes for part in self.parts), key=len)
@@ -180,6 +193,8 @@ class Predictive:
 
     def _component_moments(self) -> list[Array]:
         """Return each part's means and variances of y."""
+        if self.nominal:
+            return [np.array([part.mean, part.variance]) for part in self.parts]
         found = [part.smooth_moments() for part in self.parts]
         self._limit_tails(found)
         for part, (center, spread) in zip(self.parts, found, strict=True):
@@ -194,7 +209,13 @@ class Predictive:
 
     def squared_error(self, y: Array) -> Array:
         """Return the average, over the components, of the squared error of their own means."""
-        return self._average((y - center) ** 2 for center, _ in self._component_moments())
+        return self._average(
+            error_of(y, center, self.nominal) ** 2 for center, _ in self._component_moments()
+        )
+
+    def error(self, y: Array) -> Array:
+        """Return `y` less the mean; see `error_of`."""
+        return error_of(y, self.moments()[0], self.nominal)
 
     def log_density(self, y: Array) -> Array:
         """Return the log density, or log probability, of `y`."""
@@ -217,17 +238,28 @@ class Predictive:
         )
 
     def levels(self, y: Array) -> tuple[Array, Array]:
-        """Return the probabilities of less than `y`, and of `y` or less. A bound reaches to 0 or to 1."""
+        """Return the probabilities of less than `y`, and of `y` or less. A bound reaches to 0 or to 1.
+
+        Nominal classes run outward from ½, likeliest first, so a central interval is the smallest set.
+        """
+        if self.nominal:
+            chances = self.moments()[0]
+            own = chances[indicators(y, chances.shape[1]), None]
+            below, upto = (np.sum(chances, axis=1, where=each) for each in (chances > own, chances >= own))
+            return (1 + below) / 2, (1 + upto) / 2
         below, upto = zip(*(part.ask("levels", y) for part in self.parts), strict=True)
         return self._average(below), self._average(upto)
 
     def pit(self, y: Array, rng: np.random.Generator) -> Array:
         """Return the probability integral transform; for a whole number or a bound, drawn within `levels`."""
         below, upto = self.levels(y)
-        return below + rng.uniform(size=len(y)) * (upto - below)
+        pit = below + rng.uniform(size=len(y)) * (upto - below)
+        return np.abs(rng.integers(2, size=len(y)) - pit) if self.nominal else pit
 
     def quantile(self, level: float) -> Array:
         """Return a quantile of the mixture itself, not of a normal fitted to it."""
+        if self.nominal:
+            return (self.moments()[0] > 1 - level).astype(float)
         if self.codes:
             return np.take(self.codes, sum(self.cdf(np.array(code)) < level for code in self.codes[:-1]))
         # It lies between the components' quantiles.
@@ -286,5 +318,7 @@ def covered(below: Array, upto: Array, prob: float, sides: Any = None) -> Array:
 
 def draw_each(part: Part, rng: np.random.Generator) -> Array:
     """Draw one y from every component of every row."""
+    if part.likelihood.nominal:
+        return (np.log(part.mean) + rng.gumbel(size=part.mean.shape)).argmax(axis=-1).astype(float)
     spread = np.sqrt(np.maximum(part.variance, 0.0))
     return part.likelihood.draw(part.mean + spread * rng.normal(size=spread.shape), rng)

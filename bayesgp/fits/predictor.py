@@ -12,10 +12,12 @@ import xarray as xr
 from bayesgp._checks import check_count, check_fraction
 from bayesgp._parallel.run import as_seed
 from bayesgp._types import Array
+from bayesgp.fits.classes import probability_summaries
 from bayesgp.fits.covariance import function_covariance
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.predictive import Predictive, covered
 from bayesgp.model.assembly import number_or_per_row
+from bayesgp.solvers.contrasts import no_single_function
 
 SUMMARIES = ("mean", "sd", "lower", "upper", "median")
 
@@ -75,11 +77,16 @@ class Predictor(ABC):
             Under an exponential link, ``mean`` and ``sd`` leave out a tail that no data inform. The attribute
             ``outside`` holds the positions in `X` of rows far from the data: beyond an input's range by over
             a quarter of it, in a hole, or off a correlation between inputs. No check vouches for those.
-            Ordinal and categorical fits add ``probability``, along ``row`` and ``class``.
+            Ordinal and categorical fits add ``probability``, along ``row`` and ``class``. In a
+            categorical fit the other variables run along both too, with each class as the event in turn.
         """
         check_fraction("prob", prob)
         ensemble, X = self.ensemble.excluding(X, exclude)
         labels, chunks = ensemble.rows(X).labels, []
+        if ensemble.components[0].process.likelihood.nominal:
+            if term is not None or above is not None or cov:
+                no_single_function()
+            return _predict_classes(ensemble, X, noise, prob)
         joint = {"cov": (("row", "row2"), function_covariance(ensemble, X, term))} if cov else {}
         if above is not None:
             above = np.broadcast_to(number_or_per_row(above, "above", X, labels), len(labels))
@@ -201,6 +208,21 @@ class Predictor(ABC):
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(cloudpickle.loads(state))
+
+
+def _predict_classes(ensemble: Ensemble, X: Any, noise: Any, prob: float) -> xr.Dataset:
+    """Predict each of some unordered classes as the event of two is predicted."""
+    bare = isinstance(noise, bool | np.bool_) and not noise
+    values = np.hstack([summarize(each, prob) for _, each in ensemble.predictives(X, bare or noise)])
+    if bare:
+        values[1:] = probability_summaries(ensemble, X, prob)
+    classes = ensemble.components[0].process.data.classes
+    return xr.Dataset(
+        {name: by_class(each, classes) for name, each in zip(SUMMARIES, values, strict=True)}
+        | {"probability": by_class(values[0].copy(), classes)},
+        {"row": row_coordinate(ensemble.rows(X).labels)},
+        {"prob": prob, "outside": np.flatnonzero(ensemble.outside(X))},
+    )
 
 
 def summarize(predictive: Predictive, prob: float) -> list[Any]:

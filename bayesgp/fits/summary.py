@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesgp._text import counted
+from bayesgp._text import counted, listing
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.methods.rivals import distinct_optima
 from bayesgp.methods.table import METHODS
+from bayesgp.model.numeric.process import Process
 from bayesgp.model.priors.base import RAW
 
 if TYPE_CHECKING:
@@ -30,9 +31,7 @@ def _title(fit: Fit) -> str:
 def _notes(fit: Fit) -> Iterator[str]:
     process, classes = fit.process, fit.process.data.classes
     if type(process.likelihood) is not Gaussian:
-        yield f"Likelihood: {process.likelihood.describe()}" + (
-            f", for {classes[1]!r} against {classes[0]!r}" if classes else ""
-        )
+        yield f"Likelihood: {process.likelihood.describe()}" + (f", for {events(process)}" if classes else "")
     if fit.integrated:
         how = "exactly" if process.likelihood.conjugate else "by expectation propagation"
         names = ", ".join(name.removesuffix(RAW) for name in fit.integrated)
@@ -48,6 +47,12 @@ def _notes(fit: Fit) -> Iterator[str]:
         yield f"The starts reached {rivals} different optima; see .optima"
     if jitter := fit.draw_terms.jitter.max():
         yield f"Jitter of up to {jitter:.1e} was added to the covariance's diagonal"
+
+
+def events(process: Process) -> str:
+    """Name the classes whose probabilities are predicted."""
+    classes = process.data.classes
+    return listing(classes, 10) if process.likelihood.multiclass else f"{classes[1]!r} against {classes[0]!r}"
 
 
 def _shows_all(fit: Fit) -> bool:

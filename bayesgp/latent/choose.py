@@ -2,6 +2,7 @@
 
 from bayesgp.latent.base import Posterior, Setting
 from bayesgp.latent.conjugate import Solved
+from bayesgp.latent.multinomial import Multinomial
 from bayesgp.latent.propagation import Propagated
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.solvers.base import Solver
@@ -15,10 +16,12 @@ def condition(setting: Setting, near: Posterior | None = None, rough: bool = Fal
 
     A `rough` result errs by a small share of its distance from `near`, so a descent still ends exactly.
     """
+    if setting.likelihood.nominal:
+        return Multinomial(setting, near, rough)
     return Solved(setting) if setting.likelihood.conjugate else Propagated(setting, near, rough)
 
 
 def seconds(likelihood: Likelihood, solver: Solver, rows: int, width: int) -> float:
     """Guess the time of one gradient on one core, from the sizes alone."""
-    once = solver.seconds(rows, width)
+    once = solver.seconds(rows, width) * getattr(likelihood, "count", 1)
     return once if likelihood.conjugate else _SWEEPS * (once + 2e-8 * rows * likelihood.nodes)

@@ -48,6 +48,8 @@ class Likelihood(ABC):
     multiclass: ClassVar[bool] = False
     #: Whether its classes have an order.
     ordered: ClassVar[bool] = False
+    #: Whether they have none, and so each has a function of its own.
+    nominal: ClassVar[bool] = False
     #: The numbers that stand for its classes in y, if those are not their positions.
     codes = tuple[float, ...]()
     #: What a model cannot give with it, whatever the solver; see `Solver.gives`.

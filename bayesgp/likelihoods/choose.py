@@ -6,6 +6,7 @@ from bayesgp._checks import check_choice
 from bayesgp.likelihoods.amounts import Beta, Gamma
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.binomial import Bernoulli
+from bayesgp.likelihoods.categorical import Categorical
 from bayesgp.likelihoods.counts import NegativeBinomial, Poisson
 from bayesgp.likelihoods.gaussian import Gaussian, Varying
 from bayesgp.likelihoods.ordinal import Ordinal
@@ -24,6 +25,7 @@ NAMED: dict[str, Likelihood] = {
     "hurdle": Hurdle(),
     "beta": Beta(),
     "ordinal": Ordinal(),
+    "categorical": Categorical(),
 }
 TRANSFORMS = {transform.name: transform for transform in (Log, Logit, BoxCox)}
 

@@ -24,6 +24,7 @@ from bayesgp.kernels.stationary import Stationary
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.numeric.process import Process
+from bayesgp.solvers import Exact, contrasts
 from bayesgp.solvers.base import CRITERIA, Solver
 from bayesgp.solvers.choose import choose_solver
 
@@ -150,6 +151,19 @@ def _warpable(encoder: Encoder, kernel: Kernel, unwarped: Collection[str]) -> li
     return [j for j in every if encoder.inputs[encoder.owner[j]].kind == "number" and j not in rigid]
 
 
+def _for_classes(data: Training, mean: Any, solver: str | Solver) -> Solver:
+    """Refuse what classes without an order cannot take, and return their solver."""
+    if is_symbolic(mean) or np.ndim(mean):
+        raise ValueError(
+            "A mean would move all classes alike, and so change nothing. Each has an intercept already; for "
+            "slopes, add kernels.Polynomial(degree=1) to the kernel."
+        )
+    if solver not in ("auto", "exact") and not isinstance(solver, Exact):
+        raise ValueError("The categorical likelihood needs the exact solver. Leave solver out.")
+    contrasts.check_size(len(data.y), len(data.classes))
+    return Exact()
+
+
 def assemble(
     data: Training,
     *,
@@ -173,6 +187,8 @@ def assemble(
     def shape(value: Any) -> tuple[int, ...]:
         return shape_of(value) if is_symbolic(value) else np.shape(value)
 
+    if likelihood.nominal:
+        solver = _for_classes(data, mean, solver)
     kernel = kernel.resolve(data.encoder.positions()).filled()
     values = []
     for slot in kernel.slots():

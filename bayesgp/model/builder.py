@@ -1,6 +1,6 @@
 """Building `gp_model`'s PyMC model from its recipe: a variable for each slot."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,7 @@ from bayesgp.kernels.base import Kernel, checked_value
 from bayesgp.kernels.combine import Sum, regrouped
 from bayesgp.kernels.durations import in_days
 from bayesgp.kernels.features import Traced
+from bayesgp.kernels.polynomial import Polynomial
 from bayesgp.kernels.sphere import spread_in_km
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.censored import censor
@@ -47,6 +48,8 @@ def build(data: Training, **recipe: Any) -> pm.Model:
         recipe.get("likelihood", "gaussian"), recipe.get("transform"), recipe["noise"]
     ).for_classes(data.classes)
     likelihood = censor(likelihood, None if data.censored is None else 0.0)
+    if likelihood.nominal:
+        kernel, mean = _for_classes(kernel, mean, linear), 0.0
     slots = [*kernel.resolve(data.encoder.positions()).slots(), *likelihood_slots(kernel, likelihood)]
     if mean == "linear" or (mean == "constant" and (linear or likelihood.learns_level)):
         # A line's band needs the uncertainty of its level.
@@ -82,6 +85,13 @@ def build(data: Training, **recipe: Any) -> pm.Model:
             recipe=recipe,
         )
     return model
+
+
+def _for_classes(kernel: Kernel, mean: Any, linear: Sequence[str]) -> Kernel:
+    """Put a linear mean into the kernel, from which each class draws slopes of its own."""
+    if linear:
+        raise ValueError("linear= needs one function, and each class has its own. Use mean='linear'.")
+    return kernel + Polynomial(degree=1) if mean == "linear" else kernel
 
 
 def _with_amplitudes(kernel: Kernel, override: Mapping[str, Any]) -> Kernel:

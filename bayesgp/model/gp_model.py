@@ -78,7 +78,8 @@ def gp_model(
         Whether to drop rows with missing or infinite cells, rather than refuse them.
     likelihood : str or likelihood object, default "gaussian"
         "gaussian", "student-t", "bernoulli", "poisson", "negative-binomial", "zero-inflated", "gamma",
-        "hurdle", "beta", "ordinal", or an object from `likelihoods`, whose unset parameters get priors.
+        "hurdle", "beta", "ordinal", "categorical", or an object from `likelihoods`, whose unset parameters
+        get priors.
     transform : {"log", "logit", "box-cox"}, optional
         Fit Gaussian noise to this transform of y; "box-cox" learns a power between 0 and 2. The amplitude,
         noise and mean are on the transformed scale. Predictions and densities are in y's own units.

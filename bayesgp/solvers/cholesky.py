@@ -71,3 +71,12 @@ def inverse_root(A: Array) -> Array:
 def column_dots(A: Array, B: Array) -> Array:
     """Return the diagonal of AᵀB."""
     return np.einsum("ij,ij->j", A, B)
+
+
+def covariance_root(covariance: Array) -> Array:
+    """Return R with R Rᵀ = covariance. A function's covariance is often singular, so this adds no jitter."""
+    try:
+        return np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        variances, axes = np.linalg.eigh(covariance)
+        return axes * np.sqrt(np.maximum(variances, 0.0))

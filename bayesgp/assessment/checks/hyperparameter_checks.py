@@ -13,6 +13,7 @@ from bayesgp.assessment.checks import NOISE_FREE
 from bayesgp.assessment.held_out import left_out_mean
 from bayesgp.fits.fit import Fit
 from bayesgp.fits.naming import theta_names
+from bayesgp.likelihoods.categorical import indicators
 from bayesgp.methods.rivals import distinct_optima
 from bayesgp.optimize.geometry import Geometry
 
@@ -134,7 +135,8 @@ def _rivals(fit: Fit) -> Iterator[Finding]:
     best, *others = (optimum for optimum, _ in distinct_optima(fit.estimate))
 
     def residual(u: Array) -> Array:
-        return process.data.y - left_out_mean(process, problem.prior.theta(u))
+        mean, y = left_out_mean(process, problem.prior.theta(u)), process.data.y
+        return (indicators(y, mean.shape[1]) if process.likelihood.nominal else y) - mean
 
     close = [other for other in others if other.value - best.value < _INDIFFERENT_NATS]
     reference = residual(best.u) if close else np.empty(0)

@@ -43,7 +43,7 @@ def interpolation_caveat(column: Column) -> str:
 def time_findings(fit: Fit) -> Iterator[Finding]:
     """Look for autocorrelation and for a cycle, if one input is evidently the time."""
     column = evident_time(fit.process.data)
-    if column is None or (found := _innovations(fit, column)) is None:
+    if column is None or fit.process.likelihood.nominal or (found := _innovations(fit, column)) is None:
         return
     times = found.index.unique("time").to_numpy()
     z = _pooled(found, ["time"]).to_numpy()

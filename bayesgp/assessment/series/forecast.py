@@ -220,4 +220,6 @@ def forecast_scheme(
         return None
     for name in (name for name, given in others.items() if given):
         raise ValueError(f"forecast= chooses the rows to score and always refits, so it takes no {name}=.")
+    if subject.process.likelihood.nominal:
+        raise ValueError("forecast= needs one function. For classes, pass the later rows as validation=.")
     return Forecast(subject, horizon, along, folds)

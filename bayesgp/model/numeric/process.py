@@ -23,6 +23,7 @@ from bayesgp.likelihoods.censored import censor
 from bayesgp.model.numeric.means import UNKNOWN
 from bayesgp.solvers import cholesky
 from bayesgp.solvers.base import Solver
+from bayesgp.solvers.contrasts import INTERCEPT
 from bayesgp.solvers.exact import MAX_ROWS
 
 
@@ -277,6 +278,9 @@ class Process:
             0
         ]
         rest = setting.placed.noiseless() if normal else setting.placed
+        if rest.nominal:
+            z = rng.normal(size=(*z.shape, len(self.data.classes)))
+            return rest.draw(np.tril(factor) @ z + INTERCEPT * rng.normal(size=z[..., :1, :].shape), rng)
         return rest.draw(mean + z @ np.tril(factor).T, rng)
 
     def terms(self, theta: Array) -> dict[str, Kernel]:
