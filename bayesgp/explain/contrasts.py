@@ -60,6 +60,8 @@ def contrast(
     check_choice("scale", scale, ("difference", "ratio"))
     check_fraction("prob", prob)
     inputs = Inputs(require_fitted(fit).ensemble)
+    if fit.process.likelihood.nominal:
+        raise ValueError("contrast needs one function. For classes, effects(slope=True) gives differences.")
     settings = _setting(inputs, a, "a"), _setting(inputs, b, "b")
     if not (names := {*settings[0], *settings[1]}):
         raise ValueError("a and b set no input. Name one, as in contrast(fit, {'dose': 2}, {'dose': 1}).")

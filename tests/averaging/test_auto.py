@@ -112,7 +112,7 @@ def test_a_given_noise_needs_one_scale(best):
 
 
 def test_three_words_are_too_many():
-    with pytest.raises(ValueError, match="GPClassifier"):
+    with pytest.raises(ValueError, match="categorical"):
         bg.auto(X, list("uvw") * 10, **QUIET)
 
 
