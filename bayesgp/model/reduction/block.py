@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.timeseries import RandomWalkRV
+from pymc.distributions.transforms import ZeroSumTransform
 from pytensor.graph import ancestors, graph_replace
 from pytensor.graph.basic import Variable
 
 from bayesgp._types import Array
 from bayesgp.model.tracing.compiler import free_ancestors
-from bayesgp.model.tracing.linker import freeze
+from bayesgp.model.tracing.linker import freeze, shape_of
 from bayesgp.model.tracing.rows import Trial
 
 # Moves are tried at these multiples of a variable's prior sd. The second reaches a clip or a switch that
@@ -44,8 +46,7 @@ class Block:
             mean, scale = graph_replace(parameters(rv), values, strict=False)
             weights[rv] = pt.tensor(shape=(int(np.prod(shape)),), dtype="float64")
             z = weights[rv].reshape(shape) if len(shape) > 1 else weights[rv] if shape else weights[rv][0]
-            spread = pt.matvec(pt.linalg.cholesky(scale), z) if rv.owner.op.ndim_supp else scale * z
-            values[rv] = pt.specify_shape(mean + spread, shape).astype(rv.dtype)
+            values[rv] = pt.specify_shape(mean + _deviation(rv, scale, z), shape).astype(rv.dtype)
         return cls(variables, weights, values)
 
     @property
@@ -66,9 +67,41 @@ class Block:
         return graph_replace(list(outputs), means, strict=False)
 
 
+def _is_normal(model: pm.Model, rv: Variable) -> bool:
+    """Whether a variable is jointly normal. A transform would bound it, unless it only fixes the sum."""
+    op, transform = rv.owner.op, model.rvs_to_transforms[rv]
+    if isinstance(op, pm.ZeroSumNormal):
+        return isinstance(transform, ZeroSumTransform)
+    parts = rv.owner.inputs[:2] if isinstance(op, RandomWalkRV) else [rv]
+    kinds = pm.Normal if isinstance(op, RandomWalkRV) else pm.Normal | pm.MvNormal
+    return transform is None and all(isinstance(part.owner.op, kinds) for part in parts)
+
+
 def parameters(rv: Variable) -> list[Variable]:
-    """Return a normal variable's mean, and its standard deviation or covariance."""
-    return list(rv.owner.op.dist_params(rv.owner))
+    """Return a normal variable's mean, and its standard deviation or covariance; a walk's is by step."""
+    if isinstance(rv.owner.op, RandomWalkRV):
+        *batch, length = shape_of(rv)
+        # PyMC keeps time as the steps' first axis.
+        first, steps = (parameters(part) for part in rv.owner.inputs[:2])
+        mean, sd = (
+            pt.concatenate([pt.broadcast_to(a, (1, *batch)), pt.broadcast_to(b, (length - 1, *batch))])
+            for a, b in zip(first, steps, strict=True)
+        )
+        return [pt.moveaxis(mean.cumsum(0), 0, -1), pt.moveaxis(sd, 0, -1)]
+    given = list(rv.owner.op.dist_params(rv.owner))
+    return [pt.constant(0.0), given[0]] if isinstance(rv.owner.op, pm.ZeroSumNormal) else given
+
+
+def _deviation(rv: Variable, scale: Variable, z: Variable) -> Variable:
+    """Return a variable less its mean, from standard normal numbers of its shape."""
+    op = rv.owner.op
+    if isinstance(op, pm.MvNormal):
+        return pt.matvec(pt.linalg.cholesky(scale), z)
+    if isinstance(op, RandomWalkRV):
+        return (scale * z).cumsum(-1)
+    for axis in range(-op.ndim_supp, 0):
+        z = z - z.mean(axis, keepdims=True)
+    return scale * z
 
 
 def find_block(
@@ -89,8 +122,7 @@ def find_block(
     candidates = [
         rv
         for rv in free
-        if isinstance(rv.owner.op, pm.Normal | pm.MvNormal)
-        and model.rvs_to_transforms[rv] is None
+        if _is_normal(model, rv)
         and rv in trial.point
         and rv not in barred
         and (among is None or rv.name in among)
@@ -142,7 +174,8 @@ def find_block(
 
 
 def _spread(rv: Variable, scale: Variable) -> Variable:
-    return pt.sqrt(pt.diagonal(scale, axis1=-2, axis2=-1)) if rv.owner.op.ndim_supp else scale
+    joint = isinstance(rv.owner.op, pm.MvNormal)
+    return pt.sqrt(pt.diagonal(scale, axis1=-2, axis2=-1)) if joint else scale
 
 
 def _on_a_plane(origin: Array, a: Array, b: Array, both: Array, back: Array) -> bool:
