@@ -18,6 +18,7 @@ def prior(time, site, step, spread, own_walks):
     return 1 + 0.1 * time, walk + drift + spread**2 * ((site[:, None] == site) - 1 / 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_walks", [False, True])
 def test_they_are_integrated_out(own_walks):
     with pm.Model() as model:
