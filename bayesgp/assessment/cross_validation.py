@@ -94,7 +94,7 @@ def refitter(fit: Fit) -> Refit:
     descents = 1.5 * sum(optimum.evaluations for optimum in fit.estimate.optima)
     evaluations = descents if fit.is_point else 8 * np.prod(fit.estimate.u.shape[:2])
     seconds = float(evaluations * fit.process.seconds)
-    return Refit(fit.posed, fit.method, fit.options, fit.seed, seconds)
+    return Refit(fit.posed, fit.method, fit.options, fit.seed, seconds, fit.searched)
 
 
 def _repeat(procedure: Procedure, units: list[Index], parts: Sequence[Index], run: Run) -> list[Scores]:

@@ -17,9 +17,10 @@ from bayesgp.averaging.structures import Structure
 from bayesgp.averaging.weighing import Score, score
 from bayesgp.data.training import Training
 from bayesgp.methods.base import Estimate
-from bayesgp.methods.procedure import Member
+from bayesgp.methods.procedure import Member, first
 from bayesgp.methods.table import METHODS, estimate
 from bayesgp.model.builder import build
+from bayesgp.model.numeric.longer import Longer
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.model.reading import read_model
 from bayesgp.optimize.descent import TYPICAL_EVALUATIONS
@@ -87,6 +88,8 @@ class Averaging:
     seed: int
     #: One of `WEIGHINGS`.
     weighing: str
+    #: After `Stack.update`, how many rows the procedure has seen.
+    searched: int | None = None
 
     @property
     def _samples(self) -> bool:
@@ -105,7 +108,7 @@ class Averaging:
 
     def __call__(self, rows: Index) -> list[Member]:
         """Start afresh, as if only these rows existed. In a series, that begins with finding its seasons."""
-        fresh = self
+        fresh, rows = self, first(rows, self.searched)
         if self.weighing == "mse_forecast":
             whole = self.problems[self.structures[0].name].process
             part = whole.select(rows)
@@ -115,6 +118,12 @@ class Averaging:
             )
         found = fresh.fit(Run(self.seed), rows)
         return [Member(w, fresh.problems[n].process, found.fitted[n]) for n, w in found.weights.items()]
+
+    def lengthened(self, longer: Longer) -> "Averaging":
+        """Give the structures the rows of an update, which they predict with but are not fitted to."""
+        problems = {name: replace(p, process=longer.extend(p.process)) for name, p in self.problems.items()}
+        searched = self.searched or len(next(iter(self.problems.values())).process.X)
+        return replace(self, problems=problems, searched=searched)
 
     def ranking(self, rows: int) -> tuple[int, int] | None:
         """Return how many rows rank the structures, and how many of those go on; None if all do."""

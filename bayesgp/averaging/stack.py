@@ -1,7 +1,7 @@
 """`Stack`: a weighted mixture of fits."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,9 @@ from bayesgp.fits.predictive import Predictive
 from bayesgp.fits.predictor import Predictor
 from bayesgp.fits.summary import events, page
 from bayesgp.methods.table import METHODS
+from bayesgp.model.numeric.longer import Longer
 from bayesgp.model.numeric.process import Process
+from bayesgp.model.reading import longer_of
 
 #: What can be scored.
 type Fitted = Fit | Stack
@@ -61,6 +63,19 @@ class Stack(Predictor):
         """The weights that matter, summing to 1."""
         used = self.weights[self.weights > 1e-9]
         return used / used.sum()
+
+    @property
+    def longer(self) -> Longer | None:
+        """The rows of `auto`'s members, if `update` has added to them."""
+        member = next(iter(self.fits.values()))
+        return longer_of(member.model) if isinstance(member, Fit) else None
+
+    def _updated(self, X: Any, y: Any, noise: Any, censored: Any) -> "Stack":
+        fits = {name: fit.update(X, y, noise=noise, censored=censored) for name, fit in self.fits.items()}
+        found = replace(self, fits=fits, cache={})
+        if self.procedure and found.longer:
+            found.procedure = self.procedure.lengthened(found.longer)
+        return found
 
     def left_out(self) -> Predictive:
         """Predict each row from the others, with hyperparameters and weights that have seen it."""

@@ -1,6 +1,6 @@
 """From a table's columns to a matrix of floats, the same way at fitting and at prediction."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -123,6 +123,11 @@ class Encoder:
         return replace(
             self, columns=tuple(Column(c.name, "ignored") if c.name in names else c for c in self.columns)
         )
+
+    def with_groups(self, levels: Mapping[str, tuple[str, ...]]) -> Self:
+        """Copy the encoder, with these levels for the columns that label groups."""
+        columns = (replace(c, levels=levels[c.name]) if c.kind == "group" else c for c in self.columns)
+        return replace(self, columns=tuple(columns))
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:

@@ -18,6 +18,7 @@ from bayesgp.fits.predictive import Predictive
 from bayesgp.fits.predictor import Predictor
 from bayesgp.fits.summary import as_html, as_text
 from bayesgp.fits.tables import hyperparameter_table, optima_table
+from bayesgp.fits.updating import updated
 from bayesgp.methods.base import DrawTerms, Estimate, terms_along
 from bayesgp.methods.table import METHODS
 from bayesgp.model.numeric.problem import Problem
@@ -55,6 +56,8 @@ class Fit(Predictor):
     estimate: Estimate
     #: Results of assessments, which can take minutes.
     cache: dict[Hashable, Any] = field(default_factory=dict)
+    #: After `update`, how many rows a point fit's hyperparameters have seen.
+    searched: int | None = None
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -174,6 +177,9 @@ class Fit(Predictor):
         return Ensemble(
             [Component(1 / len(picks), self.process, theta[i], u[i], self.is_point) for i in picks]
         )
+
+    def _updated(self, X: Any, y: Any, noise: Any, censored: Any) -> "Fit":
+        return updated(self, X, y, noise, censored)
 
     def left_out(self) -> Predictive:
         """Predict each row from the others, with a θ that has seen it."""

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import cloudpickle
 import numpy as np
@@ -192,6 +192,32 @@ class Predictor(ABC):
         from bayesgp.explain.coefficients import coefficients
 
         return coefficients(self, prob)
+
+    def update(self, X: Any, y: Any, *, noise: Any = None, censored: Any = None) -> Self:
+        """Return a new fit that has also seen these rows, without a new search.
+
+        A point fit keeps its hyperparameters, and a stack its weights. Draws are reweighted to the posterior
+        of all rows, and made again only if too few of them suit the new rows. The priors stay as they were.
+        To search again on all rows, fit the result's ``model``.
+
+        Parameters
+        ----------
+        X : array_like or table
+            As for `predict`. A `kernels.Group` may have new labels.
+        y : array_like of shape (rows,)
+        noise : float or array_like, optional
+            The new rows' standard deviations, for a model with a known noise per row.
+        censored : array_like of shape (rows,) or False, optional
+            As for `score`.
+
+        Returns
+        -------
+        Fit or Stack
+        """
+        return self._updated(X, y, noise, censored)
+
+    @abstractmethod
+    def _updated(self, X: Any, y: Any, noise: Any, censored: Any) -> Any: ...
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it, with its training data, to one netCDF file for `load` and ``az.from_netcdf``.

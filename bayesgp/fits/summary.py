@@ -38,6 +38,9 @@ def _notes(fit: Fit) -> Iterator[str]:
         yield f"Integrated out {how}: {names}" + ("" if _shows_all(fit) else "; see .summary() and .idata")
     if "slope" + RAW in fit.integrated:
         yield "The intercept is at the inputs' means. bg.effects adds the kernel's share to a slope."
+    if fit.searched:
+        added = counted(len(process.X) - fit.searched, "row")
+        yield f"Updated with {added}, which the hyperparameters have not seen"
     yield f"Solver: {process.solver.describe()}"
     criteria = ", ".join(f"{name} {value:.5g}" for name, value in fit.criteria.items() if np.isfinite(value))
     estimated = f" (nle is estimated, with standard error {fit.nle_se:.2g})" if fit.nle_se else ""

@@ -42,8 +42,18 @@ class Refit:
     options: dict[str, Any]
     seed: int
     seconds: float = 0.0
+    searched: int | None = None
 
     def __call__(self, rows: Index) -> Sequence[Member]:
         """Fit from cold starts."""
-        fitted = estimate(self.problem.refit_on(rows), self.method, self.options, Run(self.seed))
+        fitted = estimate(
+            self.problem.refit_on(first(rows, self.searched)), self.method, self.options, Run(self.seed)
+        )
         return [Member(1.0, self.problem.process, fitted)]
+
+
+def first(rows: Index, searched: int | None) -> Index:
+    """Leave out the rows that `update` added after a search on the first `searched`."""
+    if searched is not None and len(rows := rows[rows < searched]) < 2:
+        raise ValueError("That leaves out the rows that the search saw before update. Fit on all rows first.")
+    return rows

@@ -16,6 +16,7 @@ from bayesgp._text import listing
 from bayesgp.data.reading import training_set
 from bayesgp.data.tables import as_frame
 from bayesgp.model.builder import build
+from bayesgp.model.numeric.longer import Longer
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.model.numeric.process import Process, measure
 from bayesgp.model.random_variable import MarginalRV
@@ -77,7 +78,7 @@ def read_model(
 
     `integrate` names the only variables that may be integrated out, as a saved fit knows them.
     """
-    observed = name_of(observed_of(model, observed))
+    observed, longer = name_of(observed_of(model, observed)), longer_of(model)
     model = with_student_t_scales(model)
     process, theta, rows, block, predictor = reduce_model(model, gp, observed, integrate)
     prior = read_prior(model, theta, prior_terms(model, observed_of(model, observed)))
@@ -88,7 +89,19 @@ def read_model(
     process = replace(process, functions=functions, coords={dim: model.coords.get(dim) for dim in dims})
     scales = measure(process.data, process.likelihood)
     relative = _original_recipe(model) is not None and has_scales(model, scales)
-    return Problem(process, prior, scales, relative, integrated)
+    return Problem(longer.extend(process) if longer else process, prior, scales, relative, integrated)
+
+
+def with_rows(model: pm.Model, longer: Longer) -> pm.Model:
+    """Return a view of a model that `read_model` gives more rows. Its priors stay those of its own rows."""
+    view = object.__new__(type(model))
+    vars(view).update(vars(model), _longer=longer)
+    return view
+
+
+def longer_of(model: pm.Model) -> Longer | None:
+    """Return what `with_rows` gave a model."""
+    return vars(model).get("_longer")
 
 
 def read_process(model: pm.Model, rv: Any = None) -> tuple[Process, list[Any], dict[str, Any]]:

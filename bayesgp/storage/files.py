@@ -112,8 +112,10 @@ def _unpacked(contents: Contents, model: Any, gp: Any) -> Fitted:
         if settings["weighing"] not in WEIGHINGS:
             raise ValueError(f"it is weighed by {settings['weighing']!r}, which this version does not have")
         structures = [Structure(*fields) for fields in settings["structures"]]
-        problems = pose(mixture.process.data, settings["recipe"], structures)[1]
-        mixture.procedure = Averaging(structures, problems, *(settings[name] for name in _SETTINGS))
+        data = longer.first_rows() if (longer := mixture.longer) else mixture.process.data
+        problems = pose(data, settings["recipe"], structures)[1]
+        procedure = Averaging(structures, problems, *(settings[name] for name in _SETTINGS))
+        mixture.procedure = procedure.lengthened(longer) if longer else procedure
     return mixture
 
 

@@ -20,7 +20,9 @@ from bayesgp.fits.inference_data import hyperparameter_draws, readable, standard
 from bayesgp.methods.base import DrawTerms, Estimate
 from bayesgp.methods.table import METHODS
 from bayesgp.model.builder import build
+from bayesgp.model.numeric.longer import Longer
 from bayesgp.model.numeric.problem import Problem
+from bayesgp.model.reading import with_rows
 from bayesgp.optimize.descent import Optimum
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.storage.codec import decode
@@ -68,7 +70,10 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
             "does not hold. Build the model again, and pass it: bg.load(path, model=model), with gp= if the "
             "fit had that."
         )
-    model = model if supplied else build(data, **stored["model"])
+    *added, searched = stored.get("update") or [None]
+    longer = Longer(data, *added) if added else None
+    model = model if supplied else build(longer.first_rows() if longer else data, **stored["model"])
+    model = with_rows(model, longer) if longer else model
     model, problem = as_fitted(contents, model, gp)
     problem = replace(problem, process=replace(problem.process, calendar=stored["calendar"]))
     _require_same_gp(problem, data, contents)
@@ -97,6 +102,7 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
     if not _has_same_coordinates(problem, arrays):
         estimate = _relocate(estimate, arrays)
     fit = Fit(model, stored["method"], stored["options"], stored["seed"], problem.process.solver, estimate)
+    fit.searched = searched
     # These are what predictions and summaries rest on, so they are as saved whatever the priors are now.
     saved, latent = groups["posterior"], problem.integrated.reported if problem.integrated else ()
     fit.theta = arrays["theta"]

@@ -10,7 +10,7 @@ from bayesgp._types import Array
 from bayesgp.fits.fit import Fit
 from bayesgp.model.numeric.hyperprior import Hyperprior
 from bayesgp.model.numeric.process import Process
-from bayesgp.model.reading import recipe_of
+from bayesgp.model.reading import longer_of, recipe_of
 from bayesgp.storage.codec import NotStorable, encode
 from bayesgp.storage.container import Contents, storable
 
@@ -59,6 +59,7 @@ def contents_of(fit: Fit, idata: xr.DataTree) -> Contents:
         "theta": theta_layout(process),
         "integrated": fit.integrated,
         "calendar": process.calendar,
+        "update": (longer := longer_of(fit.model)) and [longer.per_row, longer.own, fit.searched],
     }
     description = {name: encode(value, name, arrays) for name, value in entries.items()}
     description["model"] = _if_storable(recipe_of(fit.model), "model", arrays)

@@ -32,6 +32,11 @@ class Integrated:
     #: From u to the covariance of f at the training rows with z; None if the kernel's term "mean" has that.
     _design: Frozen | None
 
+    @property
+    def tied_to_rows(self) -> bool:
+        """Whether the way back knows only the model's own rows."""
+        return self._design is not None
+
     def weights(self, process: Process, theta: Array, u: Array, posterior: Posterior) -> tuple[Array, Array]:
         """Return the posterior mean and covariance of z."""
         if self._design is None:
