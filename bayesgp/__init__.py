@@ -20,7 +20,6 @@ if _TYPE_CHECKING:
     from bayesgp.assessment.leave_out import loo_predict as loo_predict
     from bayesgp.assessment.path import regularization_path as regularization_path
     from bayesgp.assessment.replication import replicate as replicate
-    from bayesgp.assessment.sensitivity import sensitivity as sensitivity
     from bayesgp.assessment.stacking import stack as stack
     from bayesgp.assessment.strategies import compare_strategies as compare_strategies
     from bayesgp.averaging.auto import auto as auto
@@ -28,6 +27,8 @@ if _TYPE_CHECKING:
     from bayesgp.estimator import GPRegressor as GPRegressor
     from bayesgp.explain.contrasts import contrast as contrast
     from bayesgp.explain.curves import effects as effects
+    from bayesgp.explain.selection import select as select
+    from bayesgp.explain.sensitivity import sensitivity as sensitivity
     from bayesgp.explain.shares import importance as importance
     from bayesgp.fits.fit import Fit as Fit
     from bayesgp.fits.fitting import fit as fit
@@ -60,7 +61,8 @@ _OBJECTS = {
     "loo_predict": "assessment.leave_out",
     "regularization_path": "assessment.path",
     "replicate": "assessment.replication",
-    "sensitivity": "assessment.sensitivity",
+    "select": "explain.selection",
+    "sensitivity": "explain.sensitivity",
     "stack": "assessment.stacking",
 }
 __all__ = sorted([*_MODULES, *_OBJECTS])

@@ -82,9 +82,12 @@ def importance(fit: Fitted, *, prob: float = 0.9) -> pd.DataFrame:
     return table.sort_values("total", ascending=False, kind="stable")
 
 
-def totals(ensemble: Ensemble, inputs: Inputs) -> pd.Series:
+def totals(ensemble: Ensemble, inputs: Inputs, draws: int = 4) -> pd.Series:
     """Return rough total shares, which are enough to rank the inputs."""
-    pairs, members = _Pairs(inputs, 9, np.random.default_rng(0)), conditioned(thinned(ensemble, WORK, 4))
+    pairs, members = (
+        _Pairs(inputs, 9, np.random.default_rng(0)),
+        conditioned(thinned(ensemble, WORK, draws, draws)),
+    )
     fitted: Any = sum(member.weight * pairs.evaluate(member.process, member.predicted) for member in members)
     return pd.Series(_shares(fitted)[1], index=inputs.names)
 

@@ -54,10 +54,13 @@ class Hyperprior:
     structure: Structure
     #: The model's data variables, by name, in the order that the programs take them.
     data: tuple[tuple[str | None, Any], ...]
+    #: The density of u is the model's, stretched by this factor about `center`.
+    width: float = 1.0
+    center: Any = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves out the bound functions, which cannot be pickled.
-        return type(self), (self.structure, self.data)
+        return type(self), (self.structure, self.data, self.width, self.center)
 
     @cached_property
     def _run(self) -> dict[str, Callable[..., tuple[Any, ...]]]:
@@ -85,12 +88,16 @@ class Hyperprior:
             self._run["pull"](*split(u, structure.u_layout), *split(gradient, structure.theta_layout))
         )
 
+    def unstretched(self, u: Any) -> Any:
+        """Return where the model's own density is that of u, up to a constant factor."""
+        return u if self.width == 1 else self.center + (u - self.center) / self.width
+
     def log_density(self, u: Array, jacobian: bool = True) -> tuple[float, Array]:
         """Return the log prior and its gradient: of u or, with no Jacobian, of the declared variables."""
         value, *gradient = self._run["density" if jacobian else "declared"](
-            *split(u, self.structure.u_layout)
+            *split(self.unstretched(u), self.structure.u_layout)
         )
-        return float(value), join(gradient)
+        return float(value), join(gradient) / self.width
 
     def report(self, u: Array) -> dict[str, Any]:
         """Return the model's named variables."""

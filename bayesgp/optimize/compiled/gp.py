@@ -132,7 +132,7 @@ def _trace(prior: Hyperprior, name: str, u: Traced) -> tuple[Any, ...]:
 
 def log_prior(prior: Hyperprior, u: Traced, jacobian: bool = True) -> Any:
     """Trace `Hyperprior.log_density`, or raise `Unsupported`."""
-    return _trace(prior, "density" if jacobian else "declared", u)[0]
+    return _trace(prior, "density" if jacobian else "declared", prior.unstretched(u))[0]
 
 
 def objective(problem: Problem, criterion: str, penalized: bool, jacobian: bool) -> Routine | None:
