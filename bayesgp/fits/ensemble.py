@@ -200,19 +200,28 @@ class Ensemble:
         return {process: [c for c in self.components if c.process is process] for process in processes}
 
     @cached_property
-    def terms(self) -> list[str]:
-        """The names of the terms of f that any member has."""
-        names = (name for process, (first, *_) in self.members.items() for name in process.terms(first.theta))
-        return list(dict.fromkeys(["mean", *names]))
+    def terms(self) -> dict[str, str]:
+        """The titles of the terms of f that any member has, by name. Members may differ in their inputs."""
+        found = {"mean": "mean"}
+        for process, (first, *_) in self.members.items():
+            for name, title in process.term_titles(first.theta).items():
+                taken = name not in found and title in found.values()
+                found[name] = name if taken or found.get(name, title) != title else title
+        return found
 
-    def check_term(self, term: str) -> None:
-        """Refuse an unknown term, and terms of members whose f is on different scales."""
-        check_choice("term", term, self.terms)
+    def find_term(self, term: str | None) -> str | None:
+        """Return the name for a name or title. Refuse terms of members whose f is on different scales."""
+        if term is None:
+            return None
+        names = {title: name for name, title in self.terms.items()}
+        if term not in tuple(self.terms):
+            check_choice("term", term, list(names))
         if len(self._scales) > 1:
             raise ValueError(
                 "The stacked fits differ in transform or link, so their terms are on different scales and "
                 "cannot be averaged. Take the terms of one of the stack's .fits, or give auto transform=None."
             )
+        return names.get(term, term)
 
     @cached_property
     def _scales(self) -> list[list[Component]]:
@@ -269,8 +278,6 @@ class Ensemble:
         """Yield the distribution of y, or of one term of f, in chunks of bounded size."""
         new = self.rows(X)
         noise = self._noise(noise, X, new.labels)
-        if term is not None:
-            self.check_term(term)
         width = max(len(self.components), 16, *(process.X.shape[1] for process in self.members))
         for rows in spans(len(new.labels), max(_CELLS // width, 256)):
             given = noise[rows] if np.ndim(noise) else noise
@@ -351,8 +358,6 @@ class Ensemble:
                 f"Joint draws and covariances are limited to {MAX_JOINT_ROWS:,} rows, not "
                 f"{len(new.labels):,}. Use predict, for each row alone."
             )
-        if term is not None:
-            self.check_term(term)
         for process in self.members:
             process.data.encoder.require_one_unseen(X)
         return {process: new.encode(process) for process in self.members}

@@ -32,8 +32,8 @@ class Predictor(ABC):
 
     @property
     def terms(self) -> list[str]:
-        """The names "mean" and those of the kernel's terms, for ``term=``. They add up to the function."""
-        return list(self.ensemble.terms)
+        """The mean and the kernel's terms, such as "group(subject)*matern(week)". They add up to f."""
+        return list(self.ensemble.terms.values())
 
     def predict(
         self,
@@ -60,6 +60,7 @@ class Predictor(ABC):
             The probability between ``lower`` and ``upper``, with equal tails.
         term : str, optional
             One of `terms`, to predict alone: without noise, and before any link or transform is undone.
+            The prefix of its hyperparameters will do, such as "periodic".
         above : float or array_like, optional
             A threshold, one or per row. Adds ``p_above``, the probability that what is predicted exceeds it:
             a new y, or with ``noise=False`` the function.
@@ -82,7 +83,7 @@ class Predictor(ABC):
         """
         check_fraction("prob", prob)
         ensemble, X = self.ensemble.excluding(X, exclude)
-        labels, chunks = ensemble.rows(X).labels, []
+        labels, chunks, term = ensemble.rows(X).labels, [], ensemble.find_term(term)
         if ensemble.components[0].process.likelihood.nominal:
             if term is not None or above is not None or cov:
                 no_single_function()
@@ -168,7 +169,8 @@ class Predictor(ABC):
         if term is not None and np.any(noise):
             raise ValueError("A term has no noise. Leave out term= or noise=.")
         ensemble, X = self.ensemble.excluding(X, exclude)
-        values = ensemble.functions(X, draws, np.random.default_rng(as_seed(seed)), term, noise)
+        rng = np.random.default_rng(as_seed(seed))
+        values = ensemble.functions(X, draws, rng, ensemble.find_term(term), noise)
         coords = {"row": row_coordinate(ensemble.rows(X).labels)}
         return xr.DataArray(values, dims=("draw", "row"), coords=coords, name="y" if np.any(noise) else "f")
 

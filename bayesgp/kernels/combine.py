@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, count, islice, pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from bayesgp._slots import Role, Slot, is_symbolic
 from bayesgp._types import Array
-from bayesgp.kernels.base import Kernel, Pullback
+from bayesgp.kernels.base import Kernel, Leaf, Pullback
 from bayesgp.kernels.coregion import Coregion
 from bayesgp.kernels.group import Group, beside_groups
 from bayesgp.kernels.zero import Zero
@@ -131,10 +131,13 @@ def regrouped(kernel: Kernel) -> Kernel:
     return type(kernel)(*map(regrouped, kernel.parts)) if isinstance(kernel, Sum | Product) else kernel
 
 
-def named_terms(kernel: Kernel) -> dict[str, Kernel]:
-    """Split a sum into its terms, named as their slots are; a product is like "se*periodic"."""
+def named_terms(kernel: Kernel, inputs: Sequence[str] = ()) -> dict[str, Kernel]:
+    """Split a sum into its terms, named as their slots are; a product is like "se*periodic".
+
+    With the name of each matrix column's input, it is like "se(day)*periodic(day)".
+    """
     total = Sum(kernel)
-    prefixes = total.prefixes()
+    prefixes = (_with_inputs(leaf, inputs) for leaf, _ in total.leaves()) if inputs else total.prefixes()
 
     def name(part: Kernel) -> str:
         if isinstance(part, Sum):
@@ -143,8 +146,20 @@ def named_terms(kernel: Kernel) -> dict[str, Kernel]:
             return "*".join(map(name, part.parts))
         return "*".join(islice(prefixes, len(Sum(part).leaves())))
 
-    named = {name(part): part for part in total.parts}
+    named: dict[str, Kernel] = {}
+    for part in total.parts:
+        key = name(part)
+        named[next(k for i in count(1) if (k := f"{key} {i}" if i > 1 else key) not in named)] = part
     return {key: part for key, part in named.items() if not isinstance(part, Zero)}
+
+
+def _with_inputs(leaf: Kernel, inputs: Sequence[str]) -> str:
+    kind = (leaf.label or type(leaf).__name__).lower()
+    if not isinstance(leaf, Leaf) or kind == "mean":
+        return kind
+    names = list(dict.fromkeys(inputs[j] for j in leaf.columns or range(len(inputs))))
+    # More would not fit in a picture's title.
+    return f"{kind}({', '.join(names) if len(names) <= 3 else f'{len(names)} inputs'})"
 
 
 def without_groups(kernel: Kernel, columns: Collection[int]) -> Kernel:

@@ -12,6 +12,11 @@ from matplotlib.figure import Figure
 from bayesgp._text import plot_label
 from bayesgp.data.training import Training
 
+#: Matplotlib has ten colors that stand apart, and more bands would hide each other.
+MOST_BANDS = 10
+# Three columns of a legend leave the picture most of its width.
+_MOST_LABELS = 21
+
 
 def axes(ax: Axes | None, height: float = 3.8) -> Axes:
     """Return the user's axes, or those of a new figure."""
@@ -63,3 +68,33 @@ def save(picture: Axes | Figure, path: Path) -> None:
     assert figure is not None
     figure.savefig(path, dpi=130, bbox_inches="tight")
     plt.close(figure)
+
+
+def level_colors(count: int) -> list[Any]:
+    """Return a color for each level."""
+    if count <= MOST_BANDS:
+        return [f"C{i}" for i in range(count)]
+    return list(plt.get_cmap("turbo")(np.linspace(0.05, 0.95, count)))
+
+
+def label_levels(ax: Axes) -> None:
+    """Name the labelled lines in a legend beside the axes. Of very many, only the extreme ones stand out."""
+    lines: list[Any] = ax.get_legend_handles_labels()[0]
+    title = None
+    if len(lines) > _MOST_LABELS:
+        lines.sort(key=lambda line: -np.mean(line.get_ydata()))
+        plt.setp(lines, color="0.75", zorder=1)
+        lines, title = lines[:5] + lines[-5:], f"highest and lowest of {len(lines)}"
+        for line, color in zip(lines, level_colors(len(lines)), strict=True):
+            line.set(color=color, zorder=3)
+    style: Any = {"fontsize": "x-small", "title_fontsize": "x-small", "handlelength": 1, "columnspacing": 1}
+    columns = -(-len(lines) // (5 if len(lines) <= 10 else 7))
+    ax.legend(
+        handles=lines,
+        title=title,
+        frameon=False,
+        loc="upper left",
+        bbox_to_anchor=(1, 1.1),
+        ncols=columns,
+        **style,
+    )

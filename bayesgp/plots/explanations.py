@@ -1,6 +1,7 @@
 """What each input does to y, and how much it matters."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -19,10 +20,10 @@ from bayesgp.explain import shares
 from bayesgp.explain.curves import curves, residuals
 from bayesgp.explain.grids import Grid
 from bayesgp.explain.inputs import Inputs
-from bayesgp.plots.canvas import legend_above, rows_of, target_label
+from bayesgp.plots.canvas import MOST_BANDS, label_levels, legend_above, level_colors, rows_of, target_label
 
 #: As many as a reader can tell apart in one picture.
-_MOST_BARS, _MOST_PANELS, _MOST_CURVES, _MOST_POINTS = 20, 6, 10, 1500
+_MOST_BARS, _MOST_PANELS, _MOST_TICKS, _MOST_POINTS = 20, 6, 16, 1500
 #: A smaller share is a flat line on the y axis that all panels have in common.
 _NOTABLE = 0.005
 #: The data are thin where fewer than this many rows, or 1% of them, lie within 7% of the input's range.
@@ -73,7 +74,8 @@ def effects(
 
     The points are partial residuals: the curve plus each row's error of fit. For classes and counts they are
     averaged in bins. Ticks mark the rows, and the curve is dotted where few lie near. There it may leave the
-    picture, unless you give `grid`.
+    picture, unless you give `grid`. Many levels are put in the order of their effects, and with `by` they
+    are drawn without bands.
 
     Parameters
     ----------
@@ -108,10 +110,6 @@ def effects(
             {k: v for k, v in grid.items() if table.find(k) in (name, by)} if isinstance(grid, dict) else grid
         )
         grids.append(Grid.of(ensemble, table, name, by, own, slope))
-    if by and grids[0].shape[1] > _MOST_CURVES:
-        raise ValueError(
-            f"by={by!r} has {grids[0].shape[1]} values. Choose {_MOST_CURVES} with grid={{{by!r}: [...]}}."
-        )
     found = curves(ensemble, grids, prob)
     rows = np.random.default_rng(0).permutation(len(table.data.y))[:_MOST_POINTS]
     # The residuals of the uncensored rows alone would lie to one side of the curve.
@@ -120,6 +118,7 @@ def effects(
     panels = _panels(len(names), share=not slope) if panels is None else panels
     supported = []
     for panel, name, each, curve in zip(panels, names, grids, found, strict=True):
+        each, curve = _ranked(each, curve)
         supported.append(_draw_effect(panel, each, curve))
         if errors is not None:
             points = _draw_residuals(panel, each, curve["mean"].values, rows, errors, discrete)
@@ -132,6 +131,9 @@ def effects(
         for panel in panels:
             shared = panel.get_shared_y_axes().get_siblings(panel)
             _frame(shared, np.concatenate([y for p, y in zip(panels, supported, strict=True) if p in shared]))
+    if by and grids[0].shape[1] > MOST_BANDS:
+        label_levels(panels[-1])
+        return panels
     entries = {
         label: handle for p in panels for handle, label in zip(*p.get_legend_handles_labels(), strict=True)
     }
@@ -143,6 +145,16 @@ def effects(
     else:
         legend_above(panels[0], entries)
     return panels
+
+
+def _ranked(grid: Grid, curve: xr.Dataset) -> tuple[Grid, xr.Dataset]:
+    """Put many levels in the order of their effects, so that their spread can be read without their names."""
+    name, values = next(iter(grid.axes.items()))
+    if grid.slope or not grid.inputs.column(name).levels or len(values) <= _MOST_TICKS:
+        return grid, curve
+    order = np.argsort(curve["mean"].values.reshape(len(values), -1).mean(axis=1))
+    axes = {**grid.axes, name: values.iloc[order]}
+    return replace(grid, axes=axes), curve.isel({curve["mean"].dims[0]: order})
 
 
 def _panels(count: int, share: bool) -> np.ndarray:
@@ -196,13 +208,17 @@ def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> Array:
     labels = [f"{key} = {_short(value)}" for key, values in by for value in values]
     x, seen = x[order], np.sort(seen)
     (reach, near, thin), places = _nearness(seen, x, bool(column.levels)), _placed(grid, name, x)
+    size, colors = min(1.0, 1.5 * _MOST_TICKS / len(x)), level_colors(len(mean))
     for i, label in enumerate(labels or [f"expected, {curve.attrs['prob']:.0%} band"]):
-        style: dict[str, Any] = {"color": f"C{i}", "zorder": 3}
+        style: dict[str, Any] = {"color": colors[i], "zorder": 3}
+        if len(mean) > MOST_BANDS:
+            ax.plot(places, mean[i], linewidth=1, label=plot_label(label), **style)
+            continue
         if column.levels or len(x) < 3:
             apart = 0.6 * ((i + 0.5) / len(mean) - 0.5) * (1 if column.levels else np.ptp(x))
             shifted = x + apart if column.levels else _placed(grid, name, x + apart)
-            ax.vlines(shifted, lower[i], upper[i], linewidth=2, **style)
-            ax.plot(shifted, mean[i], "o", markersize=5, label=plot_label(label), **style)
+            ax.vlines(shifted, lower[i], upper[i], linewidth=2 * size, **style)
+            ax.plot(shifted, mean[i], "o", markersize=5 * size, label=plot_label(label), **style)
             continue
         ax.fill_between(places, lower[i], upper[i], alpha=0.25, linewidth=0, **style)
         ax.plot(places, np.where(thin, np.nan, mean[i]), label=plot_label(label), **style)
@@ -218,8 +234,11 @@ def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> Array:
     if column.levels:
         texts = [f"{plot_label(level)} ({n})" for level, n in zip(grid.axes[name], near, strict=True)]
         tilt: Any = {"rotation": 45 if len(x) < 13 else 90, "ha": "right", "rotation_mode": "anchor"}
-        ax.set_xticks(x, texts, fontsize="small", **tilt if sum(map(len, texts)) > 32 else {})
-        ax.set(xlabel=f"{plot_label(name)} (rows)", xlim=(-0.5, len(x) - 0.5))
+        some = np.linspace(0, len(x) - 1, min(len(x), _MOST_TICKS)).round().astype(int)
+        tilt = tilt if sum(map(len, texts)) > 32 else {}
+        ax.set_xticks(x[some], [texts[i] for i in some], fontsize="small", **tilt)
+        ranked = f", {len(some)} of {len(x)} named" * (len(x) > _MOST_TICKS)
+        ax.set(xlabel=f"{plot_label(name)} (rows){ranked}", xlim=(-0.5, len(x) - 0.5))
         return supported
     rug = _placed(grid, name, np.unique(seen[:: -(-len(seen) // _MOST_POINTS)]))
     ax.plot(rug, np.full(len(rug), 0.015), "|", color="0.2", alpha=0.3, transform=ax.get_xaxis_transform())

@@ -19,6 +19,7 @@ from bayesgp.explain.members import thinned
 from bayesgp.explain.terms import shapes
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.predictor import Predictor
+from bayesgp.plots.canvas import MOST_BANDS, label_levels, level_colors
 from bayesgp.series.clock import ORDERED
 
 # Each term's band takes a joint covariance of the rows and the grid, for each of a few draws.
@@ -77,9 +78,9 @@ def terms(
     labels: list[Hashable] = [c.name for c in encoder.inputs if c.kind not in ORDERED and c is not column]
     panels = _panels(ax, len(bands) + 1, 1.7)
     for panel, (name, band) in zip(panels, bands.items(), strict=False):
-        splits = labels if labels and _depends_on(labels, ensemble, new, name) else []
-        _draw_term(panel, x.sort_values(), band, [new[label] for label in splits], column.kind in ORDERED)
-        title = f"mean + {name}" if constant and name == carrier else name
+        splits = [new[label] for label in labels if _depends_on(label, ensemble, new, name)]
+        _draw_term(panel, x.sort_values(), band, splits, column.kind in ORDERED)
+        title = "mean + " * bool(constant and name == carrier) + ensemble.terms[name]
         panel.set_title(plot_label(title), loc="left", fontsize="medium")
     notes = ["terms on the transformed scale"] * any(not p.likelihood.linear for p in ensemble.members)
     notes += [f"fits with {share:.0%} of the weight"] * (share < 0.995)
@@ -104,10 +105,10 @@ def _slow_variation(values: Array, x: pd.Series) -> float:
     return float(np.std([stretch.mean() for stretch in stretches]))
 
 
-def _depends_on(labels: list[Hashable], ensemble: Ensemble, X: pd.DataFrame, term: str) -> bool:
-    """Whether a term changes when the rows swap these columns."""
+def _depends_on(label: Hashable, ensemble: Ensemble, X: pd.DataFrame, term: str) -> bool:
+    """Whether a term changes when the rows swap this column."""
     swapped = X.copy()
-    swapped[labels] = X[labels].sample(frac=1, random_state=0).set_axis(X.index)
+    swapped[label] = X[label].sample(frac=1, random_state=0).set_axis(X.index)
     own = _expected(ensemble, X, term)
     return bool(np.abs(_expected(ensemble, swapped, term) - own).max() > 1e-6 * np.ptp(own))
 
@@ -115,23 +116,19 @@ def _depends_on(labels: list[Hashable], ensemble: Ensemble, X: pd.DataFrame, ter
 def _draw_term(panel: Axes, along: pd.Series, band: Array, splits: list[pd.Series], ordered: bool) -> None:
     """Draw a curve for each level of `splits`, or points where there is no curve."""
     series = list(along.groupby(splits, observed=True)) if splits else [((), along)]
-    # Matplotlib has ten colors.
-    few = len(series) <= 10
-    for i, (levels, x) in enumerate(series):
-        (mean, lower, upper), color = band[:, x.index], f"C{i * few}"
+    few, colors = len(series) <= MOST_BANDS, level_colors(len(series))
+    for color, (levels, x) in zip(colors, series, strict=True):
+        mean, lower, upper = band[:, x.index]
         tied = np.abs(np.diff(mean))[x.duplicated().to_numpy()[1:]]
         curve = ordered and x.nunique() > 1 and (tied <= 1e-6 * np.ptp(band)).all()
         if few and curve:
             panel.fill_between(x, lower, upper, color=color, alpha=0.3 - 0.15 * bool(splits), linewidth=0)
         elif few:
             panel.vlines(x, lower, upper, color=color, alpha=0.3)
-        style: dict[str, Any] = {"color": color, "linewidth": 1, "alpha": 1 if few else 0.3}
-        panel.plot(x, mean, "-" if curve else ".", label=plot_label(", ".join(map(str, levels))), **style)
-    if splits and few:
-        columns = 1 + (len(series) > 5)
-        panel.legend(
-            fontsize="x-small", frameon=False, loc="upper left", bbox_to_anchor=(1, 1.1), ncols=columns
-        )
+        label = plot_label(", ".join(map(str, levels)))
+        panel.plot(x, mean, "-" if curve else ".", label=label, color=color, linewidth=1)
+    if splits:
+        label_levels(panel)
 
 
 def forecast(result: Any, *, ax: Sequence[Axes] | None = None) -> Any:

@@ -34,7 +34,7 @@ def brute_force(cross, prior, K, residual):
 )
 def test_terms_match_brute_force(solver):
     fit = quick_fit(bg.gp_model(X, Y, kernel=TOTAL, noise=0.2, mean=3.0, solver=solver))
-    assert fit.terms == ["mean", *TERMS]
+    assert fit.terms == ["mean", "matern(x0)", "periodic(x0)*se(x0)", "se(x0)"]
     for name, term in TERMS.items():
         mean, covariance = brute_force(term(NEW, X), term(NEW), TOTAL(X) + 0.04 * np.eye(50), Y - 3)
         found, sd = fit.predict(NEW, term=name), np.sqrt(covariance.diagonal())
@@ -62,14 +62,16 @@ def test_terms_add_up_to_the_latent_function(method, y, options, link):
     # Where f is normal, its mean is midway between the ends of its band.
     expected = whole["mean"] if link is np.asarray else (link(whole["lower"]) + link(whole["upper"])) / 2
     np.testing.assert_allclose(total, expected, atol=1e-6)
-    assert all(f"{name}_amplitude" in fit.summary().index for name in fit.terms[1:])
+    assert fit.terms == ["mean", "matern(x0)", "periodic(x0)"]
+    assert fit.predict(NEW, term="periodic").identical(fit.predict(NEW, term="periodic(x0)"))
 
 
 def test_a_sum_within_a_product_is_one_term():
     kernel = (k.SE(1, 1) + k.SE(3, 1)) * k.Periodic(1, 1, period=1) + k.SE(2, 1)
     fit = quick_fit(bg.gp_model(X, Y, kernel=kernel, noise=0.2))
-    assert fit.terms == ["mean", "(se+se2)*periodic", "se3"]
-    with pytest.raises(ValueError, match="se3"):
+    assert fit.terms == ["mean", "(se(x0)+se(x0))*periodic(x0)", "se(x0)"]
+    assert fit.predict(NEW, term="se3").identical(fit.predict(NEW, term="se(x0)"))
+    with pytest.raises(ValueError, match=r"se\(x0\)"):
         fit.predict(NEW, term="trend")
 
 

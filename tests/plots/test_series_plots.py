@@ -27,7 +27,11 @@ def test_the_panels_of_terms_add_up_to_y(width, mean):
     fit = quick_fit(bg.gp_model(X.iloc[:, :width], Y, kernel=KERNEL, noise=0.1, mean=mean), starts=1)
     panels = bg.plots.terms(fit)
     first = ["mean + se"] if mean == "constant" else ["mean", "se"]
-    assert [panel.get_title("left") for panel in panels] == [*first, "periodic", "remainder of y"]
+    assert [panel.get_title("left").partition("(")[0] for panel in panels] == [
+        *first,
+        "periodic",
+        "remainder of y",
+    ]
     days = panels[-1].lines[-1].get_xydata()[:, 0]
     curves = [np.vstack([line.get_xydata() for line in panel.lines]) for panel in panels[:-1]]
     total = sum(np.interp(days, *xy[xy[:, 0].argsort()].T) for xy in curves)
@@ -66,6 +70,32 @@ def test_grouped_terms_run_along_the_number_with_a_curve_for_each_level():
     shared, own, rest = bg.plots.terms(quick_fit(bg.gp_model(rows, Y, kernel=kernel), starts=1))
     assert (rest.get_xlabel(), len(shared.lines), len(own.lines)) == ("t", 1, 3)
     assert {text.get_text() for text in own.get_legend().get_texts()} == {"3", "5", "7"}
+
+
+def test_each_term_is_split_by_its_own_levels_only():
+    rows = pd.DataFrame({"id": np.repeat(range(15), 2), "arm": np.repeat(["a", "b", "c"], 10), "t": T % 2})
+    kernel = k.Group(1.0, columns="arm") * k.SE(3.0, 1.0) + k.Group(2.0, columns="id")
+    fit = quick_fit(bg.gp_model(rows, Y, kernel=kernel, noise=0.1))
+    arms, subjects, _ = bg.plots.terms(fit)
+    assert fit.terms == ["mean", "group(arm)*se(t)", "group(id)"]
+    assert [text.get_text() for text in arms.get_legend().get_texts()] == ["a", "b", "c"]
+    assert (
+        len({str(line.get_color()) for line in subjects.lines})
+        == len(subjects.get_legend().get_texts())
+        == 15
+    )
+
+
+def test_the_effects_of_many_subjects_are_ranked_and_keep_their_names():
+    rows = pd.DataFrame({"id": np.arange(30) % 25, "t": T})
+    fit = quick_fit(bg.gp_model(rows, Y, kernel=k.SE(3.0, 1.0) + k.Group(2.0, columns="id"), noise=0.1))
+    (panel,), means = bg.plots.effects(fit, "id"), bg.effects(fit, "id")["mean"].to_series()
+    heights = panel.lines[0].get_ydata()
+    np.testing.assert_allclose(heights, np.sort(means))
+    names = [label.get_text().split()[0] for label in panel.get_xticklabels()]
+    np.testing.assert_allclose(heights[panel.get_xticks().astype(int)], means.rename(str)[names])
+    assert len(names) == 16
+    assert len(bg.plots.effects(fit, "t", by="id")[0].get_legend().get_texts()) == 10
 
 
 def test_a_stack_of_two_scales_shows_the_heavier():

@@ -287,6 +287,12 @@ class Process:
         """Return the terms of the function's kernel, by name."""
         return named_terms(self.function_kernel(theta) or self.unpack(theta).kernel)
 
+    def term_titles(self, theta: Array) -> dict[str, str]:
+        """Return, by their names, the terms' titles, which say what inputs each reads."""
+        encoder = self.data.encoder
+        titles = named_terms(self.unpack(theta).kernel, [encoder.names[i] for i in encoder.owner])
+        return dict(zip(self.terms(theta), titles, strict=True))
+
     def function_kernel(self, theta: Array) -> Kernel | None:
         """Return the part of the kernel that is predicted; None if that is all of it."""
         return None

@@ -110,6 +110,10 @@ class Reduced(Process):
         wholes, shapes = zip(*_unscaled(Sum(*super().terms(theta).values())), strict=True)
         return dict(zip(named_terms(Sum(*shapes)), wholes, strict=True))
 
+    def term_titles(self, theta: Array) -> dict[str, str]:
+        """Return the names, since the matrix's columns are ours and not the user's."""
+        return {name: name for name in self.terms(theta)}
+
     def new_likelihood(self, X: Array, theta: Array, u: Array) -> Likelihood | None:
         """Give new rows noise of their own, as `pm.gp` does."""
         likelihood: Any = super().new_likelihood(X, theta, u)
