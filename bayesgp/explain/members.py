@@ -86,7 +86,7 @@ class Member:
 
     def mean(self, moved: Array, term: Any) -> Array:
         """Return the posterior mean of a term of the kernel, at the kernel's own inputs."""
-        blocks = spans(len(moved), max(BLOCK // len(self.process.X), 64))
+        blocks = spans(len(moved), max(self.function.batch(BLOCK), 64))
         return np.concatenate([self.function.mean(moved[b], term) for b in blocks])
 
     def covariance(self, moved: Array, term: Any) -> Array:

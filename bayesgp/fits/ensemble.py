@@ -73,7 +73,7 @@ class Component:
         return level, kernel
 
     def _predict(self, gp: Conditioned, X: Array, kernel: Kernel | None) -> Array:
-        blocks = spans(len(X), max(_CELLS // 4 // len(self.process.X), 256))
+        blocks = spans(len(X), max(gp.batch(_CELLS // 4), 256))
         return np.hstack([gp.predict(self.process.inputs(X[b]), kernel) for b in blocks])
 
     def moments(self, posterior: Posterior, X: Array, term: str | None = None) -> tuple[Array, Array]:

@@ -81,6 +81,17 @@ class Features(Traced):
 
         return self._run(self.forward, X)[0], pullback
 
+    def narrowed(self, axes: Array, sds: Array) -> Self:
+        """Narrow the prior of z to 1,000 of its posterior `sds`, which moves the posterior by a millionth.
+
+        Covariances that a caller sums from a vague kernel would have lost the posterior to rounding.
+        """
+        root = axes * np.minimum(1e3 * sds, 1.0)
+        return self._with(
+            forward=lambda *inputs: (self.forward(*inputs)[0] @ root,),
+            backward=lambda Q, *inputs: self.backward(Q @ root.T, *inputs),
+        )
+
     def block(self, A: Array, B: Array) -> tuple[Array, Pullback]:
         """Return K(A, B) and its pullback."""
         a, pull_a = self.design(A)

@@ -58,8 +58,9 @@ class Matern(Stationary):
         decay = np.subtract(np.log(variance), s)
         np.exp(decay, out=decay)
         if self.nu == 0.5:
-            # The slope is infinite at r = 0, where it multiplies a zero difference.
-            return Profile(decay, np.divide(decay, s, out=s, where=s > 0), -0.5)
+            # The slope is infinite at r = 0, where it multiplies a zero difference. Under √ε it would
+            # magnify the pullback's rounding by more than the pair adds.
+            return Profile(decay, np.divide(decay, s, out=s, where=s > 1e-8), -0.5)
         s *= decay
         s += decay
         if self.nu == 1.5:

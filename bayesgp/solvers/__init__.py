@@ -3,6 +3,7 @@
 from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.iterative.solver import CG
 from bayesgp.solvers.sparse.solver import Sparse
+from bayesgp.solvers.state_space.solver import StateSpace
 from bayesgp.solvers.vecchia.solver import Vecchia
 
-__all__ = ["CG", "Exact", "Sparse", "Vecchia"]
+__all__ = ["CG", "Exact", "Sparse", "StateSpace", "Vecchia"]

@@ -113,6 +113,10 @@ class Conditioned(ABC):
         """
         raise ValueError(_NO_LOO)
 
+    def batch(self, cells: int) -> int:
+        """Return how many new rows to predict at once, if an array for them may hold this many numbers."""
+        return cells // len(self._X)
+
     def kernel_of(self, term: Kernel | None = None) -> Kernel:
         """Return the kernel with which the function, or one of its terms, is predicted."""
         return term or self._kernel
@@ -219,6 +223,8 @@ class Solver(ABC):
     #: Whether it works on neighbors. A sample for it must then hold some, each new row costs a small
     #: factorization, and sums over new rows come from `Conditioned.covariance`, not from `project`.
     local: ClassVar[bool] = False
+    #: Whether its GP may differ from the kernel's by more than rounding.
+    approximate: ClassVar[bool] = True
 
     @property
     def exact(self) -> bool:

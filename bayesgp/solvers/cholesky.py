@@ -11,7 +11,7 @@ from scipy.linalg import blas, lapack
 from bayesgp._types import Array
 
 # A pivot below this share of its diagonal entry is mostly rounding error, even if it is positive.
-_FLOORS = (1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6)
+FLOORS = (1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6)
 
 
 def factorize(build: Callable[[], Array], variance: Array) -> tuple[Array, Array]:
@@ -24,12 +24,12 @@ def factorize(build: Callable[[], Array], variance: Array) -> tuple[Array, Array
     floor : ndarray
         Per row, the share of the kernel's diagonal that stood in for the variance; 0 where none did.
     """
-    for floor in (0.0, *_FLOORS):
+    for floor in (0.0, *FLOORS):
         K = build()
         diagonal = K.T.reshape(-1)[:: len(K) + 1]
         least = floor * diagonal
         diagonal += np.maximum(variance, least)
-        needed = 0.99 * _FLOORS[0] * diagonal
+        needed = 0.99 * FLOORS[0] * diagonal
         L, failed = lapack.dpotrf(K, lower=1, overwrite_a=1)
         if not failed and (diagonal**2 >= needed).all():
             return L, np.where(least > variance, floor, 0.0)

@@ -10,13 +10,23 @@ from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.iterative.solver import CG
 from bayesgp.solvers.sparse.local import MARGINALS_SIZE, Automatic
 from bayesgp.solvers.sparse.solver import Sparse
+from bayesgp.solvers.state_space.solver import StateSpace
+from bayesgp.solvers.state_space.terms import Unsuited
 from bayesgp.solvers.vecchia.solver import Vecchia
 from bayesgp.solvers.weight_space import WeightSpace, count_weights
 
-NAMED: dict[str, Solver] = {"exact": Exact(), "sparse": Sparse(), "cg": CG(), "vecchia": Vecchia()}
+NAMED: dict[str, Solver] = {
+    "exact": Exact(),
+    "sparse": Sparse(),
+    "cg": CG(),
+    "state-space": StateSpace(),
+    "vecchia": Vecchia(),
+}
 
 #: ``solver="auto"`` is exact up to this many rows, where a gradient costs about as much as the sparse one's.
 AUTO_EXACT_ROWS = 5000
+# Three seasons have about this many states. Up to that, the exact answer is worth more than a quicker one.
+_AFFORDABLE_STATES = 200
 
 
 def choose_solver(solver: str | Solver, kernel: Kernel, X: Array, marginals: bool = False) -> Solver:
@@ -28,13 +38,14 @@ def choose_solver(solver: str | Solver, kernel: Kernel, X: Array, marginals: boo
     if isinstance(solver, Solver):
         chosen = solver.as_given(X.shape[1])
     elif solver == "auto":
-        chosen = _automatic(rows, needed, marginals)
+        chosen = _state_space_or(_automatic(rows, needed, marginals), kernel, X)
     elif solver == "exact" and count_weights(kernel) < rows:
         chosen = WeightSpace(int(count_weights(kernel)))
     elif solver in NAMED:
         chosen = NAMED[solver]
     else:
         raise ValueError(f"Unknown solver {solver!r}. Use one of {['auto', *NAMED]} or a bg.solvers object.")
+    chosen = chosen.sized(kernel, X) if isinstance(chosen, StateSpace) else chosen
     chosen = chosen.for_marginals() if marginals else chosen
     chosen.check(kernel, *X.shape)
     if isinstance(chosen, Sparse) and chosen.count(rows) < min(needed, rows):
@@ -43,6 +54,18 @@ def choose_solver(solver: str | Solver, kernel: Kernel, X: Array, marginals: boo
             f"sparse solver has {chosen.count(rows):,}. Use solver='auto' or 'exact', or a larger size."
         )
     return chosen
+
+
+def _state_space_or(other: Solver, kernel: Kernel, X: Array) -> Solver:
+    """Return the state-space solver if it takes the kernel and loses nothing against the other."""
+    try:
+        own = StateSpace().sized(kernel, X)
+    except Unsuited:
+        return other
+    # Twice as fast, because its loops must first be loaded.
+    faster = 2 * own.seconds(*X.shape) < other.seconds(*X.shape)
+    better = faster or own.states <= _AFFORDABLE_STATES if other.approximate else faster and not own.error
+    return own if better else other
 
 
 def _automatic(rows: int, needed: int, marginals: bool) -> Solver:

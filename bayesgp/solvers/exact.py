@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -28,6 +28,8 @@ VAGUE = 1e8
 @dataclass(frozen=True)
 class Exact(Solver):
     """The exact GP, in O(n³) time and about four n×n matrices of memory, for up to 20,000 rows."""
+
+    approximate: ClassVar[bool] = False
 
     @property
     def exact(self) -> bool:
@@ -362,20 +364,11 @@ class _WeightSpace(_Factorized):
         return (rest.block(X, X)[0] if rest else 0.0) - less.T @ less + more.T @ more
 
     def kernel_of(self, term: Kernel | None = None) -> Kernel:
-        """Narrow the prior of z to 1,000 posterior sds, which moves the posterior by a millionth.
-
-        Covariances that a caller sums from the vague kernel would have lost the posterior to rounding.
-        """
+        """Narrow the prior of z."""
         rest, features = _apart(term or self._kernel)
         if features is None:
             return term or self._kernel
-        axes, sds, _ = np.linalg.svd(self._Z)
-        root = axes * np.minimum(1e3 * sds, 1.0)
-
-        def forward(*inputs: Any) -> tuple[Array]:
-            return (features.forward(*inputs)[0] @ root,)
-
-        narrow = features._with(forward=forward, backward=lambda Q, *x: features.backward(Q @ root.T, *x))
+        narrow = features.narrowed(*np.linalg.svd(self._Z)[:2])
         return Sum(rest, narrow) if rest else narrow
 
     @cached_property

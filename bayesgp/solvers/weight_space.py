@@ -7,7 +7,7 @@ section 2.1), and Woodbury's identity gives P = diag(τ) − U S Uᵀ for U = di
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -26,6 +26,8 @@ def count_weights(kernel: Kernel) -> float:
 @dataclass(frozen=True)
 class WeightSpace(Solver):
     """The exact GP of a kernel that has `size` features, fewer than there are rows."""
+
+    approximate: ClassVar[bool] = False
 
     size: int
 

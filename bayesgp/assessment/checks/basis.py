@@ -24,7 +24,7 @@ def basis_findings(fit: Fit) -> Iterator[Finding]:
     taken up the rest.
     """
     process, data = fit.process, fit.process.data
-    if "loo" not in process.gives or process.solver.exact:
+    if "loo" not in process.gives or not process.solver.approximate:
         return
     X = data.encoder.indicators(data.X) / fit.posed.scales.x_scale[data.encoder.owner]
     rows = np.sort(np.argsort(np.linalg.norm(X - np.median(X, axis=0), axis=1))[:RIVAL_ROWS])

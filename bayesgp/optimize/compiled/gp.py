@@ -26,7 +26,7 @@ from bayesgp.optimize.compiled.tracing import (
     trace_program,
     variables,
 )
-from bayesgp.solvers.cholesky import _FLOORS
+from bayesgp.solvers.cholesky import FLOORS
 from bayesgp.solvers.exact import VAGUE
 
 #: Past this, LAPACK is nearly all of the time.
@@ -120,7 +120,7 @@ def _evidence(problem: Problem, u: Traced, criterion: str) -> tuple[Routine, Tra
     profiles, scales, weights, _ = zip(*terms, strict=True)
     argument = joined([*by_row, process.nugget, *scales, *weights])
     layout = np.column_stack([profiles, edges[:-1], edges[1:]])
-    fields = Criterion[criterion], n, layout, features, np.array([0.0, *_FLOORS]), lapack()
+    fields = Criterion[criterion], n, layout, features, np.array([0.0, *FLOORS]), lapack()
     seconds = 1e-5 + n**2 * (2e-9 * (1 + len(terms)) + 1.3e-10 * len(features)) + 2.5e-11 * n**3
     return Routine(address_of("evidence"), len(argument), fields, seconds), argument
 
