@@ -2,8 +2,8 @@
 
 From one row to the next the state moves as x ← A x + N(0, Q), and a row sees y = h·x + N(0, R). The state is
 made of parts, each of them c copies of a process of b states, with state i of all copies side by side. For
-each part that moves, `parts` has its first state, b, c, and where its A and then its Q lie in a row of `table`.
-Row k of the data has the row ``gap[k]`` there.
+each part that moves, `parts` has its first state, b, c, and where its A and then its Q lie in a row of
+`table`. Row k of the data has the row ``gap[k]`` there.
 
 The caller allocates everything; T is room to work in. `forward` and `backward` also take complex numbers.
 """

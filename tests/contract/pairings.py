@@ -22,6 +22,9 @@ _NOISY = F + 0.25 * _rng.normal(size=ROWS)
 
 #: "large" is the default above 5,000 rows, with a basis small enough to miss some of the function.
 SOLVERS = {"exact": "exact", "sparse": bg.solvers.Sparse(10), "large": Automatic(5), "cg": "cg"}
+SOLVERS |= {"state-space": "state-space"}
+#: For a solver that does not take the default kernel.
+KERNELS = {"state-space": bg.kernels.Matern(columns="t") + bg.kernels.Polynomial(degree=1, columns="b")}
 MEANS = ("constant", "linear", 0.0)
 KINDS = ("point", "draws", "stack")
 #: For each, its column in the tables, y, and the arguments of gp_model.
@@ -88,7 +91,7 @@ def page():
 
 Can you use this method, or this function, on your kind of y? Each cell names the [solvers](large-data.md)
 with which you can. Anything else is refused, with a sentence that says why. The default above 5,000 rows
-counts as "sparse", and "Gaussian" includes varying noise.
+counts as "sparse", "state-space" does all that "exact" does, and "Gaussian" includes varying noise.
 
 This page is written by `python -m tests.contract.pairings`. The tests in that folder compare the values of
 every cell with ones worked out in another way.

@@ -12,7 +12,20 @@ from numpy.testing import assert_allclose
 import bayesgp as bg
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.optimize.objective import Objective
-from tests.contract.pairings import KINDS, LIKELIHOODS, MEANS, METHODS, PAGE, ROWS, SOLVERS, F, X, page, works
+from tests.contract.pairings import (
+    KERNELS,
+    KINDS,
+    LIKELIHOODS,
+    MEANS,
+    METHODS,
+    PAGE,
+    ROWS,
+    SOLVERS,
+    F,
+    X,
+    page,
+    works,
+)
 from tests.helpers import quick_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -46,7 +59,8 @@ class Case(NamedTuple):
     def model(self, rows=EVERY, solver=None, y=None):
         y, options = self.y if y is None else y, LIKELIHOODS[self.likelihood][2]
         solver, rows = solver or SOLVERS[self.solver], list(rows)
-        return bg.gp_model(X.iloc[rows], y[rows], solver=solver, mean=self.mean, **options)
+        kernel = KERNELS.get(self.solver, "matern52")
+        return bg.gp_model(X.iloc[rows], y[rows], kernel=kernel, solver=solver, mean=self.mean, **options)
 
     def fit(self, rows=EVERY):
         model = self.model(rows)

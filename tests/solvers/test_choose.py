@@ -5,7 +5,7 @@ from bayesgp import kernels as k
 from bayesgp.solvers import CG, Sparse
 from bayesgp.solvers.choose import choose_solver
 
-SMOOTH = k.Matern(1.0, 1.0, columns=1)
+SMOOTH = k.Matern(1.0, 1.0, nu=2.0, columns=1)
 OFFSETS, CURVES = SMOOTH + k.Group(1.0, columns=0), SMOOTH + k.Group(1.0, columns=0) * SMOOTH
 
 

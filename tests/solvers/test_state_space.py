@@ -9,6 +9,7 @@ from bayesgp.kernels.combine import Sum
 from bayesgp.kernels.coregion import Coregion
 from bayesgp.solvers import Exact, StateSpace
 from bayesgp.solvers.base import Gradient
+from bayesgp.solvers.choose import choose_solver
 from bayesgp.solvers.state_space import markov
 from tests.helpers import flat_values
 
@@ -130,3 +131,36 @@ def test_repeated_rows_without_noise_get_the_exact_solvers_jitter():
 def test_an_improper_posterior_is_an_error(kernel, noise):
     with pytest.raises(np.linalg.LinAlgError):
         StateSpace().condition(kernel, X, Y, np.full(60, noise))
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "expected"),
+    [
+        ("matern 2.5", 200, "exact"),
+        ("matern 2.5", 600, "state-space (exact)"),
+        ("trend and season", 600, "exact"),
+        ("trend and season", 3000, "state-space (exact)"),
+        ("series", 100_000, "state-space (exact)"),
+        ("se", 5000, "exact"),
+        ("se", 5001, "state-space (to 1e-08 of the kernel's variance)"),
+    ],
+)
+def test_it_is_the_default_where_it_is_faster_and_loses_nothing(name, rows, expected):
+    assert choose_solver("auto", KERNELS[name], table(rows, 0, series=50)).describe() == expected
+
+
+@pytest.mark.parametrize(
+    ("kernel", "message"),
+    [
+        (k.Matern(1.0, 1.0), "one input, not 4"),
+        (matern(1.5) + k.Matern(1.0, 1.0, columns=2), "same one input"),
+        (matern(2.0), "nu to be fixed"),
+        (k.RationalQuadratic(1.0, 1.0, alpha=1.0, columns=0), "not RationalQuadratic"),
+        (matern(1.5) + SERIES * matern(1.5), "takes 1,000 states"),
+    ],
+)
+def test_what_it_cannot_take_is_refused_or_goes_to_another_solver(kernel, message):
+    rows = table(2000, 0, series=900)
+    with pytest.raises(ValueError, match=message):
+        choose_solver("state-space", kernel, rows)
+    assert choose_solver("auto", kernel, rows).describe() == "exact"

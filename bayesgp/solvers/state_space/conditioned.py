@@ -149,7 +149,7 @@ class Smoother(Conditioned):
 
     @cached_property
     def _mean_weights(self) -> tuple[Array, Array]:
-        """The posterior mean and covariance of the linear mean's weights, which are states that never move."""
+        """The posterior mean and covariance of the linear mean's weights: states that never move."""
         system, last = self._filtered.system, self._filtered.last[self._filtered.system.of_mean]
         T = system.axes * system.sds if system.added else np.eye(len(last))
         return T @ last[:, -1], T @ last[:, :-1][:, system.of_mean] @ T.T
@@ -185,6 +185,6 @@ class Smoother(Conditioned):
 
 def _improper() -> np.linalg.LinAlgError:
     return np.linalg.LinAlgError(
-        "The covariance matrix is not positive definite, even with jitter. Check that the kernel's parameters "
-        "are finite, or give the model some noise."
+        "The covariance matrix is not positive definite, even with jitter. Check that the kernel's "
+        "parameters are finite, or give the model some noise."
     )

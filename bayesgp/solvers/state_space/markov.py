@@ -1,7 +1,7 @@
 """Stationary kernels of one input as Markov processes (Särkkä & Solin, 2019, chapter 12).
 
-A process is dx = F x dt + noise, seen as h·x. Its states are scaled to have the covariance I, so the noise has
-the intensity W = −(F + Fᵀ), and the kernel is hᵀ exp(F τ) h.
+A process is dx = F x dt + noise, seen as h·x. Its states are scaled to have the covariance I, so the noise
+has the intensity W = −(F + Fᵀ), and the kernel is hᵀ exp(F τ) h.
 """
 
 from functools import cache, lru_cache, reduce

@@ -72,7 +72,7 @@ class StateSpace(Solver):
         variance: Array,
         splits: Sequence[tuple[Index, Index]],
     ) -> Iterator[tuple[Array, Array]]:
-        """Predict the function at each split's second rows from its first, in one pass if they are in order."""
+        """Predict the function at each split's second rows from its first, in one pass if it can."""
         whole = self.condition(kernel, X, residual, variance)
         for past, ahead in splits:
             found = whole.forecast(past, ahead) if isinstance(whole, Smoother) else None

@@ -18,7 +18,7 @@ _VAGUE = 100.0
 
 @lru_cache(4)
 def _arrange(keys: bytes, rows: int, series: int) -> tuple[Index, Index, Index, Array]:
-    """Return the order by series and time, each row's place in it, and `System.gap` with the distinct gaps."""
+    """Return the order by series and time, each row's place in it, `System.gap` and the distinct gaps."""
     table = np.frombuffer(keys).reshape(rows, -1)
     order = np.lexsort(table.T[::-1]) if keys else np.arange(rows)
     steps = np.diff(table[order], axis=0)
