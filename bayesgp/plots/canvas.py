@@ -77,14 +77,14 @@ def level_colors(count: int) -> list[Any]:
     return list(plt.get_cmap("turbo")(np.linspace(0.05, 0.95, count)))
 
 
-def label_levels(ax: Axes) -> None:
+def label_levels(ax: Axes, name: Any = "") -> None:
     """Name the labelled lines in a legend beside the axes. Of very many, only the extreme ones stand out."""
     lines: list[Any] = ax.get_legend_handles_labels()[0]
-    title = None
+    title = plot_label(name)
     if len(lines) > _MOST_LABELS:
         lines.sort(key=lambda line: -np.mean(line.get_ydata()))
         plt.setp(lines, color="0.75", zorder=1)
-        lines, title = lines[:5] + lines[-5:], f"highest and lowest of {len(lines)}"
+        lines, title = lines[:5] + lines[-5:], f"{title}\nhighest and lowest of {len(lines)}".strip()
         for line, color in zip(lines, level_colors(len(lines)), strict=True):
             line.set(color=color, zorder=3)
     style: Any = {"fontsize": "x-small", "title_fontsize": "x-small", "handlelength": 1, "columnspacing": 1}

@@ -132,7 +132,7 @@ def effects(
             shared = panel.get_shared_y_axes().get_siblings(panel)
             _frame(shared, np.concatenate([y for p, y in zip(panels, supported, strict=True) if p in shared]))
     if by and grids[0].shape[1] > MOST_BANDS:
-        label_levels(panels[-1])
+        label_levels(panels[-1], by)
         return panels
     entries = {
         label: handle for p in panels for handle, label in zip(*p.get_legend_handles_labels(), strict=True)
@@ -212,7 +212,7 @@ def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> Array:
     for i, label in enumerate(labels or [f"expected, {curve.attrs['prob']:.0%} band"]):
         style: dict[str, Any] = {"color": colors[i], "zorder": 3}
         if len(mean) > MOST_BANDS:
-            ax.plot(places, mean[i], linewidth=1, label=plot_label(label), **style)
+            ax.plot(places, mean[i], linewidth=1, label=plot_label(label.partition(" = ")[2]), **style)
             continue
         if column.levels or len(x) < 3:
             apart = 0.6 * ((i + 0.5) / len(mean) - 0.5) * (1 if column.levels else np.ptp(x))
