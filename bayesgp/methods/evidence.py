@@ -8,10 +8,7 @@ from bayesgp.optimize.staging import optimize
 
 
 def _maximize(objective: Objective, starts: int | None, run: Run) -> Estimate:
-    problem = objective.problem.with_solver(objective.problem.process.solver.for_point_fit())
-    problem, optima = optimize(objective.on(problem), starts, run)
-    arguments = problem.process.arguments(problem.prior.theta(optima[0].u))
-    problem = problem.with_solver(problem.process.solver.finish(*arguments, run.rng("solver")))
+    problem, optima = optimize(objective, starts, run)
     return point_estimate(problem, optima[0].u, optima, uses_prior=objective.penalized)
 
 

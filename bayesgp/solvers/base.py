@@ -276,25 +276,6 @@ class Solver(ABC):
         """Copy it with those settings passed through the map from X to what the kernel sees."""
         return self
 
-    def for_marginals(self) -> "Solver":
-        """Return the solver to use where every evaluation needs leave-one-out terms, as well as `nle`."""
-        if "loo" not in self.gives:
-            raise ValueError(
-                f"This likelihood needs each row's posterior variance, which the solver ({self.describe()}) "
-                "does not have: use solver='auto', 'exact' or 'sparse'."
-            )
-        return self
-
-    def for_point_fit(self) -> "Solver":
-        """Return the solver with which to maximize the evidence, where nothing else is asked of it."""
-        return self
-
-    def finish(
-        self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
-    ) -> Self:
-        """Copy a solver from `for_point_fit` with the choices that wait for the final hyperparameters."""
-        return self
-
     @property
     def free(self) -> Array:
         """Numbers of the solver's own, on a unit scale, to optimize together with the hyperparameters."""

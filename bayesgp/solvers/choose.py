@@ -8,7 +8,6 @@ from bayesgp.kernels.combine import Sum
 from bayesgp.solvers.base import Solver
 from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.iterative.solver import CG
-from bayesgp.solvers.sparse.local import MARGINALS_SIZE, Automatic
 from bayesgp.solvers.sparse.solver import Sparse
 from bayesgp.solvers.state_space.solver import StateSpace
 from bayesgp.solvers.state_space.terms import Unsuited
@@ -34,11 +33,11 @@ def choose_solver(solver: str | Solver, kernel: Kernel, X: Array, marginals: boo
 
     With `marginals`, every evaluation will need each row's distribution given the others.
     """
-    rows, needed = len(X), _basis_needed(kernel, X)
+    rows = len(X)
     if isinstance(solver, Solver):
         chosen = solver.as_given(X.shape[1])
     elif solver == "auto":
-        chosen = _state_space_or(_automatic(rows, needed, marginals), kernel, X)
+        chosen = _state_space_or(Exact() if rows <= AUTO_EXACT_ROWS else Vecchia(), kernel, X)
     elif solver == "exact" and count_weights(kernel) < rows:
         chosen = WeightSpace(int(count_weights(kernel)))
     elif solver in NAMED:
@@ -46,11 +45,15 @@ def choose_solver(solver: str | Solver, kernel: Kernel, X: Array, marginals: boo
     else:
         raise ValueError(f"Unknown solver {solver!r}. Use one of {['auto', *NAMED]} or a bg.solvers object.")
     chosen = chosen.sized(kernel, X) if isinstance(chosen, StateSpace) else chosen
-    chosen = chosen.for_marginals() if marginals else chosen
-    chosen.check(kernel, *X.shape)
-    if isinstance(chosen, Sparse) and chosen.count(rows) < min(needed, rows):
+    if marginals and "loo" not in chosen.gives:
         raise ValueError(
-            f"Each level of a Group needs basis points of its own, {min(needed, rows):,} in all, and the "
+            f"This likelihood needs each row's posterior variance, which the solver ({chosen.describe()}) "
+            "does not have: use solver='auto', 'exact' or 'sparse'."
+        )
+    chosen.check(kernel, *X.shape)
+    if isinstance(chosen, Sparse) and chosen.count(rows) < (needed := min(_basis_needed(kernel, X), rows)):
+        raise ValueError(
+            f"Each level of a Group needs basis points of its own, {needed:,} in all, and the "
             f"sparse solver has {chosen.count(rows):,}. Use solver='auto' or 'exact', or a larger size."
         )
     return chosen
@@ -66,18 +69,6 @@ def _state_space_or(other: Solver, kernel: Kernel, X: Array) -> Solver:
     faster = 2 * own.seconds(*X.shape) < other.seconds(*X.shape)
     better = faster or own.states <= _AFFORDABLE_STATES if other.approximate else faster and not own.error
     return own if better else other
-
-
-def _automatic(rows: int, needed: int, marginals: bool) -> Solver:
-    if rows <= AUTO_EXACT_ROWS:
-        return Exact()
-    if not needed:
-        return Automatic()
-    if needed <= Sparse().count(rows):
-        fitc = Sparse(MARGINALS_SIZE + needed, approximation="fitc", basis="pivoted")
-        return fitc if marginals else Sparse(basis="pivoted")
-    # Up to twice the usual rows, a factorization still takes less time than the iterations.
-    return Exact() if rows <= 2 * AUTO_EXACT_ROWS or marginals else CG()
 
 
 def _basis_needed(kernel: Kernel, X: Array) -> int:

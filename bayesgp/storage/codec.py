@@ -10,7 +10,6 @@ from bayesgp import kernels, likelihoods, solvers
 from bayesgp.kernels.base import Leaf
 from bayesgp.kernels.combine import Combination, Product, Sum
 from bayesgp.model import priors
-from bayesgp.solvers.sparse.local import Automatic, Local
 
 #: The only classes that a file can ask for, by their public names.
 _CLASSES: dict[str, type] = {
@@ -23,7 +22,7 @@ _CLASSES: dict[str, type] = {
     )
     for name in module.__all__
     if name not in ("Kernel", "Prior")
-} | {"kernels.Sum": Sum, "kernels.Product": Product, "solvers.Local": Local, "solvers.Automatic": Automatic}
+} | {"kernels.Sum": Sum, "kernels.Product": Product}
 _NAMES = {kind: name for name, kind in _CLASSES.items()}
 
 

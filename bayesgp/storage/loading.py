@@ -27,7 +27,7 @@ from bayesgp.optimize.descent import Optimum
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.storage.codec import decode
 from bayesgp.storage.container import Contents, damaged
-from bayesgp.storage.migration import add_cavities, as_fitted, has_revised_prior, keeps_inputs, upgrade
+from bayesgp.storage.migration import add_cavities, as_fitted, has_revised_prior, keeps_inputs, saved_solver, upgrade, without_cells
 from bayesgp.storage.saving import (
     covariance_check,
     likelihood_check,
@@ -50,7 +50,7 @@ def explaining(path: str | os.PathLike[str]) -> Iterator[None]:
 
 def restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
     """Make a fit from what was saved of it."""
-    stored = {name: decode(value, contents.arrays) for name, value in contents.description.items()}
+    stored = {name: decode(value, contents.arrays) for name, value in without_cells(contents).items()}
     if stored["method"] not in METHODS:
         raise ValueError(f"it uses the method {stored['method']!r}, which this version does not have")
     upgrade(contents := contents._replace(description=stored))
@@ -89,7 +89,7 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
         )
     add_cavities(contents, problem.process)
     estimate = Estimate(
-        problem.with_solver(stored["solver"] or problem.process.solver),
+        problem.with_solver(saved_solver(contents, problem.process)),
         arrays["unconstrained"],
         DrawTerms(
             *(arrays[name] for name in ("nle", "jitter", "loo_mean", "loo_variance", "loo_log_density"))

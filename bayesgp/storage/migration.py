@@ -1,5 +1,6 @@
 """All that is needed to read files of earlier formats. docs/file-formats.md lists how they differ."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,29 @@ from bayesgp.model.numeric.problem import Problem
 from bayesgp.model.numeric.process import Process
 from bayesgp.model.numeric.reduced import Reduced
 from bayesgp.model.reading import read_model, recipe_of
-from bayesgp.solvers.base import log_normal
+from bayesgp.solvers.base import Solver, log_normal
+from bayesgp.solvers.vecchia.solver import Vecchia
 from bayesgp.storage.container import Contents
 from bayesgp.storage.saving import theta_layout
+
+
+def without_cells(contents: Contents) -> dict[str, Any]:
+    """Return the description, still encoded, with a mark in place of a solver that no longer exists."""
+    description = contents.description
+    retired = contents.version < 3 and (description["solver"] or {}).get("class") == "solvers.Local"
+    return description | {"solver": "cells"} if retired else description
+
+
+def saved_solver(contents: Contents, process: Process) -> Solver:
+    """Return the fit's solver. Cells approximated the exact GP's evidence, so their θ suits Vecchia's too."""
+    if (solver := contents.description["solver"]) != "cells":
+        return solver or process.solver
+    warnings.warn(
+        "The fit was saved with the earlier default solver for large tables. Its hyperparameters and criteria "
+        "are as saved, but it now predicts with the Vecchia solver, which is closer to the exact GP.",
+        stacklevel=7,
+    )
+    return Vecchia().prepare(*process.arguments(contents.arrays["theta"][0, 0]), np.random.default_rng(0))
 
 
 def upgrade(contents: Contents) -> None:

@@ -10,7 +10,6 @@ import pandas as pd
 from scipy.special import expit
 
 import bayesgp as bg
-from bayesgp.solvers.sparse.local import Automatic
 
 PAGE = Path(__file__).parents[2] / "docs/pairings.md"
 ROWS = 28
@@ -20,9 +19,9 @@ X = pd.DataFrame({"t": np.linspace(0, 5, ROWS), "b": _rng.uniform(-1, 1, ROWS)})
 F = np.sin(X["t"].to_numpy()) + 0.6 * X["b"].to_numpy()
 _NOISY = F + 0.25 * _rng.normal(size=ROWS)
 
-#: "large" is the default above 5,000 rows, with a basis small enough to miss some of the function.
-SOLVERS = {"exact": "exact", "sparse": bg.solvers.Sparse(10), "large": Automatic(5), "cg": "cg"}
-SOLVERS |= {"state-space": "state-space"}
+#: The approximations are small enough to lose something.
+SOLVERS = {"exact": "exact", "sparse": bg.solvers.Sparse(10), "vecchia": bg.solvers.Vecchia(14, 6)}
+SOLVERS |= {"cg": "cg", "state-space": "state-space"}
 #: For a solver that does not take the default kernel.
 KERNELS = {"state-space": bg.kernels.Matern(columns="t") + bg.kernels.Polynomial(degree=1, columns="b")}
 MEANS = ("constant", "linear", 0.0)
@@ -72,7 +71,7 @@ def works(name, column, solver):
     needs = needs | ({"loo"} if column == COLUMNS[-1] else set())
     has = {"loo"} if solver != "cg" else set()
     has |= {"squares"} if column in COLUMNS[:2] else set()
-    has |= {"basis"} if solver in ("sparse", "large") else set()
+    has |= {"basis"} if solver == "sparse" else set()
     return needs <= has
 
 
@@ -90,8 +89,8 @@ def page():
     return f"""# What works with what
 
 Can you use this method, or this function, on your kind of y? Each cell names the [solvers](large-data.md)
-with which you can. Anything else is refused, with a sentence that says why. The default above 5,000 rows
-counts as "sparse", "state-space" does all that "exact" does, and "Gaussian" includes varying noise.
+with which you can. Anything else is refused, with a sentence that says why. "vecchia" and "state-space" do
+all that "exact" does, and "Gaussian" includes varying noise.
 
 This page is written by `python -m tests.contract.pairings`. The tests in that folder compare the values of
 every cell with ones worked out in another way.

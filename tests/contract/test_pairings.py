@@ -260,7 +260,7 @@ FITTINGS = [
 def test_a_method_finds_the_function_or_is_refused(likelihood, solver, method):
     case = Case(solver, likelihood, "linear", "point")
     # That method needs 20 rows for each basis point.
-    chosen = type(SOLVERS[solver])(1) if method == "train-mse" and solver in ("sparse", "large") else None
+    chosen = bg.solvers.Sparse(1) if (method, solver) == ("train-mse", "sparse") else None
     if not case.works(method):
         with pytest.raises(ValueError, match=REFUSAL):
             quick_fit(case.model(solver=chosen), method)

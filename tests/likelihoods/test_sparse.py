@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import bayesgp as bg
-from bayesgp.solvers.sparse.local import Automatic, Local
 from tests.helpers import quick_fit
 
 rng = np.random.default_rng(0)
@@ -26,7 +25,7 @@ def test_they_predict_as_the_exact_gp_does(case, tmp_path):
     (arguments, y), train, test = CASES[case], slice(300), slice(300, None)
     exact, *others = (
         quick_fit(bg.gp_model(x[train], y[train], solver=solver, **arguments), starts=1)
-        for solver in ("exact", bg.solvers.Sparse(25), Local(25, yields=False))
+        for solver in ("exact", bg.solvers.Sparse(25), bg.solvers.Vecchia(32, 8))
     )
     wanted = exact.predict(x[test])
     for fit in others:
@@ -47,12 +46,12 @@ PROPAGATED = {
 
 
 @pytest.mark.parametrize("likelihood", PROPAGATED)
-def test_propagation_through_a_basis_predicts_as_the_exact_solver_does(likelihood, tmp_path):
+def test_propagation_predicts_as_the_exact_solver_does(likelihood, tmp_path):
     exact, *others = (
         quick_fit(
             bg.gp_model(x[:150], PROPAGATED[likelihood][:150], likelihood=likelihood, solver=s), starts=1
         )
-        for s in ("exact", Automatic(25), bg.solvers.Sparse(25))
+        for s in ("exact", bg.solvers.Sparse(25), bg.solvers.Vecchia(32, 8))
     )
     wanted = exact.predict(x[150:], noise=False)
     for fit in others:

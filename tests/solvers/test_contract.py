@@ -7,7 +7,6 @@ from scipy import stats
 
 from bayesgp import kernels as k
 from bayesgp.solvers import CG, Exact, Sparse, Vecchia
-from bayesgp.solvers.sparse.local import Local
 from tests.helpers import base_data, finite_difference, flat_values, with_flat_values
 
 TERMS = k.Matern(np.array([0.5, 0.9]), 1.2, columns=[0, 1]), k.Polynomial(1.5, 0.4, degree=1, offset=0.4)
@@ -22,7 +21,6 @@ ITERATIVE = {
     f"cg-{product}": CG(product, threshold=1e-12, tolerance=1e-12, rank=30)
     for product in ("dense", "lowrank", "sparse", "tree", "multipole")
 }
-LARGE = {"local": Local(points=POINTS, scales=np.ones(3), calibration=np.array([2, 0.03, 0.4, 0.01, 1e-3]))}
 NEIGHBORS = {
     "vecchia": Vecchia(6, 4).prepare(KERNEL, X, Y, NOISE, np.random.default_rng(0)),
     "vecchia-plain": Vecchia(4, 0),
@@ -34,7 +32,7 @@ def each(solvers):
     return pytest.mark.parametrize("solver", solvers.values(), ids=solvers)
 
 
-every, with_loo = each(DIRECT | ITERATIVE | LARGE | NEIGHBORS | WHOLE), each(DIRECT | LARGE | WHOLE)
+every, with_loo = each(DIRECT | ITERATIVE | NEIGHBORS | WHOLE), each(DIRECT | WHOLE)
 either_sign = pytest.mark.parametrize(
     "noise", [NOISE, np.where(np.arange(30) % 11 == 3, -3.0, NOISE)], ids=["positive", "some negative"]
 )
@@ -66,8 +64,8 @@ def test_all_ways_to_predict_agree(solver, term):
     sums, covariance = gp.project(lambda rows: kernel(rows, NEW) @ W, W.T @ kernel(NEW) @ W)
     assert_allclose(sums, mean @ W, atol=1e-8)
     expected = W.T @ gp.covariance(NEW, term) @ W
-    # Two solvers predict with less than the variance that their basis misses. Projections keep all of it.
-    if solver is not LARGE["local"] and (solver is not DIRECT["sor"] or term):
+    # One solver predicts without the variance that its basis misses. Projections keep all of it.
+    if solver is not DIRECT["sor"] or term:
         assert_allclose(covariance, expected, atol=1e-8)
 
 
@@ -159,7 +157,7 @@ def test_the_held_out_loss_is_that_of_the_predictions(solver, loss):
     assert_gradient(whole, value, y, noise)
 
 
-@each(ITERATIVE | LARGE)
+@each(ITERATIVE)
 def test_what_a_solver_cannot_differentiate_it_refuses(solver):
     with pytest.raises(ValueError, match="solver='sparse'"):
         solver.condition(KERNEL, X, Y, NOISE).gradient("nlp_loo")

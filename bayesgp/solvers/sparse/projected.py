@@ -17,7 +17,7 @@ from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import threads
 from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient, HeldOut, held_out_loss, log_conditional
 from bayesgp.solvers.cholesky import column_dots, inverse_root
-from bayesgp.solvers.sparse.nystrom import JITTER, Basis, lower_times, row_blocks, sandwich, upper_times
+from bayesgp.solvers.sparse.nystrom import Basis, lower_times, row_blocks, sandwich, upper_times
 
 #: The noise variance is at least this share of the kernel's diagonal, since Λ is inverted.
 NOISE_FLOOR = 1e-8
@@ -49,8 +49,6 @@ class Projected(Conditioned):
     Leaving rows out gives what a refit on the other rows, with the same basis, would predict.
     """
 
-    _noise_floor, _basis_jitter = NOISE_FLOOR, JITTER
-
     def __init__(
         self,
         kernel: Kernel,
@@ -63,9 +61,9 @@ class Projected(Conditioned):
     ) -> None:
         self._kernel, self._X, self._y = kernel, X, residual
         self._kind, self._scale = approximation, scale
-        self._basis = basis = Basis(kernel, points, self._basis_jitter)
+        self._basis = basis = Basis(kernel, points)
         self._blocks = row_blocks(len(X), len(points))
-        least = self._noise_floor * (prior := kernel.diagonal(X)[0])
+        least = NOISE_FLOOR * (prior := kernel.diagonal(X)[0])
         self._floored = np.abs(variance) < least
         self._gap, self._noise = np.empty(len(X)), np.where(self._floored, least, variance)
         self.jitter = float((self._noise - variance).max())
@@ -82,8 +80,6 @@ class Projected(Conditioned):
             return gram - 2 * negative @ negative.T if negative.size else gram, projection
 
         self._gram, projection = threads.total(gather, self._blocks)
-        #: What Λ holds beyond the noise.
-        self._padding = self._gap * (approximation == "fitc")
         self._inner = inverse_root(self._gram + np.eye(len(points)))
         self._b = self._inner @ projection
         #: The weights of the basis functions.
@@ -167,7 +163,8 @@ class Projected(Conditioned):
         for rows in groups:
             covariance = np.linalg.inv(self.precision_blocks([rows])[0])
             error = covariance @ self.weights[rows]
-            precision = np.linalg.inv(covariance + self._missed(self._X[rows]) - np.diag(self._padding[rows]))
+            counted = np.diag(self._gap[rows] * (self._kind == "fitc"))
+            precision = np.linalg.inv(covariance + self._missed(self._X[rows]) - counted)
             densities.append(log_conditional(precision, precision @ error))
         return np.array(densities)
 

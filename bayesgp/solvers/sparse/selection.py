@@ -160,13 +160,7 @@ def pivoted_rows(kernel: Kernel, X: Array, size: int, rng: np.random.Generator) 
 
 
 def greedy_rows(
-    kernel: Kernel,
-    X: Array,
-    residual: Array,
-    variance: Array,
-    size: int,
-    rng: np.random.Generator,
-    tolerance: float = _EXHAUSTED,
+    kernel: Kernel, X: Array, residual: Array, variance: Array, size: int, rng: np.random.Generator
 ) -> Array:
     """Choose the rows that most reduce the penalized squared error, refitting all weights at each step.
 
@@ -174,8 +168,8 @@ def greedy_rows(
     """
     sample = _sample(len(X), size, rng)
     X, y = X[sample], residual[sample]
-    growing = IncompleteCholesky(kernel, X, size, tolerance)
-    precision = 1 / np.maximum(variance[sample], 1e3 * tolerance * growing.gap.mean())
+    growing = IncompleteCholesky(kernel, X, size)
+    precision = 1 / np.maximum(variance[sample], 1e3 * _EXHAUSTED * growing.gap.mean())
     # The Cholesky factor of the weights' precision, I + V Λ⁻¹ Vᵀ.
     L, error = np.zeros((0, 0)), y
     while count := growing.batch():

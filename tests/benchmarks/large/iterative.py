@@ -2,8 +2,8 @@
 
 python -m tests.benchmarks.large.iterative pol
 
-All take the same ARD Matérn-5/2 kernel, in double precision, with hyperparameters found on cells of
-neighbors. GPyTorch holds several n×n matrices, so it and the exact solver run on a sample of the rows only.
+All take the same ARD Matérn-5/2 kernel, in double precision, with hyperparameters found by the Vecchia
+solver. GPyTorch holds several n×n matrices, so it and the exact solver run on a sample of the rows only.
 GPyTorch has its defaults: 10 probes, a preconditioner of rank 15, and a tolerance of 1 (0.01 to predict).
 """
 
@@ -20,23 +20,10 @@ SAMPLE = 6000
 
 def fit(X, y):
     """Return the lengthscales, amplitude and noise."""
-    from scipy.optimize import minimize
+    import bayesgp as bg
 
-    from bayesgp.kernels import Matern
-    from bayesgp.solvers.sparse import cells
-
-    def loss(logs, rows, scales):
-        *lengthscale, amplitude, noise = values = np.exp(logs)
-        kernel, variance = Matern(lengthscale, amplitude), np.full(rows, noise**2)
-        evidence = cells.Evidence(kernel, X[:rows], y[:rows], variance, scales)
-        nle, gradient = evidence.nle(), evidence.nle_gradient()
-        return nle / rows, np.r_[gradient.kernel, 2 * noise * gradient.variance.sum()] * values / rows
-
-    logs = np.r_[np.ones(X.shape[1]), 0.0, -1.5]
-    for rows, steps in ((600, 40), (SAMPLE, 12)):
-        bounds, arguments = [(-4, 6)] * len(logs), (rows, np.exp(logs[:-2]))
-        logs = minimize(loss, logs, arguments, "L-BFGS-B", True, bounds=bounds, options={"maxfun": steps}).x
-    return np.exp(logs)
+    model = bg.gp_model(X[:SAMPLE], y[:SAMPLE], mean=0.0, solver="vecchia")
+    return bg.fit(model, "map", seed=0, starts=1, progressbar=False).theta[0, 0]
 
 
 def with_bayesgp(name, X, y, X_test, values):
