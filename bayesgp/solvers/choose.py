@@ -11,6 +11,7 @@ from bayesgp.solvers.iterative.solver import CG
 from bayesgp.solvers.sparse.solver import Sparse
 from bayesgp.solvers.state_space.solver import StateSpace
 from bayesgp.solvers.state_space.terms import Unsuited
+from bayesgp.solvers.vecchia.families import has_too_many_levels
 from bayesgp.solvers.vecchia.solver import Vecchia
 from bayesgp.solvers.weight_space import WeightSpace, count_weights
 
@@ -22,7 +23,7 @@ NAMED: dict[str, Solver] = {
     "vecchia": Vecchia(),
 }
 
-#: ``solver="auto"`` is exact up to this many rows, where a gradient costs about as much as the sparse one's.
+#: ``solver="auto"`` is exact up to this many rows, where a gradient takes a few seconds.
 AUTO_EXACT_ROWS = 5000
 # Three seasons have about this many states. Up to that, the exact answer is worth more than a quicker one.
 _AFFORDABLE_STATES = 200
@@ -37,7 +38,7 @@ def choose_solver(solver: str | Solver, kernel: Kernel, X: Array, marginals: boo
     if isinstance(solver, Solver):
         chosen = solver.as_given(X.shape[1])
     elif solver == "auto":
-        chosen = _state_space_or(Exact() if rows <= AUTO_EXACT_ROWS else Vecchia(), kernel, X)
+        chosen = _state_space_or(_automatic(kernel, X, marginals), kernel, X)
     elif solver == "exact" and count_weights(kernel) < rows:
         chosen = WeightSpace(int(count_weights(kernel)))
     elif solver in NAMED:
@@ -69,6 +70,16 @@ def _state_space_or(other: Solver, kernel: Kernel, X: Array) -> Solver:
     faster = 2 * own.seconds(*X.shape) < other.seconds(*X.shape)
     better = faster or own.states <= _AFFORDABLE_STATES if other.approximate else faster and not own.error
     return own if better else other
+
+
+def _automatic(kernel: Kernel, X: Array, marginals: bool) -> Solver:
+    if len(X) <= AUTO_EXACT_ROWS:
+        return Exact()
+    # Neighbors can follow one grouping of very many levels, but not two that cross.
+    if len({term.levels for term in Sum(kernel).parts if has_too_many_levels(term, X)}) < 2:
+        return Vecchia()
+    # Up to twice the usual rows, a factorization still takes less time than the iterations.
+    return Exact() if len(X) <= 2 * AUTO_EXACT_ROWS or marginals else CG()
 
 
 def _basis_needed(kernel: Kernel, X: Array) -> int:

@@ -27,7 +27,15 @@ from bayesgp.optimize.descent import Optimum
 from bayesgp.optimize.geometry import Geometry
 from bayesgp.storage.codec import decode
 from bayesgp.storage.container import Contents, damaged
-from bayesgp.storage.migration import add_cavities, as_fitted, has_revised_prior, keeps_inputs, saved_solver, upgrade, without_cells
+from bayesgp.storage.migration import (
+    add_cavities,
+    as_fitted,
+    has_revised_prior,
+    keeps_inputs,
+    saved_solver,
+    upgrade,
+    without_cells,
+)
 from bayesgp.storage.saving import (
     covariance_check,
     likelihood_check,

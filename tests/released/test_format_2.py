@@ -36,7 +36,10 @@ def test_a_saved_fit_opens_whole_and_can_be_saved_again(name, tmp_path):
 
 
 def test_a_fit_on_cells_keeps_its_hyperparameters_and_predicts_as_their_exact_gp(tmp_path):
-    with ZipFile(HERE / "fits_2.zip") as archive, pytest.warns(UserWarning, match="now predicts with") as told:
+    with (
+        ZipFile(HERE / "fits_2.zip") as archive,
+        pytest.warns(UserWarning, match="now predicts with") as told,
+    ):
         fit = bg.load(archive.extract("large_table.nc", tmp_path))
     assert told[0].filename == __file__
     fit.save(tmp_path / "again.nc")

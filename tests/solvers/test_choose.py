@@ -5,25 +5,27 @@ from bayesgp import kernels as k
 from bayesgp.solvers import CG, Sparse
 from bayesgp.solvers.choose import choose_solver
 
-SMOOTH = k.Matern(1.0, 1.0, nu=2.0, columns=1)
+SMOOTH = k.Matern(1.0, 1.0, columns=[1, 2])
 OFFSETS, CURVES = SMOOTH + k.Group(1.0, columns=0), SMOOTH + k.Group(1.0, columns=0) * SMOOTH
+CROSSED = OFFSETS + k.Group(1.0, columns=3) + k.Group(1.0, columns=4)
 
 
-def table(rows, levels=100):
-    return np.column_stack([np.arange(rows) % levels, np.arange(rows)])
+def table(rows):
+    index = np.arange(rows)
+    return np.column_stack([index % 100, index, index**0.5, index % 1201, index % 1301])
 
 
 @pytest.mark.parametrize(
     ("kernel", "rows", "marginals", "expected"),
     [
         (SMOOTH, 5000, True, "exact"),
-        (SMOOTH, 5001, False, "sparse (variational"),
-        (SMOOTH, 5001, True, "sparse (FITC"),
-        (OFFSETS, 5001, False, "sparse (variational bound, pivoted"),
-        (OFFSETS, 5001, True, "sparse (FITC, 900 pivoted"),
-        (CURVES, 10_000, False, "exact"),
-        (CURVES, 10_001, False, "conjugate gradients"),
-        (CURVES, 10_001, True, "exact"),
+        (SMOOTH, 5001, False, "Vecchia"),
+        (SMOOTH, 5001, True, "Vecchia"),
+        (OFFSETS, 5001, True, "Vecchia"),
+        (CURVES + k.Group(1.0, columns=3), 10_001, False, "Vecchia"),
+        (CROSSED, 10_000, False, "exact"),
+        (CROSSED, 10_001, False, "conjugate gradients"),
+        (CROSSED, 10_001, True, "exact"),
     ],
 )
 def test_auto_follows_the_rows_the_levels_and_the_need_for_marginals(kernel, rows, marginals, expected):

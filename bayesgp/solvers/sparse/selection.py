@@ -27,6 +27,14 @@ def random_rows(X: Array, size: int, rng: np.random.Generator) -> Array:
     return distinct(X[rng.choice(len(X), min(len(X), 20 * size), replace=False)], size)
 
 
+def with_spares(points: Array, X: Array, size: int, rng: np.random.Generator) -> Array:
+    """Add random rows if selection stopped with the kernel spanned. They allow for shorter lengthscales."""
+    wanted = min(size, 2 * len(points) + 50)
+    return (
+        distinct(np.vstack([points, random_rows(X, wanted, rng)]), wanted) if len(points) < wanted else points
+    )
+
+
 def input_scales(kernel: Kernel, X: Array) -> Array:
     """Return, per column, the distance over which the kernel changes: its shortest lengthscale."""
     scales = np.full(X.shape[1], np.inf)

@@ -148,10 +148,7 @@ class Sparse(Solver):
             points = selection.pivoted_rows(kernel, X, size, rng)
         else:
             points = selection.greedy_rows(kernel, X, residual, variance, size, rng)
-        # Selection stops once the kernel is spanned. Spare points allow for shorter lengthscales later.
-        wanted = min(size, 2 * len(points) + 50)
-        if len(points) < wanted:
-            points = selection.distinct(np.vstack([points, selection.random_rows(X, wanted, rng)]), wanted)
+        points = selection.with_spares(points, X, size, rng)
         scale = None
         if self.basis == "optimized":
             spread = np.where(X.std(axis=0) > 0, X.std(axis=0), 1.0)

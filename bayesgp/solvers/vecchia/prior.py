@@ -1,16 +1,19 @@
 """The kernel on the training rows, as V Vᵀ and a remainder that is only ever evaluated in blocks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from itertools import batched
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesgp._types import Array
+from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
 from bayesgp.kernels.combine import Sum
 from bayesgp.kernels.features import Features
 from bayesgp.solvers import threads
 from bayesgp.solvers.sparse.nystrom import Basis, lower_times, row_blocks, sandwich, upper_times
+from bayesgp.solvers.vecchia.families import SHARED, family_of, members
 from bayesgp.solvers.vecchia.neighbors import Neighbors
 from bayesgp.solvers.vecchia.terms import Terms
 
@@ -36,6 +39,33 @@ def apart(kernel: Kernel) -> tuple[Kernel | None, list[Features]]:
     return (Sum(*rest) if len(rest) > 1 else rest[0] if rest else None), designs
 
 
+def _count(term: Kernel) -> int:
+    return sum(np.size(slot.value) for slot in term.slots())
+
+
+class _Inducing(NamedTuple):
+    """The inducing points of one family of terms, and their columns of V."""
+
+    family: Hashable
+    basis: Basis
+    columns: slice
+
+    def fill(self, V: Array, X: Array, terms: Terms, rows: slice) -> None:
+        V[rows, self.columns] = lower_times(self.basis.whitener, terms(self.basis.points, X[rows])).T
+
+    def pull(self, X: Array, V: Array, d_V: Array) -> Array:
+        """Return the gradient for the family's terms."""
+        basis, own, terms = self.basis, self.columns, Terms(self.basis.kernel)
+
+        def work(rows: slice) -> list[Array]:
+            d_cross = upper_times(basis.whitener, d_V[rows, own].T)
+            return [terms.pull(basis.points, X[rows], d_cross), V[rows, own].T @ d_V[rows, own]]
+
+        # Only V Vᵀ matters, so this product is symmetric, and the Cholesky factor needs no derivative.
+        through, product = threads.total(work, row_blocks(len(X), len(basis.points)))
+        return through + basis.pull(sandwich(basis.whitener, -(product + product.T) / 4))
+
+
 class Prior:
     """All that does not depend on y or the noise.
 
@@ -45,12 +75,22 @@ class Prior:
         By row: the whitened covariances with the function at the `size` inducing points, then any design.
     """
 
-    def __init__(self, kernel: Kernel, X: Array, points: Array, neighbors: Neighbors, keeps: bool) -> None:
+    def __init__(
+        self, kernel: Kernel, X: Array, points: Array, owners: Index, neighbors: Neighbors, keeps: bool
+    ) -> None:
         self.kernel, self.X, self.neighbors, self.blocks = kernel, X, neighbors, neighbors.blocks
         self.rest, self._designs = apart(kernel)
         self.terms = Terms(self.rest)
-        self._basis = Basis(self.rest, points, _JITTER) if self.rest and len(points) else None
-        self.size = len(points) if self._basis else 0
+        self.size, self._inducing = 0, []
+        for owner in np.unique(owners):
+            family, own = (
+                () if owner == SHARED else family_of(Sum(kernel).parts[owner]),
+                points[owners == owner],
+            )
+            if terms := members(kernel, family):
+                columns = slice(self.size, self.size + len(own))
+                self._inducing.append(_Inducing(family, Basis(terms, own, _JITTER), columns))
+                self.size = columns.stop
         self._widths = [part.design(X[:1])[0].shape[1] for part in self._designs]
         self.V = self.features(X)
         self.least = NOISE_FLOOR * self.rest.diagonal(X)[0] if self.rest else np.zeros(len(X))
@@ -59,15 +99,11 @@ class Prior:
 
     def features(self, X: Array, term: Kernel | None = None) -> Array:
         """Return V for any rows, of the function or of one term."""
-        rest, designs = apart(term or self.kernel)
+        designs = apart(term or self.kernel)[1]
         V = np.zeros((len(X), self.size + sum(self._widths)))
-        if rest and (basis := self._basis):
-            terms = Terms(rest)
-
-            def fill(rows: slice) -> None:
-                V[rows, : self.size] = lower_times(basis.whitener, terms(basis.points, X[rows])).T
-
-            threads.each(fill, row_blocks(len(X), self.size))
+        for each in self._inducing:
+            if terms := members(term or self.kernel, each.family):
+                threads.each(partial(each.fill, V, X, Terms(terms)), row_blocks(len(X), self.size))
         for own, columns in zip(self._designs, self._columns(), strict=True):
             for part in designs:
                 if part.forward is own.forward:
@@ -97,21 +133,17 @@ class Prior:
 
     def pull(self, X: Array, V: Array, d_V: Array, direct: Array) -> Array:
         """Return the kernel's gradient, given the derivative for these rows' V and the blocks' own part."""
-        if basis := self._basis:
-            own = slice(self.size)
-
-            def work(rows: slice) -> list[Array]:
-                d_cross = upper_times(basis.whitener, d_V[rows, own].T)
-                return [self.terms.pull(basis.points, X[rows], d_cross), V[rows, own].T @ d_V[rows, own]]
-
-            # Only V Vᵀ matters, so this product is symmetric, and the Cholesky factor needs no derivative.
-            through, product = threads.total(work, row_blocks(len(X), self.size))
-            direct = direct + through + basis.pull(sandwich(basis.whitener, -(product + product.T) / 4))
+        rest = [part for part in Sum(self.kernel).parts if not isinstance(part, Features)]
+        families, sizes = [family_of(part) for part in rest], [_count(part) for part in rest]
+        for each in self._inducing:
+            through = np.zeros(sum(sizes))
+            through[np.repeat([family == each.family for family in families], sizes)] = each.pull(X, V, d_V)
+            direct = direct + through
         parts, columns = [], iter(self._columns())
         for part in Sum(self.kernel).parts:
             if isinstance(part, Features):
                 parts.append(part.design(X)[1](d_V[:, next(columns)]))
             else:
-                own_part, direct = np.split(direct, [sum(np.size(slot.value) for slot in part.slots())])
+                own_part, direct = np.split(direct, [_count(part)])
                 parts.append(own_part)
         return np.concatenate(parts)

@@ -15,8 +15,9 @@ from bayesgp.kernels.combine import Sum
 from bayesgp.solvers.base import Conditioned, Solver, Stages
 from bayesgp.solvers.sparse import selection
 from bayesgp.solvers.vecchia.conditioned import Factored
+from bayesgp.solvers.vecchia.families import SHARED, family_of, inducing_points
 from bayesgp.solvers.vecchia.neighbors import FEW_INPUTS, Metric, Neighbors, measured
-from bayesgp.solvers.vecchia.prior import Prior, apart
+from bayesgp.solvers.vecchia.prior import Prior
 
 #: With this many neighbors or inducing points, a row costs as much as one of the largest exact GP.
 MAX_SIZE = 4000
@@ -45,10 +46,10 @@ class Vecchia(Solver):
         rows, and a new row on twice as many. With as many neighbors as rows, the GP is exact.
     inducing : int, optional
         The number of inducing points; 0 for none. By default 256 for up to three inputs and 512 for more,
-        falling to a quarter of that as the rows grow.
-    points, reference, terms : ndarray
-        Not settings. `fit` fills in the inducing points, the kernel's parameters by which rows are near, and
-        the terms of the kernel that choose neighbors.
+        falling to a quarter of that as the rows grow. The offsets of a `Group` get one more for each level.
+    points, owners, reference, terms : ndarray
+        Not settings. `fit` fills in the inducing points, the terms that they serve, the kernel's parameters
+        by which rows are near, and the terms that choose neighbors.
     """
 
     local = True
@@ -57,6 +58,7 @@ class Vecchia(Solver):
     inducing: int | None = None
     _: KW_ONLY
     points: Array | None = field(default=None, repr=False)
+    owners: Index | None = field(default=None, repr=False)
     reference: Array | None = field(default=None, repr=False)
     terms: Index | None = field(default=None, repr=False)
 
@@ -93,10 +95,11 @@ class Vecchia(Solver):
 
     def _prior(self, kernel: Kernel, X: Array, keeps: bool) -> Prior:
         """Before `prepare`, the inducing points are random rows."""
-        points = self.points
-        if points is None:
-            points = selection.random_rows(X, self._size(*X.shape), np.random.default_rng(0))
-        return Prior(kernel, X, points, self._neighbors(kernel, X), keeps)
+        points, owners, size = self.points, self.owners, self._size(*X.shape)
+        if points is None or owners is None:
+            rng = np.random.default_rng(0)
+            points, owners = inducing_points(kernel, X, size, lambda _: selection.random_rows(X, size, rng))
+        return Prior(kernel, X, points, owners, self._neighbors(kernel, X), keeps)
 
     def conditioner(self, kernel: Kernel, X: Array) -> Callable[[Array, Array], Conditioned]:
         """Evaluate the kernel only once."""
@@ -136,21 +139,28 @@ class Vecchia(Solver):
         self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
     ) -> Self:
         """Choose the inducing points by pivoted Cholesky, and fix the lengthscales in which rows are near."""
-        rest, size = apart(kernel)[0], self._size(*X.shape)
-        points = selection.pivoted_rows(rest, X, size, rng) if rest and size else X[:0]
-        # Selection stops once the kernel is spanned. Spare points allow for shorter lengthscales later.
-        if rest and len(points) < (wanted := min(size, 2 * len(points) + 50)):
-            points = selection.distinct(np.vstack([points, selection.random_rows(X, wanted, rng)]), wanted)
-        sample = X[rng.permutation(len(X))[: 1000 + size]]
-        missed = {
-            i: selection.IncompleteCholesky(part, sample, size // 2).complete(rng).gap.mean()
-            for i, part in enumerate(Sum(kernel).parts)
-            if not part.low_rank
-        }
+        size, parts = self._size(*X.shape), Sum(kernel).parts
+        points, owners = inducing_points(
+            kernel,
+            X,
+            size,
+            lambda terms: selection.with_spares(selection.pivoted_rows(terms, X, size, rng), X, size, rng),
+        )
+        families, sample = [family_of(part) for part in parts], X[rng.permutation(len(X))[: 1000 + size]]
+
+        def missed_of(i: int) -> float:
+            count = np.sum(owners == (families.index(families[i]) if parts[i].levels else SHARED))
+            return (
+                selection.IncompleteCholesky(parts[i], sample, count if parts[i].levels else count // 2)
+                .complete(rng)
+                .gap.mean()
+            )
+
+        missed = {i: missed_of(i) for i, part in enumerate(parts) if not part.low_rank}
         ranked = sorted(missed, key=lambda i: -missed[i])
         terms = _distinct(kernel, [i for i in ranked if missed[i] >= _NEGLIGIBLE * missed[ranked[0]]])
         reference = np.concatenate([[], *(slot.value for slot in kernel.slots())], axis=None)
-        return replace(self, points=points, reference=reference, terms=np.array(terms, int))
+        return replace(self, points=points, owners=owners, reference=reference, terms=np.array(terms, int))
 
 
 def _distinct(kernel: Kernel, terms: list[int]) -> list[int]:

@@ -66,7 +66,7 @@ def satellite(how="auto"):
 
 
 def gpboost(share=1.0):
-    """An isotropic exponential kernel and a constant mean by maximum likelihood, at each library's defaults."""
+    """An isotropic exponential kernel by maximum likelihood, with each library's default neighbors."""
     from gpboost import GPModel
 
     X, y, X_test, truth = temperatures(float(share))
