@@ -32,10 +32,12 @@ def refine(objective: Objective, region: Region, start: Array, report: Report, r
 def _tolerances(problem: Problem, rough: int, error: float = 0.0) -> Tolerances:
     """Stop at a gain that is small for the rows, or beside the standard `error` of the objective."""
     rows = len(problem.process.X)
-    gain, evaluations = (2e-4 * rows, rough or 60) if rough or rows > _MANY_ROWS else (1e-3, 500)
+    gain, steps, evaluations = (
+        (2e-4 * rows, 3 if rough else 2, rough or 60) if rough or rows > _MANY_ROWS else (1e-3, 3, 500)
+    )
     gain = max(gain, error / 10)
     # At unit curvature, half the squared slope is what is left to gain.
-    return Tolerances(0.03 * gain**0.5, gain, 3, evaluations, 8, (2 * max(gain, error, 1.0)) ** 0.5)
+    return Tolerances(0.03 * gain**0.5, gain, steps, evaluations, 8, (2 * max(gain, error, 1.0)) ** 0.5)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

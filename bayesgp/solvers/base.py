@@ -276,6 +276,14 @@ class Solver(ABC):
         """Copy it with those settings passed through the map from X to what the kernel sees."""
         return self
 
+    def require_marginals(self) -> None:
+        """Refuse a likelihood under which every evaluation needs leave-one-out terms, if there are none."""
+        if "loo" not in self.gives:
+            raise ValueError(
+                f"This likelihood needs each row's posterior variance, which the solver ({self.describe()}) "
+                "does not have: use solver='auto', 'exact' or 'sparse'."
+            )
+
     @property
     def free(self) -> Array:
         """Numbers of the solver's own, on a unit scale, to optimize together with the hyperparameters."""

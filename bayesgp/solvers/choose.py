@@ -46,11 +46,8 @@ def choose_solver(solver: str | Solver, kernel: Kernel, X: Array, marginals: boo
     else:
         raise ValueError(f"Unknown solver {solver!r}. Use one of {['auto', *NAMED]} or a bg.solvers object.")
     chosen = chosen.sized(kernel, X) if isinstance(chosen, StateSpace) else chosen
-    if marginals and "loo" not in chosen.gives:
-        raise ValueError(
-            f"This likelihood needs each row's posterior variance, which the solver ({chosen.describe()}) "
-            "does not have: use solver='auto', 'exact' or 'sparse'."
-        )
+    if marginals:
+        chosen.require_marginals()
     chosen.check(kernel, *X.shape)
     if isinstance(chosen, Sparse) and chosen.count(rows) < (needed := min(_basis_needed(kernel, X), rows)):
         raise ValueError(

@@ -32,7 +32,7 @@ def saved_solver(contents: Contents, process: Process) -> Solver:
     warnings.warn(
         "The fit was saved with the earlier default solver for large tables. Its hyperparameters and "
         "criteria are as saved, but it now predicts with the Vecchia solver, so its predictions can differ.",
-        stacklevel=7,
+        stacklevel=6,
     )
     return Vecchia().prepare(*process.arguments(contents.arrays["theta"][0, 0]), np.random.default_rng(0))
 

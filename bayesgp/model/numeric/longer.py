@@ -36,5 +36,6 @@ class Longer(NamedTuple):
         likelihood = censor(process.likelihood, None if data.censored is None else 0.0).trained_on(
             y, data.known
         )
-        solver = process.solver if likelihood.conjugate else process.solver.for_marginals()
-        return replace(process, data=data, slots=tuple(slots), likelihood=likelihood, solver=solver)
+        if not likelihood.conjugate:
+            process.solver.require_marginals()
+        return replace(process, data=data, slots=tuple(slots), likelihood=likelihood)
