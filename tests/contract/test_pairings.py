@@ -185,7 +185,8 @@ def left_out_rows_are_those_of_a_refit(case, fit, folder):
         refit = case.fit(others)
         elpd, mean = -refit.score(alone, case.y[[row]])["nlpd"], refit.predict(alone)["mean"].item()
     # In nats and in sd. EP removes the row's site but keeps the others, which were matched beside it.
-    error = 1e-3 if fit.process.likelihood.conjugate else 0.1
+    # Under Vecchia, a refit conditions the other rows on other neighbors.
+    error = 1e-3 if fit.process.likelihood.conjugate and case.solver != "vecchia" else 0.1
     result, left_out = bg.loo(fit, **options), bg.loo_predict(fit, **options).isel(row=row)
     assert result.elpd_i.sel(group=0).item() == pytest.approx(elpd, abs=error)
     assert left_out["mean"].item() == pytest.approx(mean, abs=error * left_out["sd"].item())

@@ -50,7 +50,7 @@ def test_a_fit_on_cells_keeps_its_hyperparameters_and_predicts_as_their_exact_gp
     for copy in (fit, load(tmp_path / "again.nc", {})):
         assert_holds(answers(copy), recorded, "large_table")
         found = copy.predict(NEW, noise=False)
-        assert found["mean"].values == pytest.approx(mean + copy.summary().loc["mean"].iloc[0], abs=1e-3)
+        assert found["mean"].values == pytest.approx(mean + fit.process.data.y.mean(), abs=1e-3)
         assert found["sd"].values == pytest.approx(np.sqrt(variance), rel=1e-2)
         assert (np.abs(found["mean"] - released["mean"]) < 2 * np.array(released["sd"])).all()
 

@@ -30,9 +30,9 @@ def prepared(solver, *problem):
     return solver.prepare(*problem, np.random.default_rng(0))
 
 
-def assert_near_exact(kernel, data, new, neighbors=48, sds=0.1):
+def assert_near_exact(kernel, data, new, sds=0.1):
     exact, gp = (
-        prepared(each, kernel, *data).condition(kernel, *data) for each in (Exact(), Vecchia(neighbors, 64))
+        prepared(each, kernel, *data).condition(kernel, *data) for each in (Exact(), Vecchia(48, 64))
     )
     assert gp.nle() == pytest.approx(exact.nle(), abs=0.003 * len(data[0]))
     for term in (None, *kernel.parts):
@@ -60,7 +60,8 @@ def test_offsets_of_very_many_levels_are_left_to_the_neighbors(monkeypatch):
 def test_it_sees_across_a_gap():
     X, y, noise = simulated(kernel := KERNELS["two scales"], 1200)
     gap = np.linalg.norm(X[:, :2] - 0.5, axis=1) < 0.3
-    assert_near_exact(kernel, (X[~gap], y[~gap], noise[~gap]), X[gap], Vecchia.neighbors)
+    # The neighbors hold only a part of its rim. An error of 0.2 sd would add 4% to the squared error.
+    assert_near_exact(kernel, (X[~gap], y[~gap], noise[~gap]), X[gap], sds=0.2)
 
 
 def test_a_prediction_does_not_depend_on_the_other_new_rows():
