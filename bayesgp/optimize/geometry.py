@@ -139,7 +139,8 @@ class Geometry:
             offset = scales.y_center - np.mean(process.slots[mean].value)
             return np.full(size, np.hypot(scales.y_scale, offset))
         return np.full(
-            size, scales.y_scale if slot.role in (Role.AMPLITUDE, Role.NOISE, Role.MEAN) else slot.default
+            size,
+            scales.y_scale if slot.role in (Role.AMPLITUDE, Role.NOISE, Role.MEAN) else slot.default or 1.0,
         )
 
     def scaled(self, u: Array) -> Array:

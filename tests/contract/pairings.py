@@ -47,6 +47,19 @@ LIKELIHOODS = {
         {"likelihood": "negative-binomial"},
     ),
 }
+_KEPT, _ENDED = _rng.uniform(size=ROWS) < expit(1.5 + X["b"].to_numpy()), _NOISY > 0.9
+_AMOUNTS = _rng.gamma(12, np.exp(F) / 12)
+#: These take the same path as counts do, so each meets one solver, mean and kind of fit, in turns.
+FURTHER = {
+    "ordinal": (np.digitize(_NOISY, [-0.05, 0.6, 1.0]) + 1, {"likelihood": "ordinal"}),
+    "zero-inflated": (_rng.poisson(8 * np.exp(F)) * _KEPT, {"likelihood": "zero-inflated"}),
+    "gamma": (_AMOUNTS, {"likelihood": "gamma"}),
+    "hurdle": (_AMOUNTS * _KEPT, {"likelihood": "hurdle"}),
+    "beta": (expit(_NOISY), {"likelihood": "beta"}),
+    "tobit": (np.maximum(_NOISY, 0.1), {"censored": np.where(_NOISY < 0.1, "left", "none")}),
+    "survival": (np.exp(np.minimum(_NOISY, 0.9)), {"transform": "log", "censored": _ENDED}),
+}
+LIKELIHOODS |= {name: ("Student-t, classes, counts", *rest) for name, rest in FURTHER.items()}
 COLUMNS = list(dict.fromkeys(column for column, _, _ in LIKELIHOODS.values()))
 
 #: What each row of the tables needs: leave-one-out terms, squared errors on a fixed scale, or a basis.
@@ -90,7 +103,9 @@ def page():
 
 Can you use this method, or this function, on your kind of y? Each cell names the [solvers](large-data.md)
 with which you can. Anything else is refused, with a sentence that says why. "vecchia" and "state-space" do
-all that "exact" does, and "Gaussian" includes varying noise.
+all that "exact" does, and "Gaussian" includes varying noise. The last column also holds the gamma, beta,
+hurdle, zero-inflated and ordinal likelihoods, and every model with censored rows. Unordered classes have
+[their own limits](likelihoods.md#three-or-more-classes).
 
 This page is written by `python -m tests.contract.pairings`. The tests in that folder compare the values of
 every cell with ones worked out in another way.

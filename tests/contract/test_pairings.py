@@ -13,6 +13,7 @@ import bayesgp as bg
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.optimize.objective import Objective
 from tests.contract.pairings import (
+    FURTHER,
     KERNELS,
     KINDS,
     LIKELIHOODS,
@@ -56,10 +57,15 @@ class Case(NamedTuple):
     def works(self, name):
         return works(name, LIKELIHOODS[self.likelihood][0], self.solver)
 
+    def bounds(self, rows=EVERY):
+        """The argument that says which of some rows are censored, if any of all are."""
+        options = LIKELIHOODS[self.likelihood][2]
+        return {"censored": options["censored"][list(rows)]} if "censored" in options else {}
+
     def model(self, rows=EVERY, solver=None, y=None):
         y, options = self.y if y is None else y, LIKELIHOODS[self.likelihood][2]
         solver, rows = solver or SOLVERS[self.solver], list(rows)
-        kernel = KERNELS.get(self.solver, "matern52")
+        kernel, options = KERNELS.get(self.solver, "matern52"), options | self.bounds(rows)
         return bg.gp_model(X.iloc[rows], y[rows], kernel=kernel, solver=solver, mean=self.mean, **options)
 
     def fit(self, rows=EVERY):
@@ -76,6 +82,7 @@ class Case(NamedTuple):
 CASES = [
     Case(solver, likelihood, MEANS[(i + j) % 3], KINDS[(2 * i + j + j // 3) % 3])
     for (i, solver), (j, likelihood) in product(enumerate(SOLVERS), enumerate(LIKELIHOODS))
+    if likelihood not in FURTHER or solver == ("exact", "sparse", "large")[j % 3]
 ]
 
 
@@ -92,19 +99,23 @@ def importance_shares_the_variance_of_predictions(case, fit, folder):
 
 
 def score_is_the_density_of_predictions(case, fit, folder):
-    row = NEW[:1]
+    row, value = NEW[:1], {"censored": False}
     if case.y.dtype.kind == "i":
         found = fit.predict(row)
-        counts = np.arange(int(found["upper"].item()) + 1)
+        counts = np.arange(case.likelihood == "ordinal", int(found["upper"].item()) + 1)
         reached = np.cumsum([np.exp(-fit.score(row, [count])["nlpd"]) for count in counts])
         ends = [found[name].item() for name in ("lower", "median", "upper")]
-        assert list(np.searchsorted(reached, [0.05, 0.5, 0.95])) == ends
+        assert list(counts[np.searchsorted(reached, [0.05, 0.5, 0.95])]) == ends
     else:
         low, middle, high = (fit.predict(row, prob=prob)["upper"].item() for prob in (0.49, 0.5, 0.51))
         # A central difference of the quantiles.
-        assert_allclose(np.exp(-fit.score(row, [middle])["nlpd"]), 0.01 / (high - low), rtol=2e-3)
+        assert_allclose(np.exp(-fit.score(row, [middle], **value)["nlpd"]), 0.01 / (high - low), rtol=2e-3)
     errors = case.y[:3] - fit.predict(NEW)["mean"].values
-    assert_allclose(fit.score(NEW, case.y[:3])["mse"], np.mean(errors**2))
+    assert_allclose(fit.score(NEW, case.y[:3], **value)["mse"], np.mean(errors**2))
+    if not fit.process.data.classes:
+        bound = fit.score(row, [least := case.y.max()], censored=[True])
+        beyond = fit.predict(row, above=least - (case.y.dtype.kind == "i"))["p_above"].item()
+        assert np.exp(-bound["nlpd"]) == pytest.approx(beyond, abs=1e-4) and np.isnan(bound["mse"])
 
 
 def functions_are_drawn_from_predictions(case, fit, folder):
@@ -151,14 +162,17 @@ def diagnose_calls_no_sound_row_an_outlier(case, fit, folder):
 
 
 def held_out_rows_are_scored_as_by_score(case, fit, folder):
-    table = bg.compare({"fit": fit}, validation=(NEW, case.y[:3]), **QUIET)
-    assert_allclose(table["elpd"], -3 * fit.score(NEW, case.y[:3])["nlpd"])
+    y, bounds = case.y[[0, 8, 25]], case.bounds([0, 8, 25])
+    table = bg.compare({"fit": fit}, validation=(NEW, y), **bounds, **QUIET)
+    assert_allclose(table["elpd"], -3 * fit.score(NEW, y, **bounds)["nlpd"])
 
 
 def forecasts_are_those_of_a_refit(case, fit, folder):
     half = ROWS // 2
     found = bg.loo(fit, forecast=half, along="t", folds=1, **QUIET).elpd
-    expected = -half * case.fit(EVERY[:half]).score(X[half:], case.y[half:])["nlpd"]
+    expected = (
+        -half * case.fit(EVERY[:half]).score(X[half:], case.y[half:], **case.bounds(EVERY[half:]))["nlpd"]
+    )
     # To the optimizer's tolerance.
     assert found == pytest.approx(expected, abs=1e-3)
 
@@ -183,7 +197,10 @@ def left_out_rows_are_those_of_a_refit(case, fit, folder):
         elpd, mean = _reweighted(case, fit, row, others)
     else:
         refit = case.fit(others)
-        elpd, mean = -refit.score(alone, case.y[[row]])["nlpd"], refit.predict(alone)["mean"].item()
+        elpd, mean = (
+            -refit.score(alone, case.y[[row]], **case.bounds([row]))["nlpd"],
+            refit.predict(alone)["mean"].item(),
+        )
     # In nats and in sd. EP removes the row's site but keeps the others, which were matched beside it.
     # Under Vecchia, a refit conditions the other rows on other neighbors.
     error = 1e-3 if fit.process.likelihood.conjugate and case.solver != "vecchia" else 0.1
@@ -221,6 +238,7 @@ CHECKS = (
 
 def _marked(case):
     quick = case.likelihood == "gaussian" or (case.solver, case.kind) == ("exact", "point")
+    quick = quick and case.likelihood not in FURTHER
     return pytest.param(case, marks=() if quick else pytest.mark.slow, id="-".join(map(str, case)))
 
 
@@ -274,6 +292,7 @@ def test_a_method_finds_the_function_or_is_refused(likelihood, solver, method):
 
 
 def test_any_two_choices_meet():
+    every = [case for case in CASES if case.works("map") and case.likelihood not in FURTHER]
     for first, second in (
         ("solver", "mean"),
         ("solver", "kind"),
@@ -281,7 +300,7 @@ def test_any_two_choices_meet():
         ("likelihood", "kind"),
         ("mean", "kind"),
     ):
-        pairs = {(getattr(case, first), getattr(case, second)) for case in CASES if case.works("map")}
+        pairs = {(getattr(case, first), getattr(case, second)) for case in every}
         assert len(pairs) == len({a for a, _ in pairs}) * len({b for _, b in pairs})
 
 
