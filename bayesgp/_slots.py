@@ -49,6 +49,8 @@ class Role(StrEnum):
     POWER = "power"
     #: The coefficients of a varying noise, or of a varying chance of zeros.
     WEIGHTS = "weights"
+    #: How far the function at a row is from its value at the row's imputed inputs, for each input with gaps.
+    IMPUTED = "imputed", "y", True
     MEAN = "mean", "y"
     SLOPE = "slope"
     #: The inputs' spreads and the function's level, which are measured on the data and never learned.

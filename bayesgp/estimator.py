@@ -25,9 +25,17 @@ from bayesgp.solvers.base import Solver
 class _Estimator(BaseEstimator):
     fit_: Any
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = bool(self.missing)
+        return tags
+
+    def _validated(self, *data: Any, **options: Any) -> Any:
+        return validate_data(self, *data, ensure_all_finite="allow-nan" if self.missing else True, **options)
+
     def _training(self, X: Any, y: Any) -> tuple[Any, pd.Series]:
         if not _is_table(X) or y is None:
-            X, y = validate_data(self, X, y, ensure_min_samples=2)
+            X, y = self._validated(X, y, ensure_min_samples=2)
             return X, pd.Series(y)
         X, y = validate_data(self, to_pandas(X), skip_check_array=True), to_pandas(y)
         y = y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
@@ -35,14 +43,14 @@ class _Estimator(BaseEstimator):
         return X, as_column(y, "y", None, X.index)
 
     def _fit(self, X: Any, y: Any, **more: Any) -> Predictor:
-        model = {"kernel": self.kernel, "ard": self.ard, "prior": self.prior, "mean": self.mean, **more}
+        model = {name: getattr(self, name) for name in ("kernel", "ard", "prior", "mean", "missing")} | more
         options = {"seed": _as_seed(self.random_state), "progressbar": False, "cores": self.cores}
         return fit_table(X, y, model, self.method, **options | (self.options or {}))
 
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self, "fit_")
         if not _is_table(X):
-            return validate_data(self, X, reset=False)
+            return self._validated(X, reset=False)
         X = validate_data(self, to_pandas(X), reset=False, skip_check_array=True)
         if hasattr(self, "feature_names_in_"):
             return X
@@ -56,7 +64,7 @@ class GPRegressor(RegressorMixin, _Estimator):
 
     Parameters
     ----------
-    kernel, ard, prior, mean, solver, likelihood, transform
+    kernel, ard, prior, mean, solver, likelihood, transform, missing
         As for `gp_model`, and ``kernel="auto"`` uses `auto`. For classes, use `GPClassifier`.
     noise : float or "varying", optional
         A known standard deviation of the noise, or one learned as a function. Default: one learned value.
@@ -89,6 +97,7 @@ class GPRegressor(RegressorMixin, _Estimator):
         solver: str | Solver = "auto",
         likelihood: str | Likelihood = "gaussian",
         transform: str | None = None,
+        missing: str | None = None,
         method: str = "map",
         options: dict[str, Any] | None = None,
         random_state: Any = 0,
@@ -96,7 +105,7 @@ class GPRegressor(RegressorMixin, _Estimator):
     ) -> None:
         self.kernel, self.ard, self.prior = kernel, ard, prior
         self.noise, self.mean, self.solver = noise, mean, solver
-        self.likelihood, self.transform = likelihood, transform
+        self.likelihood, self.transform, self.missing = likelihood, transform, missing
         self.method, self.options, self.random_state, self.cores = method, options, random_state, cores
 
     # scikit-learn takes whatever has the attribute `transform` for a transformer, so that one is write-only.
@@ -172,7 +181,7 @@ class GPClassifier(ClassifierMixin, _Estimator):
 
     Parameters
     ----------
-    kernel, ard, prior, mean
+    kernel, ard, prior, mean, missing
         As for `gp_model`, and ``kernel="auto"`` uses `auto`.
     link : {"probit", "logit"}, default "probit"
         For two classes, as for `likelihoods.Bernoulli`.
@@ -198,12 +207,14 @@ class GPClassifier(ClassifierMixin, _Estimator):
         prior: str | Prior = "shrinkage",
         mean: str | float = "constant",
         link: str = "probit",
+        missing: str | None = None,
         method: str = "map",
         options: dict[str, Any] | None = None,
         random_state: Any = 0,
         cores: int | None = 1,
     ) -> None:
-        self.kernel, self.ard, self.prior, self.mean, self.link = kernel, ard, prior, mean, link
+        self.kernel, self.ard, self.prior = kernel, ard, prior
+        self.mean, self.link, self.missing = mean, link, missing
         self.method, self.options, self.random_state, self.cores = method, options, random_state, cores
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -32,7 +32,7 @@ def joint_log_density(
     new, found, weights = ensemble.rows(X), [], []
     noise = bool(noise) if isinstance(noise, bool | np.bool_) else known_noise(noise, X, new.labels)
     for process, components in ensemble.members.items():
-        (matrix, known), posterior = new.encode(process), None
+        (matrix, known), posterior = new.complete(process), None
         for rows in groups:
             process.data.encoder.require_one_unseen(new.frame(process).iloc[rows])
         with blas_threads(process.seconds):

@@ -117,6 +117,6 @@ def _simulate(process: Process, kind: str, theta: Array, count: int, rng: np.ran
     if kind == "new-function":
         return process.simulate(theta, z, posterior)
     function, setting = posterior.function, process.setting(theta)
-    covariance = function.covariance(process.X) + process.nugget * np.eye(len(process.X))
+    covariance = function.covariance(process.X) + setting.nugget * np.eye(len(process.X))
     f = setting.mean + function.mean(process.X) + z @ covariance_root(covariance).T
     return setting.placed.draw(f, rng)

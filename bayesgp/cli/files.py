@@ -144,7 +144,7 @@ def complete_rows(
     otherwise: str = "",
 ) -> pd.DataFrame:
     """Refuse rows that lack a needed cell, or leave them out and say so."""
-    gaps = table[needed].apply(incomplete)
+    gaps = pd.DataFrame({name: incomplete(table[name]) for name in needed}, table.index)
     rows, columns = gaps.any(axis=1), listing(gaps.columns[gaps.any()])
     if len(empty := gaps.columns[gaps.all()]) and least > 1:
         raise ValueError(f"Column {empty[0]!r} is empty. Pass --drop {empty[0]!r}.")

@@ -34,4 +34,4 @@ def values_of(model: Fitted, name: str, texts: Sequence[str]) -> pd.Series:
 
 def needed(columns: dict[str, Column]) -> list[str]:
     """Name the inputs that no row may lack."""
-    return list(columns)
+    return [name for name, column in columns.items() if not column.imputed]

@@ -36,6 +36,8 @@ class Column:
     zone: str | None = field(default=None, compare=False)
     #: The declared categories that no training row has.
     unseen: tuple[str, ...] = field(default=(), compare=False)
+    #: Whether a row may lack it.
+    imputed: bool = field(default=False, compare=False)
 
     @property
     def width(self) -> int:
@@ -55,6 +57,15 @@ class Column:
             return self._one_hot(as_text(require_complete(cells, label, remedy)), label)
         numbers = self._days(cells, label) if self.kind in ("date", "duration") else as_numbers(cells, label)
         return require_complete(numbers, label, remedy).to_numpy(copy=True)[:, None]
+
+    def with_gaps(self, cells: pd.Series, remedy: str) -> Array:
+        """Return `encode`, with NaN for the missing cells if it is `imputed`."""
+        if not self.imputed:
+            return self.encode(cells, remedy)
+        part, present = np.full((len(cells), self.width), np.nan), cells.notna().to_numpy()
+        if present.any():
+            part[present] = self.encode(cells[present], "Only NaN is imputed, so correct or empty those.")
+        return part
 
     def _one_hot(self, text: pd.Series, label: str) -> Array:
         known = self.levels + self.unseen
@@ -98,9 +109,14 @@ class Encoder:
 
     @classmethod
     def learn(
-        cls, frame: pd.DataFrame, named: bool, known: str | None = None, groups: Collection[str] = ()
+        cls,
+        frame: pd.DataFrame,
+        named: bool,
+        known: str | None = None,
+        groups: Collection[str] = (),
+        outputs: Collection[str] = (),
     ) -> Self:
-        """Choose an encoding for each column; the likelihood reads `known`, and `groups` hold labels."""
+        """Choose each column's encoding; the likelihood reads `known`. `groups` and `outputs` hold labels."""
         _check_width(frame.shape[1])
         if known is not None and known not in frame.columns:
             raise ValueError(
@@ -111,7 +127,8 @@ class Encoder:
             raise ValueError(f"The likelihood reads the column {known!r}, so X has no input. Add one.")
         if known in groups:
             raise ValueError(f"The likelihood reads the column {known!r}, so give Group a copy of it.")
-        given = {name: Column(name, "group", group_levels(frame[name])) for name in groups}
+        given = {name: learn_column(name, frame[name].astype("category")) for name in outputs}
+        given |= {name: Column(name, "group", group_levels(frame[name])) for name in groups}
         given |= {} if known is None else {known: Column(known, "known")}
         columns = (given.get(str(n)) or learn_column(str(n), c) for n, c in frame.items())
         encoder = cls(tuple(columns), named)
@@ -128,6 +145,10 @@ class Encoder:
         """Copy the encoder, with these levels for the columns that label groups."""
         columns = (replace(c, levels=levels[c.name]) if c.kind == "group" else c for c in self.columns)
         return replace(self, columns=tuple(columns))
+
+    def imputing(self, names: Collection[str]) -> Self:
+        """Copy the encoder, letting rows lack these inputs."""
+        return replace(self, columns=tuple(replace(c, imputed=c.name in names) for c in self.columns))
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:
@@ -187,8 +208,8 @@ class Encoder:
                 )
 
     def encode(self, frame: pd.DataFrame, remedy: str = "Drop or fill those rows.") -> Array:
-        """Encode a frame that has the training columns."""
-        return np.ascontiguousarray(np.hstack([c.encode(frame[c.name], remedy) for c in self.inputs]))
+        """Encode a frame that has the training columns. A cell that is to be imputed is NaN."""
+        return np.ascontiguousarray(np.hstack([c.with_gaps(frame[c.name], remedy) for c in self.inputs]))
 
     def known(self, frame: pd.DataFrame, remedy: str = "Drop or fill those rows.") -> Array | None:
         """Return the column that the likelihood reads, if there is one."""
@@ -244,6 +265,11 @@ def _check_width(width: int) -> None:
 def _if_groups(name: str) -> Advice:
     text = " If it labels groups, such as subjects, add kernels.Group(columns={!r}) to the kernel."
     return Advice(text, name, shell="")
+
+
+def holds_times(cells: pd.Series) -> bool:
+    """Whether a column holds dates or durations."""
+    return pd.api.types.infer_dtype(cells) in _TIMES
 
 
 def learn_column(name: str, cells: pd.Series) -> Column:

@@ -11,12 +11,15 @@ from bayesgp._findings import Advice
 from bayesgp._text import counted, listing
 from bayesgp._types import Array
 from bayesgp.data.censoring import checked_sides, read_sides
-from bayesgp.data.encoding import Encoder
+from bayesgp.data.encoding import Encoder, holds_times
 from bayesgp.data.response import encode_response, holds_words, learn_classes
 from bayesgp.data.tables import as_column, as_frame, as_numbers, incomplete
 from bayesgp.data.training import Training, is_constant, require_varying
 from bayesgp.kernels.base import Kernel
 from bayesgp.kernels.combine import Sum, group_columns
+from bayesgp.kernels.coregion import Coregion
+from bayesgp.kernels.group import Group
+from bayesgp.kernels.zero import Zero
 from bayesgp.likelihoods.base import Likelihood
 
 #: Gradients hold fourth powers of the data, which must stay within the range of doubles.
@@ -33,6 +36,7 @@ def training_set(
     drop_constant: bool = False,
     event: Any = None,
     censored: Any = None,
+    impute: bool = False,
 ) -> Training:
     """Check and encode a user's data.
 
@@ -43,8 +47,17 @@ def training_set(
     frame, named = as_frame(X)
     target = as_column(y, "y", X, frame.index)
     sides, complete, remedy = read_sides(censored, X, frame.index), None, "Drop those rows first."
+    groups, outputs = (group_columns(kernel or Zero(), frame.columns, kind) for kind in (Group, Coregion))
+    read = likelihood.column if likelihood else None
+    # A guessed label, exposure or date would put the row in a place where it never was.
+    guessable = [
+        name
+        for name, cells in frame.items()
+        if name not in (*groups, *outputs, read) and not holds_times(cells)
+    ]
     if dropna:
-        gaps = np.any([incomplete(target), *(incomplete(cells) for _, cells in frame.items())], axis=0)
+        needed = frame.drop(columns=guessable) if impute else frame
+        gaps = np.any([incomplete(target), *(incomplete(cells) for _, cells in needed.items())], axis=0)
         gaps |= incomplete(sides)
         complete, frame, target, sides = (
             pd.Series(~gaps, frame.index),
@@ -58,15 +71,19 @@ def training_set(
         found = counted(len(frame), "complete row" if dropna else "row")
         raise ValueError(f"The data has {found}. A Gaussian process needs at least 2 rows.")
 
-    classes = _classes(target, likelihood, event) if likelihood else ()
+    classes = classes_of(target, likelihood, event) if likelihood else ()
     likelihood = likelihood and likelihood.for_classes(classes)
     values = encode_response(target, classes, remedy, codes=likelihood.codes if likelihood else ())
-    groups = group_columns(kernel, frame.columns) if kernel else ()
-    encoder = Encoder.learn(frame, named, likelihood.column if likelihood else None, groups)
-    matrix, known = encoder.encode(frame, remedy), encoder.known(frame, remedy)
+    if impute and len(empty := frame.columns[frame.isna().all()]):
+        raise ValueError(f"Column {empty[0]!r} is empty, so nothing can be imputed for it. Drop it.")
+    encoder = Encoder.learn(frame, named, read, groups, outputs).imputing(guessable if impute else ())
+    offer = dropna is not None and not impute and frame[guessable].isna().any(axis=None)
+    matrix = encoder.encode(frame, remedy[:-1] + ", or missing='impute' to keep them." if offer else remedy)
+    known = encoder.known(frame, remedy)
     name = "y" if target.name is None else str(target.name)
     data = Training(matrix, values, encoder, frame.index, name, known, classes, complete)
-    data = replace(data, censored=checked_sides(sides, remedy))
+    holes = np.isnan(matrix)
+    data = replace(data, censored=checked_sides(sides, remedy), gaps=holes if holes.any() else None)
 
     _check_magnitudes(data)
     _check_censoring(data)
@@ -74,10 +91,11 @@ def training_set(
         check_response(likelihood, values, known, frame.index)
     if kernel:
         _keep_from_known_column(kernel, encoder)
-    return _without_constant_inputs(data) if drop_constant else data
+    return (_without_constant_inputs(data) if drop_constant else data).imputed()
 
 
-def _classes(y: pd.Series, likelihood: Likelihood, event: Any) -> tuple[Any, ...]:
+def classes_of(y: pd.Series, likelihood: Likelihood, event: Any = None) -> tuple[Any, ...]:
+    """Return the labels in the likelihood's order; none if it takes numbers."""
     if event is not None and (likelihood.multiclass or not likelihood.classifies):
         raise ValueError(
             f"event= names one of two classes, so it needs likelihood='bernoulli', not the "
@@ -115,7 +133,7 @@ def _check_censoring(data: Training) -> None:
 
 def _check_magnitudes(data: Training) -> None:
     labels = ["y", *(f"Column {data.encoder.names[position]!r}" for position in data.encoder.owner)]
-    for label, size in zip(labels, np.r_[np.abs(data.y).max(), np.abs(data.X).max(axis=0)], strict=True):
+    for label, size in zip(labels, np.nanmax(np.abs(np.c_[data.y, data.X]), axis=0), strict=True):
         if size and not 1 / MAX_MAGNITUDE <= size <= MAX_MAGNITUDE:
             raise ValueError(
                 f"{label} has values of size {size:.0e}, outside the limits of {1 / MAX_MAGNITUDE:.0e} to "
@@ -135,7 +153,8 @@ def _keep_from_known_column(kernel: Kernel, encoder: Encoder) -> None:
 
 def _without_constant_inputs(data: Training) -> Training:
     encoder = data.encoder
-    kept = np.isin(encoder.owner, encoder.owner[~is_constant(data.X)])
+    ends = np.array([np.nanmin(data.X, axis=0), np.nanmax(data.X, axis=0)])
+    kept = np.isin(encoder.owner, encoder.owner[~is_constant(ends)])
     constant = [encoder.names[position] for position in np.unique(encoder.owner[~kept])]
     if not kept.any():
         raise ValueError("Every column of X is constant, so there is nothing to predict from. Check X.")
@@ -144,4 +163,6 @@ def _without_constant_inputs(data: Training) -> Training:
     warnings.warn(
         f"Ignoring {counted(len(constant), 'constant column')}: {listing(constant, 20)}.", stacklevel=4
     )
-    return replace(data, X=np.ascontiguousarray(data.X[:, kept]), encoder=encoder.ignoring(constant))
+    X = np.ascontiguousarray(data.X[:, kept])
+    gaps = np.isnan(X) if np.isnan(X).any() else None
+    return replace(data, X=X, encoder=encoder.ignoring(constant), gaps=gaps)

@@ -1,6 +1,7 @@
 """A checked training set, and its scales."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from bayesgp._types import Array, Index
 from bayesgp.data.censoring import without_bounds
 from bayesgp.data.encoding import Encoder
+from bayesgp.data.imputation import Imputer
 from bayesgp.data.response import encode_response
 from bayesgp.data.tables import as_column, per_row
 
@@ -27,6 +29,9 @@ class Scales(NamedTuple):
     x_scale: Array
     y_center: float
     y_scale: float
+    #: The same for each level of `Training.outputs`.
+    output_center: Any = None
+    output_scale: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +53,10 @@ class Training:
     censored: Array | None = None
     #: The number in y for each class: 0, 1, 2 and so on, or the labels themselves on a numbered scale.
     codes: tuple[float, ...] = ()
+    #: Which cells of X were missing, and hold their expected values, if any were.
+    gaps: np.ndarray | None = None
+    #: The input whose levels are outputs, each with its own mean and scale.
+    outputs: int | None = None
 
     def __post_init__(self) -> None:
         if self.classes and not self.codes:
@@ -65,10 +74,39 @@ class Training:
 
     def select(self, rows: Index) -> Self:
         """Keep some rows."""
-        known, censored = (None if each is None else each[rows] for each in (self.known, self.censored))
-        return replace(
-            self, X=self.X[rows], y=self.y[rows], labels=self.labels[rows], known=known, censored=censored
-        )
+        by_row = {name: getattr(self, name) for name in ("X", "y", "labels", "known", "censored", "gaps")}
+        return replace(self, **{name: each[rows] for name, each in by_row.items() if each is not None})
+
+    @property
+    def as_given(self) -> Array:
+        """X, with NaN in its `gaps`."""
+        return self.X if self.gaps is None else np.where(self.gaps, np.nan, self.X)
+
+    @cached_property
+    def imputer(self) -> Imputer:
+        """What these rows say of missing cells."""
+        return Imputer(self.as_given, self.encoder)
+
+    def imputed(self, like: Self | None = None) -> Self:
+        """Fill the `gaps` anew: from these rows alone, or from those of other data."""
+        if self.gaps is None:
+            return self
+        imputer = (like or self).imputer
+        filled = replace(self, X=imputer.fill(self.as_given))
+        vars(filled)["imputer"] = imputer
+        return filled
+
+    @cached_property
+    def plausible(self) -> Array:
+        """X with its `gaps` drawn, for averages over the rows. Expected values would vary too little."""
+        if self.gaps is None:
+            return self.X
+        versions, rows = self.imputer.completions(self.as_given), np.arange(len(self.X))
+        return versions[np.random.default_rng(0).permutation(rows) % len(versions), rows]
+
+    def gaps_in(self, inputs: Any = slice(None)) -> Array:
+        """Return 1 where a row lacks an input, and else 0, for some inputs."""
+        return np.isnan(self.as_given[:, np.unique(self.encoder.owner, return_index=True)[1][inputs]]) * 1.0
 
     def read_target(self, y: Any, X: Any, rows: pd.Index) -> Array:
         """Check and encode y for the new rows `X`."""

@@ -125,7 +125,7 @@ def _placed(
     inputs: Inputs, process: Process, settings: tuple[Setting, Setting]
 ) -> tuple[Array, tuple[int, ...]]:
     """Return a member's training rows under each setting, and the columns of the groups that neither sets."""
-    ends, pooled = np.array([process.data.X] * 2), process.data.encoder.coded.copy()
+    ends, pooled = np.array([process.data.plausible] * 2), process.data.encoder.coded.copy()
     for X, setting in zip(ends, settings, strict=True):
         for name, values in setting.items():
             columns = inputs.columns(process, name)

@@ -82,7 +82,7 @@ class Grid:
 
     def background(self, process: Process) -> Array:
         """Return the training rows with the grid's inputs blank, in a new level of each `pooled` group."""
-        X = process.data.X.copy()
+        X = process.data.plausible.copy()
         X[:, self.columns(process)], X[:, list(self.pooled(process))] = 0.0, NEW_LEVEL
         return X
 

@@ -121,7 +121,7 @@ class _Pairs:
         """Return part of A and B, as a member encodes them."""
         both = np.empty((2, len(range(self.count)[part]), process.data.X.shape[1]))
         for rows, at in zip(self._rows.values(), self.places(process), strict=True):
-            both[:, :, at] = process.data.X[:, at][rows[:, part]]
+            both[:, :, at] = process.data.plausible[:, at][rows[:, part]]
         return both
 
 

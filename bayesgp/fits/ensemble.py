@@ -14,6 +14,7 @@ from bayesgp._slots import Role
 from bayesgp._text import listing
 from bayesgp._types import Array, Index
 from bayesgp.data.censoring import checked_sides, read_sides, without_bounds
+from bayesgp.data.imputation import COMPLETIONS
 from bayesgp.data.tables import as_frame
 from bayesgp.data.times import require_clock
 from bayesgp.fits.extrapolation import Region
@@ -176,9 +177,30 @@ class NewRows:
             process.likelihood.check_known(known, self.labels[rows])
         return known
 
+    def _matrix(self, process: Process, rows: slice) -> Array:
+        encoder = process.data.encoder
+        offer = not any(column.imputed for column in encoder.inputs)
+        remedy = "Drop or fill those rows" + ", or fit a gp_model with missing='impute'" * offer + "."
+        return encoder.encode(self._frames[process].iloc[rows], remedy)
+
     def encode(self, process: Process, rows: slice = slice(None)) -> tuple[Array, Array | None]:
-        """Return some rows' matrix, and `known`."""
-        return process.data.encoder.encode(self._frames[process].iloc[rows]), self.known(process, rows)
+        """Return some rows' matrix, with any missing cell at its expected value, and `known`."""
+        X = self._matrix(process, rows)
+        return process.data.imputer.fill(X) if np.isnan(X).any() else X, self.known(process, rows)
+
+    def completions(self, process: Process, rows: slice) -> Array:
+        """Return equally likely versions of some rows' matrix: only one, if no cell is missing."""
+        X = self._matrix(process, rows)
+        return process.data.imputer.completions(X) if np.isnan(X).any() else X[None]
+
+    def complete(self, process: Process) -> tuple[Array, Array | None]:
+        """Return `encode` of rows that are taken jointly, which must lack no cell."""
+        if (lacking := np.isnan(self._matrix(process, slice(None))).any(axis=1)).any():
+            raise ValueError(
+                f"Rows {listing(self.labels[lacking])} lack inputs, which are imputed only for each row "
+                "alone, as in predict and score. Drop or fill those rows."
+            )
+        return self.encode(process)
 
 
 @dataclass(frozen=True, eq=False)
@@ -279,9 +301,11 @@ class Ensemble:
         new = self.rows(X)
         noise = self._noise(noise, X, new.labels)
         width = max(len(self.components), 16, *(process.X.shape[1] for process in self.members))
+        if any(column.imputed for process in self.members for column in process.data.encoder.inputs):
+            width *= COMPLETIONS
         for rows in spans(len(new.labels), max(_CELLS // width, 256)):
             given = noise[rows] if np.ndim(noise) else noise
-            yield rows, Predictive([self._part(p, *new.encode(p, rows), given, term) for p in self.members])
+            yield rows, Predictive([self._part(p, new, rows, given, term) for p in self.members])
 
     def frees(self, process: Process, term: str | None) -> bool:
         """Whether a part of f must add the error of a plug-in mean, with which it shares its level."""
@@ -289,15 +313,18 @@ class Ensemble:
         partial = term in ("mean", *process.terms(first.theta)) if term else bool(first.excluded)
         return partial and is_plug_in(components)
 
-    def _part(self, process: Process, X: Array, known: Array | None, noise: Any, term: str | None) -> Part:
-        components, free, near, found = self.members[process], self.frees(process, term), None, []
-        likelihoods = [Gaussian(0.0) if term else c.likelihood(X, known, noise) for c in components]
+    def _part(self, process: Process, new: NewRows, rows: slice, noise: Any, term: str | None) -> Part:
+        free, known, near = self.frees(process, term), new.known(process, rows), None
+        weights, likelihoods, found = [], [], []
         with blas_threads(process.seconds):
-            for component in components:
+            for component, versions in paired(self.members[process], new.completions(process, rows)):
                 near = component.condition(near)
-                found.append(component.marginals(near, X, term, free))
+                for X in versions:
+                    weights.append([component.weight / len(versions)])
+                    likelihoods.append(Gaussian(0.0) if term else component.likelihood(X, known, noise))
+                    found.append(component.marginals(near, X, term, free))
         mean, variance, *corrected = np.swapaxes(found, 0, 1)
-        return Part.of([[c.weight] for c in components], mean, variance, likelihoods, *corrected)
+        return Part.of(weights, mean, variance, likelihoods, *corrected)
 
     @cached_property
     def _regions(self) -> dict[Process, Region]:
@@ -360,7 +387,7 @@ class Ensemble:
             )
         for process in self.members:
             process.data.encoder.require_one_unseen(X)
-        return {process: new.encode(process) for process in self.members}
+        return {process: new.complete(process) for process in self.members}
 
     def functions(
         self, X: Any, draws: int, rng: np.random.Generator, term: str | None = None, noise: Any = False
@@ -376,6 +403,12 @@ class Ensemble:
             f = component.draw(matrix, out[mine], term, self.frees(component.process, term))
             out[mine] = f if term else component.likelihood(matrix, known, noise).draw(f, rng)
         return out
+
+
+def paired(components: list[Component], versions: Array) -> Iterator[tuple[Component, Array]]:
+    """Give each component all `completions` or, where each still gets several components, one in turn."""
+    for i, component in enumerate(components):
+        yield component, versions[i % len(versions), None] if len(components) >= 4 * COMPLETIONS else versions
 
 
 def is_plug_in(components: list[Component]) -> bool:

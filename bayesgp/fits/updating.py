@@ -57,7 +57,8 @@ def _joined(fit: Fit, X: Any, y: Any, censored: Any) -> Training:
     data, new = fit.process.data, fit.ensemble.rows(X)
     frame, (_, known), levels = new.frame(fit.process), new.encode(fit.process), {}
     for column in (column for column in data.encoder.inputs if column.levels):
-        fresh = group_levels(frame[column.name][~as_text(frame[column.name]).isin(column.levels)])
+        cells = frame[column.name].dropna()
+        fresh = group_levels(cells[~as_text(cells).isin(column.levels)])
         if set(fresh).intersection(column.unseen):
             raise ValueError(f"No training row had {listing(fresh)} in column {column.name!r}. {_AGAIN}")
         levels[column.name] = column.levels + fresh
@@ -68,9 +69,14 @@ def _joined(fit: Fit, X: Any, y: Any, censored: Any) -> Training:
     numbered = data.labels if data.complete is None else data.complete.index
     if numbered.dtype.kind == labels.dtype.kind == "i" and labels.isin(numbered).any():
         labels = pd.RangeIndex(len(labels)) + numbered.max() + 1
+    gaps = np.isnan(matrix := encoder.encode(frame))
+    if (first := gaps.any(axis=0) & ~np.isnan(data.as_given).any(axis=0)).any():
+        names = listing(dict.fromkeys(encoder.names[j] for j in encoder.owner[first]))
+        raise ValueError(f"No training row lacked {names}, so the fit cannot weigh one that does. {_AGAIN}")
     return replace(
         data,
-        X=np.vstack([data.X, encoder.encode(frame)]),
+        X=np.vstack([data.X, data.imputer.fill(matrix) if gaps.any() else matrix]),
+        gaps=None if data.gaps is None else np.vstack([data.gaps, gaps]),
         y=np.r_[data.y, values],
         encoder=encoder,
         labels=data.labels.append(labels),

@@ -5,6 +5,7 @@ Parameters are numbers or PyMC variables. Kernels combine with ``+`` and ``*``.
 
 from bayesgp.kernels.additive import Additive
 from bayesgp.kernels.base import Kernel
+from bayesgp.kernels.coregion import Coregion
 from bayesgp.kernels.group import Group
 from bayesgp.kernels.matern import Matern
 from bayesgp.kernels.periodic import Periodic
@@ -16,6 +17,7 @@ from bayesgp.kernels.wendland import Wendland
 __all__ = [
     "SE",
     "Additive",
+    "Coregion",
     "Group",
     "Kernel",
     "Matern",

@@ -23,8 +23,8 @@ class Setting(NamedTuple):
     y: Array
     #: The prior mean of f, one or per row.
     mean: Any
-    #: A variance that the training rows' f has besides the kernel's.
-    nugget: float = 0.0
+    #: A variance that the training rows' f has besides the kernel's, one or per row.
+    nugget: Any = 0.0
 
     @property
     def placed(self) -> Likelihood:
@@ -53,6 +53,8 @@ class Slopes(NamedTuple):
     mean: Array
     #: For `Solver.free`, if there is any.
     solver: Array | None = None
+    #: For each row's `Setting.nugget`.
+    nugget: Any = None
 
 
 class Cavities(NamedTuple):

@@ -50,4 +50,4 @@ def through_sites(setting: Setting, gradient: Gradient, jacobian: bool) -> Slope
     """Carry a solver's gradient through a conjugate likelihood."""
     cotangent = Sites(gradient.residual, gradient.variance, -float(jacobian))
     likelihood = setting.likelihood.pull_back(setting.y, setting.X, cotangent)
-    return Slopes(gradient.kernel, likelihood, -gradient.residual, gradient.solver)
+    return Slopes(gradient.kernel, likelihood, -gradient.residual, gradient.solver, gradient.variance)

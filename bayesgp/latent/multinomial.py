@@ -58,7 +58,8 @@ class Multinomial(Propagated):
             raise ValueError(
                 "A categorical fit needs the evidence as its criterion. Use 'map', 'ml', 'laplace' or 'nuts'."
             )
-        return Slopes(self.function.nle_gradient().kernel, [], np.zeros(len(self._own)))
+        nugget = cast(Contrasts, self.function).by_variance().sum(axis=1)
+        return Slopes(self.function.nle_gradient().kernel, [], np.zeros(len(nugget)), nugget=nugget)
 
     def cavities(self) -> Cavities:
         """Leave out all the sites of each row."""

@@ -191,7 +191,8 @@ class Propagated(Posterior):
         setting = self._setting
         for_slots = partial(cast(Approximated, setting.likelihood).through_rows, setting.y, setting.X)
         if own and stationary:
-            return Slopes(own.kernel, for_slots([-slot[0] for slot in tilted.by_slot]), -g, own.solver)
+            likelihood = for_slots([-slot[0] for slot in tilted.by_slot])
+            return Slopes(own.kernel, likelihood, -g, own.solver, own.variance)
 
         # Z solves the heat equation in (m, v), so derivatives for v follow from those for m.
         third, fourth = tilted.slopes[2:]
@@ -215,4 +216,5 @@ class Propagated(Posterior):
         kernel, solver = through.kernel, cast(Array, through.solver)
         if own:
             kernel, solver = kernel + own.kernel, solver if own.solver is None else solver + own.solver
-        return Slopes(kernel, for_slots(likelihood), d_g * curvature + d_w * w_by_m - g, solver)
+        nugget = through.variance + (own.variance if own else 0.0)
+        return Slopes(kernel, for_slots(likelihood), d_g * curvature + d_w * w_by_m - g, solver, nugget)

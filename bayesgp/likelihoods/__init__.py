@@ -2,6 +2,7 @@
 
 from bayesgp.likelihoods.amounts import Beta, Gamma
 from bayesgp.likelihoods.binomial import Bernoulli, Binomial
+from bayesgp.likelihoods.categorical import Categorical
 from bayesgp.likelihoods.counts import NegativeBinomial, Poisson
 from bayesgp.likelihoods.ordinal import Ordinal
 from bayesgp.likelihoods.student_t import StudentT
@@ -11,6 +12,7 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "Binomial",
+    "Categorical",
     "Gamma",
     "Hurdle",
     "NegativeBinomial",

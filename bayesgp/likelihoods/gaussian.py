@@ -93,3 +93,31 @@ class Varying(Gaussian):
         """Return the gradients for the noise and the weights; the units are never learned."""
         by_log_noise = 2 * self.at(X).sites(y).variance * cotangent.variance
         return [by_log_noise / self.noise, by_log_noise @ self._curves(X), np.zeros(X.shape[1])]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ByOutput(Gaussian):
+    """Normal noise times a factor for each level of a category."""
+
+    noise_scale: Any = None
+    #: The category's matrix columns.
+    levels: tuple[int, ...] = ()
+
+    name = "Gaussian with a noise for each output"
+    _SLOTS: ClassVar[tuple[Slot, ...]] = (
+        Slot("noise", Role.NOISE, None),
+        Slot("noise_scale", Role.OTHER, None),
+    )
+
+    def _codes(self, X: Array) -> Any:
+        return X[:, list(self.levels)].argmax(axis=1)
+
+    def at(self, X: Array) -> Likelihood:
+        """Return the noise of these rows."""
+        return Gaussian(self.noise * self.noise_scale[self._codes(X)])
+
+    def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
+        """Return the gradients for the noise and the factors."""
+        by_log_noise = 2 * self.at(X).sites(y).variance * cotangent.variance
+        by_level = np.bincount(self._codes(X), by_log_noise, len(self.levels))
+        return [by_log_noise / self.noise, by_level / self.noise_scale]

@@ -47,7 +47,7 @@ class HeldOutObjective(Objective):
         by_row[:, kept] = loss.gradient.variance, loss.gradient.residual
         by_row[:, held] = loss.variance, loss.residual
         slopes = through_sites(setting, Gradient(loss.gradient.kernel, *by_row), jacobian=False)
-        gradient = factor * prior.pull_back(u, process.pull_back(slopes))
+        gradient = factor * prior.pull_back(u, process.pull_back(slopes, theta))
         if not np.isfinite(value + gradient.sum()):
             return Evaluation(np.inf, np.zeros(len(u)))
         own = loss.gradient.solver

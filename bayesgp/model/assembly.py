@@ -28,6 +28,8 @@ from bayesgp.solvers import Exact, contrasts
 from bayesgp.solvers.base import CRITERIA, Solver
 from bayesgp.solvers.choose import choose_solver
 
+_VECTORS = (Role.SLOPE, Role.WEIGHTS, Role.UNITS, Role.IMPUTED, Role.OTHER)
+
 
 def criteria(X: Any, y: Any, *, kernel: Kernel, noise: Any) -> dict[str, float]:
     """Evaluate the three model-selection criteria exactly, at given numbers.
@@ -172,6 +174,7 @@ def assemble(
     mean: Any,
     solver: str | Solver,
     slope: Any = None,
+    gap_noise: Slot | None = None,
     origin: Array | None = None,
     warp_inputs: bool = False,
     unwarped: Collection[str] = (),
@@ -207,9 +210,10 @@ def assemble(
         *likelihood_slots(kernel, likelihood),
         Slot("mean", Role.MEAN, mean, owner="mean", per_row=True),
         Slot("slope", Role.SLOPE, np.empty(0) if slope is None else slope, owner="mean"),
+        *([gap_noise] if gap_noise else []),
     ]
     for slot in others:
-        found, single = shape(slot.value), slot.role not in (Role.SLOPE, Role.WEIGHTS, Role.UNITS)
+        found, single = shape(slot.value), slot.role not in _VECTORS
         if single and found not in ((), (1,)) and not (slot.per_row and found == (rows,)):
             by_row = f" or one per row ({rows:,})" if slot.per_row else ""
             raise ValueError(f"{slot.name} has shape {found}. Give one value{by_row}.")

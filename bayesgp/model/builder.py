@@ -28,9 +28,10 @@ from bayesgp.likelihoods.choose import choose_likelihood
 from bayesgp.model.assembly import likelihood_slots, require_coordinates, require_times
 from bayesgp.model.linear_inputs import beside_slopes
 from bayesgp.model.marginal import add_likelihood
-from bayesgp.model.numeric.process import measure
+from bayesgp.model.numeric.process import GAP_NOISE, measure
 from bayesgp.model.priors.base import RAW, add_log_normal, add_log_normals
 from bayesgp.model.priors.noise import add_weights, weight_labels
+from bayesgp.model.priors.outputs import Outputs, outputs_of, with_noise_by_output
 from bayesgp.model.priors.slopes import WIDE_SLOPE, slope_root
 from bayesgp.model.tracing.linker import graph_work, shape_of
 
@@ -47,25 +48,36 @@ def build(data: Training, **recipe: Any) -> pm.Model:
     likelihood = choose_likelihood(
         recipe.get("likelihood", "gaussian"), recipe.get("transform"), recipe["noise"]
     ).for_classes(data.classes)
+    data = replace(data, outputs=outputs_of(kernel, data.encoder))
+    if data.outputs is not None and recipe["noise"] is None and "noise" not in recipe["override"]:
+        likelihood = with_noise_by_output(likelihood, data)
     likelihood = censor(likelihood, None if data.censored is None else 0.0)
     if likelihood.nominal:
         kernel, mean = _for_classes(kernel, mean, linear), 0.0
     slots = [*kernel.resolve(data.encoder.positions()).slots(), *likelihood_slots(kernel, likelihood)]
-    if mean == "linear" or (mean == "constant" and (linear or likelihood.learns_level)):
+    by_output = data.outputs is not None and isinstance(mean, str)
+    if not by_output and (mean == "linear" or (mean == "constant" and (linear or likelihood.learns_level))):
         # A line's band needs the uncertainty of its level.
         slots.append(Slot("intercept", Role.MEAN, None, owner="mean"))
     if mean == "linear" or linear:
         slots.append(Slot("slope", Role.SLOPE, None, per_column=True, owner="mean"))
+    gap_noise = None
+    if gappy := tuple(np.flatnonzero(data.gaps_in().any(axis=0)).tolist()):
+        slots.append(gap_noise := Slot(GAP_NOISE, Role.IMPUTED, None, gappy, per_column=True, owner="gaps"))
     recipe["override"] = {
         name: _overriding(name, value, slots, data) for name, value in recipe["override"].items()
     }
     with pm.Model(model=None) as model:
-        builder = _Builder(model, data, likelihood, recipe)
+        builder = _Builder(model, data, kernel, likelihood, recipe)
         values = {
             s.name: builder.padded(replace(s, value=recipe["override"].get(s.name, s.value))) for s in slots
         }
         owned = {o: [values[s.name] for s in slots if s.owner == o] for o in ("kernel", "likelihood")}
-        level = values.get("intercept", builder.y_center) if isinstance(mean, str) else float(mean)
+        functions, inputs = {"mean": builder.outputs.mean()} if by_output else {}, pt.constant(data.X)
+        if by_output:
+            level = functions["mean"](inputs)
+        else:
+            level = values.get("intercept", builder.y_center) if isinstance(mean, str) else float(mean)
         add_likelihood(
             "y",
             data,
@@ -73,6 +85,8 @@ def build(data: Training, **recipe: Any) -> pm.Model:
             likelihood=likelihood.bind(owned["likelihood"]),
             mean=level,
             slope=values.get("slope"),
+            gap_noise=gap_noise and replace(gap_noise, value=values[GAP_NOISE]),
+            functions=functions,
             # A compiled covariance may read the inputs themselves, as `pm.gp.cov.Coregion` does.
             origin=None
             if any(isinstance(k, Traced) for k, _ in Sum(kernel).leaves())
@@ -80,7 +94,7 @@ def build(data: Training, **recipe: Any) -> pm.Model:
             warp_inputs=recipe.get("warp_inputs", False),
             unwarped=linear,
             solver=recipe["solver"],
-            inputs=pt.constant(data.X),
+            inputs=inputs,
             observed=data.y,
             recipe=recipe,
         )
@@ -105,8 +119,11 @@ def _with_amplitudes(kernel: Kernel, override: Mapping[str, Any]) -> Kernel:
 
 def _overriding(name: str, value: Any, slots: list[Slot], data: Training) -> Any:
     """Check one entry of `override`, and turn durations into days."""
-    named = {slot.name: slot for slot in slots if slot.role not in (Role.UNITS, Role.CENTER, Role.CUTPOINT)}
+    closed = (Role.UNITS, Role.CENTER, Role.CUTPOINT, Role.OTHER)
+    named = {slot.name: slot for slot in slots if slot.role not in closed}
     check_choice("hyperparameter", name, named)
+    if named[name].role is Role.IMPUTED and not is_symbolic(value):
+        return np.broadcast_to(checked_value(named[name], value).value, len(named[name].columns or ())).copy()
     if is_symbolic(value) or not (in_days(value)[1] or named[name].role in LIKELIHOOD_SHAPES):
         return value
     slot = checked_value(named[name], value)
@@ -118,7 +135,7 @@ class _Builder:
     """Gives each slot its variable. The scales are data variables, so other data needs no new program."""
 
     def __init__(
-        self, model: pm.Model, data: Training, likelihood: Likelihood, recipe: dict[str, Any]
+        self, model: pm.Model, data: Training, kernel: Kernel, likelihood: Likelihood, recipe: dict[str, Any]
     ) -> None:
         self.model, self.data, self.encoder = model, data, data.encoder
         self.prior, self.ard = recipe["prior"], recipe["ard"]
@@ -130,6 +147,9 @@ class _Builder:
         model.add_coord("input", self.encoder.names)
         self.x_scale = pt.specify_shape(pm.Data("x_scale", self.scales.x_scale), len(self.encoder.names))
         self.y_scale = pm.Data("y_scale", self.scales.y_scale)
+        self.outputs = Outputs(data, self.scales, self.y_scale, kernel)
+        self.noise_by_output = any(slot.name == "noise_scale" for slot in likelihood.slots())
+        self.outputs.require_alike(likelihood, recipe)
 
     @cached_property
     def y_center(self) -> Any:
@@ -143,6 +163,10 @@ class _Builder:
             return slot.default
         if role in (Role.UNITS, Role.CENTER):
             return self.x_scale[self.encoder.owner] if role is Role.UNITS else self.y_center
+        if role is Role.IMPUTED:
+            return self._gap_noise(slot)
+        if role is Role.OTHER and self.data.outputs is not None:
+            return self.outputs.value(slot)
         if role is Role.WEIGHTS:
             return self._weights(slot)
         if role is Role.SLOPE:
@@ -182,6 +206,8 @@ class _Builder:
         if slot.role is Role.AMPLITUDE:
             scale = self.y_scale if slot.gain == 1 else self.y_scale / slot.gain
             return pm.Deterministic(slot.name, scale * self.prior._amplitude(slot.name))
+        if slot.role is Role.NOISE and self.noise_by_output:
+            return self.outputs.noise(self.prior)
         if slot.role is Role.NOISE:
             return pm.Deterministic(slot.name, self.y_scale * self.prior._noise(slot.name))
         if slot.role is Role.PRECISION:
@@ -199,6 +225,15 @@ class _Builder:
             return pm.Deterministic(slot.name, 2 * pt.sigmoid(pm.Normal(slot.name + RAW, -1.1, 1.5)))
         value = add_log_normal(slot.name, float(np.log(slot.default)), _SPREADS.get(slot.role, 1.0))
         return pm.Deterministic(slot.name, 2 + value if slot.role is Role.DEGREES else value)
+
+    def _gap_noise(self, slot: Slot) -> Any:
+        """Expect little: where few rows are complete, larger values would pass for the noise of all rows."""
+        names = [self.encoder.names[j] for j in slot.columns or ()]
+        self.model.add_coord("imputed_input", names)
+        if slot.value is not None:
+            return self._given(slot, len(names), "imputed_input")
+        unit = add_log_normal(slot.name, -1.5 - np.log(len(self.encoder.names)) / 2, 1.0, (len(names),))
+        return pm.Deterministic(slot.name, self.y_scale * unit, dims="imputed_input")
 
     def _cutpoint(self, slot: Slot) -> Any:
         """Give the first cutpoint an intercept's prior, and each later one a positive step."""

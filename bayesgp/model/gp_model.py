@@ -40,6 +40,7 @@ def gp_model(
     event: Any = None,
     censored: Any = None,
     linear: Any = None,
+    missing: str | None = None,
 ) -> pm.Model:
     """Build a GP model with hyperpriors relative to the data.
 
@@ -97,6 +98,11 @@ def gp_model(
     linear : list of column labels, optional
         Inputs that act only through a slope, or for a category an offset per level; `Fit.coefficients` has
         them. The kernel leaves them out, except where it multiplies a `kernels.Group`, as for random slopes.
+    missing : {"impute"}, optional
+        Keep the rows that lack inputs, at fitting and at prediction. A missing cell is estimated from the
+        other inputs, anew in each fold. A training row then counts for less, by a learned ``gap_noise``, and
+        a prediction averages over the cell's plausible values. y, dates, exposures and the labels of a
+        `kernels.Group` or `kernels.Coregion` are never imputed; `dropna` drops the rows that lack those.
 
     Returns
     -------
@@ -111,6 +117,8 @@ def gp_model(
     for name, flag in (("ard", ard), ("warp_inputs", warp_inputs)):
         if not isinstance(flag, bool | np.bool_):
             raise TypeError(f"{name} must be True or False, not {flag!r}.")
+    if missing is not None:
+        check_choice("missing", missing, ("impute",))
     if isinstance(mean, str):
         check_choice("mean", mean, ("constant", "linear"))
     elif is_symbolic(mean) or np.ndim(mean) or callable(mean) or not np.isfinite(mean):
@@ -122,9 +130,8 @@ def gp_model(
     if callable(noise) and not is_symbolic(noise):
         raise TypeError("gp_model takes noise='varying'. For a noise function of your own, use bg.Marginal.")
 
-    data = training_set(
-        X, y, own, chosen, dropna=bool(dropna), drop_constant=True, event=event, censored=censored
-    )
+    reading = {"dropna": bool(dropna), "event": event, "censored": censored, "impute": bool(missing)}
+    data = training_set(X, y, own, chosen, drop_constant=True, **reading)
     if noise is not None and not isinstance(noise, str):
         single = is_symbolic(noise) or np.size(noise) == 1
         noise = known_noise(noise if single else data.per_row(noise, "noise", X), None, data.labels)

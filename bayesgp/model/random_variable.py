@@ -67,7 +67,7 @@ class _LogEvidence(_SolverOp):
             with np.errstate(all="ignore"):
                 posterior = process.condition(theta)
                 slopes = posterior.gradient("nle")
-                results = -posterior.value("nle"), -process.pull_back(slopes), slopes.mean
+                results = -posterior.value("nle"), -process.pull_back(slopes, theta), slopes.mean
         except np.linalg.LinAlgError:
             results = -np.inf, np.zeros(len(theta)), np.zeros(len(y))
         for output, result in zip(outputs, results, strict=True):

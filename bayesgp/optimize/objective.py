@@ -110,7 +110,7 @@ class Objective:
             parts = posterior.gradient(self.criterion)
         except np.linalg.LinAlgError:
             return Evaluation(np.inf, np.zeros(len(u)))
-        gradient = factor * prior.pull_back(u, process.pull_back(parts))
+        gradient = factor * prior.pull_back(u, process.pull_back(parts, prior.theta(u)))
         if self.penalized:
             log_prior, prior_gradient = prior.log_density(u, self.jacobian)
             value, gradient = value - log_prior, gradient - prior_gradient

@@ -72,6 +72,10 @@ def _restore(contents: Contents, model: pm.Model | None, gp: Any) -> Fit:
         arrays["X"], arrays["y"], _encoder(stored), labels, stored["target"], stored["known"], classes
     )
     data, supplied = replace(data, censored=stored.get("censored")), model is not None
+    if stored.get("gaps") is not None:
+        gaps = np.zeros(data.X.shape, dtype=bool)
+        gaps[tuple(stored["gaps"].T)] = True
+        data = replace(data, gaps=gaps)
     if not supplied and stored["model"] is None:
         raise ValueError(
             "its model includes your own code, PyMC distributions or a change such as pm.do, which a file "
@@ -126,7 +130,7 @@ def _encoder(stored: dict[str, Any]) -> Encoder:
     columns = (
         Column(name, kind, tuple(levels), zone, tuple(unseen)) for (name, kind, levels), zone, unseen in parts
     )
-    return Encoder(tuple(columns), stored["named"])
+    return Encoder(tuple(columns), stored["named"]).imputing(stored.get("imputed", ()))
 
 
 def _differs(what: str) -> ValueError:

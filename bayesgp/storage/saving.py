@@ -50,6 +50,8 @@ def contents_of(fit: Fit, idata: xr.DataTree) -> Contents:
         "known": data.known,
         "classes": data.classes,
         "censored": data.censored,
+        "gaps": None if data.gaps is None else np.argwhere(data.gaps),
+        "imputed": [column.name for column in data.encoder.columns if column.imputed],
         "likelihood": likelihood_check(process),
         "named": data.encoder.named,
         "columns": [[column.name, column.kind, column.levels] for column in data.encoder.columns],

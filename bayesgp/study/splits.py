@@ -13,8 +13,8 @@ import pandas as pd
 from bayesgp._checks import check_count, check_fraction
 from bayesgp._text import counted, listing
 from bayesgp.data.encoding import Column, Encoder
-from bayesgp.data.reading import check_response
-from bayesgp.data.response import encode_response, learn_classes
+from bayesgp.data.reading import check_response, classes_of
+from bayesgp.data.response import encode_response
 from bayesgp.data.tables import as_column, as_frame, as_numbers, errors_about, incomplete
 from bayesgp.data.times import instants
 from bayesgp.data.training import is_constant, require_varying
@@ -72,9 +72,11 @@ class Table:
             column = as_column(data[1], "y", data[0], frame.index)
             train_rows = _train_rows(len(frame), train_size)
             groups = {name for kernel in kernels for name in group_columns(kernel, frame.columns)}
-            classify = any(likelihood.classifies for likelihood in likelihoods)
-            y = encode_response(column, learn_classes(column) if classify else (), "Drop those rows.")
+            y = None if likelihoods else encode_response(column, (), "Drop those rows.")
             for likelihood in likelihoods:
+                # Likelihoods that are ranked together code their classes alike.
+                likelihood = likelihood.for_classes(classes := classes_of(column, likelihood))
+                y = encode_response(column, classes, "Drop those rows.", codes=likelihood.codes)
                 # An exposure is never filled in: a guess would change the rate that its row observed.
                 reader = Encoder.learn(frame, named, likelihood.column, groups) if likelihood.column else None
                 check_response(likelihood, y, reader.known(frame) if reader else None, frame.index)

@@ -101,7 +101,9 @@ def scored_as(likelihood: Likelihood) -> str:
     """Say what a likelihood's scores are of. Only scores of one kind can be ranked together."""
     if not likelihood.discrete:
         return likelihood.measure
-    return f"probabilities of {'classes' if likelihood.classifies else 'counts'}"
+    # An ordinal mse is in y's units, and that of other classes is a Brier score.
+    classes = "ordered classes" if likelihood.ordered else "classes"
+    return f"probabilities of {classes if likelihood.classifies else 'counts'}"
 
 
 def seven_kernels(**options: Any) -> dict[str, Strategy]:

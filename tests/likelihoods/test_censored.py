@@ -82,7 +82,7 @@ def test_gradients_match_differences(options, criterion):
     step = 1e-3 * rng.normal(size=len(u))
     theta, ahead, behind = (problem.prior.theta(u + side * step) for side in (0, 1, -1))
     process = problem.process
-    slope = process.pull_back(process.condition(theta).gradient(criterion)) @ (ahead - behind)
+    slope = process.pull_back(process.condition(theta).gradient(criterion), theta) @ (ahead - behind)
     change = process.condition(ahead).value(criterion) - process.condition(behind).value(criterion)
     assert slope == pytest.approx(change, rel=3e-3)
 

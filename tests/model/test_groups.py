@@ -109,7 +109,7 @@ def test_gradients_match_differences(learned):
         (process.condition(theta + step).value("nle") - process.condition(theta - step).value("nle")) / 2e-6
         for step in 1e-6 * np.eye(len(theta))
     ]
-    found = process.pull_back(process.condition(theta).gradient("nle"))
+    found = process.pull_back(process.condition(theta).gradient("nle"), theta)
     measured = np.r_[*(span for i, span in process.spans.items() if process.slots[i].role == "units")]
     np.testing.assert_allclose(np.delete(found, measured), np.delete(slopes, measured), rtol=1e-4, atol=1e-5)
 

@@ -30,7 +30,7 @@ class Longer(NamedTuple):
         own, count = process.data, len(process.data.y)
         X, y = np.vstack([own.X, self.data.X[count:]]), np.r_[own.y, self.data.y[count:]]
         encoder = own.encoder.with_groups({c.name: c.levels for c in self.data.encoder.columns})
-        data, slots = replace(self.data, X=X, y=y, encoder=encoder), list(process.slots)
+        data, slots = replace(self.data, X=X, y=y, encoder=encoder, outputs=own.outputs), list(process.slots)
         for name, values in self.per_row.items():
             slots[process.places[name]] = replace(slots[process.places[name]], value=values)
         likelihood = censor(process.likelihood, None if data.censored is None else 0.0).trained_on(

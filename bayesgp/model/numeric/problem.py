@@ -30,13 +30,14 @@ class Problem:
     def refit_on(self, rows: Index) -> Self:
         """Pose the problem as if only these rows existed: the others no longer inform any scale."""
         process = self.process.select(rows)
+        process = replace(process, data=process.data.imputed())
         warp = process.warp.learn(process.data.X, process.warp.columns)
         likelihood = process.likelihood.trained_on(process.data.y, process.data.known)
         process = replace(process, warp=warp, likelihood=likelihood)
         scales = measure(process.data, process.likelihood, fallback=self.scales)
         if not self.relative:
             return replace(self, process=process, scales=scales)
-        prior = self.prior.with_data(x_scale=scales.x_scale, y_scale=scales.y_scale, y_center=scales.y_center)
+        prior = self.prior.with_data(**scales._asdict())
         origin = scales.x_center if process.origin.any() else process.origin
         return replace(self, process=replace(process, origin=origin), prior=prior, scales=scales)
 

@@ -26,6 +26,9 @@ from bayesgp.solvers.base import Solver
 from bayesgp.solvers.contrasts import INTERCEPT
 from bayesgp.solvers.exact import MAX_ROWS
 
+#: The slot that makes a row with an imputed input count for less.
+GAP_NOISE = "gap_noise"
+
 
 class Values(NamedTuple):
     """The GP's parts at one θ."""
@@ -45,8 +48,8 @@ class Process:
     Attributes
     ----------
     slots : tuple of Slot
-        The kernel's, the likelihood's, and the mean's "mean" and "slope". Each value is numeric: the fixed
-        value or, for a slot in θ, a stand-in of its shape.
+        The kernel's, the likelihood's, the mean's "mean" and "slope", and `GAP_NOISE` if rows lack inputs.
+        Each value is numeric: the fixed value or, for a slot in θ, a stand-in of its shape.
     learned : tuple of int
         Which slots θ holds, in order.
     rows : ndarray or None
@@ -189,9 +192,20 @@ class Process:
 
     def like(self, other: Self) -> Self:
         """Keep these rows, with what `other` measured on its own, and its prepared solver."""
-        return replace(
-            self, origin=other.origin, warp=other.warp, likelihood=other.likelihood, solver=other.solver
-        )
+        measured = {name: getattr(other, name) for name in ("origin", "warp", "likelihood", "solver")}
+        return replace(self, data=self.data.imputed(other.data), **measured)
+
+    @cached_property
+    def _gaps(self) -> Array:
+        """By row and entry of `GAP_NOISE`: 1 if the row lacks that input."""
+        return self.data.gaps_in(list(self.slots[self.places[GAP_NOISE]].columns or ()))
+
+    def _nugget(self, theta: Array) -> Any:
+        """Add to `nugget` what each row's imputed inputs leave unknown of f."""
+        if GAP_NOISE not in self.places:
+            return self.nugget
+        spread = self.values(theta)[self.places[GAP_NOISE]]
+        return self.nugget + self._gaps @ spread**2
 
     def values(self, theta: Array) -> list[Any]:
         """Return each slot's value at θ."""
@@ -223,7 +237,7 @@ class Process:
             self.X,
             data.y,
             mean,
-            self.nugget,
+            self._nugget(theta),
         )
 
     def arguments(self, theta: Array) -> tuple[Kernel, Array, Array, Array]:
@@ -234,7 +248,7 @@ class Process:
         """Condition the GP on its data. The posterior at a nearby θ may save work."""
         return choose.condition(self.setting(theta), near, rough)
 
-    def pull_back(self, slopes: Slopes) -> Array:
+    def pull_back(self, slopes: Slopes, theta: Array) -> Array:
         """Turn a criterion's derivatives into its gradient for θ."""
         parts: list[Any] = [slopes.kernel[self._gather]]
         by_slot = [*slopes.likelihood, slopes.mean]
@@ -242,6 +256,8 @@ class Process:
             slot, size = self.slots[position], span.stop - span.start
             if slot.role is Role.SLOPE:
                 parts.append(slopes.mean @ self.X)
+            elif slot.role is Role.IMPUTED:
+                parts.append(2 * theta[span] * (slopes.nugget @ self._gaps))
             elif slot.owner != "kernel":
                 part = by_slot[position - self._owned[1].start]
                 if slot.per_row and self.rows is not None and size > 1:
@@ -274,9 +290,8 @@ class Process:
             raise ValueError(f"Simulating all rows jointly is limited to {MAX_ROWS:,} rows, not {len(X):,}.")
         # Normal noise is drawn together with the function, whose covariance alone is often singular.
         normal = self.likelihood.conjugate
-        factor = cholesky.factorize(lambda: np.array(kernel.block(X, X)[0], order="C").T, normal * variance)[
-            0
-        ]
+        variance = variance if normal else np.full(len(X), setting.nugget)
+        factor = cholesky.factorize(lambda: np.array(kernel.block(X, X)[0], order="C").T, variance)[0]
         rest = setting.placed.noiseless() if normal else setting.placed
         if rest.nominal:
             z = rng.normal(size=(*z.shape, len(self.data.classes)))
@@ -299,11 +314,11 @@ class Process:
 
     def mean_at(self, X: Array, theta: Array, u: Array) -> Array:
         """Return the prior mean at encoded inputs, for one draw θ with free parameters u."""
-        if "mean" in self.functions:
-            return self.functions["mean"](self.data.encoder.indicators(X), u)
-        if self.is_per_row("mean"):
-            raise ValueError(UNKNOWN)
         _, _, mean, slope = self.unpack(theta)
+        if "mean" in self.functions:
+            mean = self.functions["mean"](self.data.encoder.indicators(X), u)
+        elif self.is_per_row("mean"):
+            raise ValueError(UNKNOWN)
         return np.full(len(X), mean) + (self.inputs(X) @ slope if slope.size else 0.0)
 
     def new_likelihood(self, X: Array, theta: Array, u: Array) -> Likelihood | None:
@@ -327,4 +342,21 @@ def measure(data: Training, likelihood: Likelihood, fallback: Scales | None = No
     center, spread = on_rows(likelihood, data).scales(data.y)
     if is_constant(data.y) and not likelihood.discrete:
         spread = fallback.y_scale if fallback else 1.0
-    return data.scales(fallback)._replace(y_center=center, y_scale=spread)
+    scales = data.scales(fallback)._replace(y_center=center, y_scale=spread)
+    if data.outputs is None:
+        return scales
+    column = data.encoder.inputs[data.outputs]
+    codes = column.codes(data.X[:, data.encoder.owner == data.outputs])
+    found = np.tile([center, np.nan], (column.width, 1))
+    # Classes and counts have no units, so their outputs share the scales of all rows.
+    for code in () if likelihood.discrete else np.unique(codes):
+        part = data.select(np.flatnonzero(codes == code))
+        found[code] = on_rows(likelihood, part).scales(part.y)
+        found[code, 1] = np.nan if is_constant(part.y) else found[code, 1]
+    centers, spreads = found.T
+    usual = spread if np.isnan(spreads).all() else np.nanmedian(spreads)
+    spreads = np.nan_to_num(spreads, nan=usual)
+    # The spread of all rows would count the gaps between the outputs' means.
+    return scales._replace(
+        y_scale=float(np.exp(np.log(spreads).mean())), output_center=centers, output_scale=spreads
+    )

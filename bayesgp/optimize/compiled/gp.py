@@ -80,6 +80,8 @@ def _by_row(process: Process, values: list[Any]) -> list[Any]:
     likelihood: Any = process.likelihood
     if type(likelihood.inner if type(likelihood) in (Log, Logit, BoxCox) else likelihood) is not Gaussian:
         raise Unsupported("this likelihood")
+    if process.data.gaps is not None:
+        raise Unsupported("imputed inputs")
     if type(likelihood) is BoxCox:
         x = np.log(y) - own["pivot"]
         y, log_slope = own["pivot"] + x * exprel(own["power"] * x), own["power"] * x - np.log(y)
