@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesgp.averaging.large import is_dense
 from bayesgp.averaging.series import for_series, seasons_if_series
 from bayesgp.averaging.structures import Structure, arguments_of, call_of, is_skewed
 from bayesgp.data.training import Training, spacing
@@ -21,6 +22,7 @@ _KERNELS: dict[str, Kernel] = {
     "matern52": Matern(),
     "matern32": Matern(nu=1.5),
     "matern12": Matern(nu=0.5),
+    "matern12 + matern52": Matern(nu=0.5) + Matern(),
 }
 #: The first is `gp_model`'s default.
 _FOR_TABLES = (
@@ -37,6 +39,8 @@ _FOR_TABLES = (
     "se, additive, warped, box-cox",
     "matern32, additive, warped, box-cox",
 )
+#: No sample could rank kernels for these, and so many rows can switch off a term that they do not need.
+_FOR_DENSE_TABLES = ("matern12 + matern52", "matern12 + matern52, warped", "matern12 + matern52, box-cox")
 #: Under expectation propagation each fit takes several times as long.
 _FOR_OTHER_LIKELIHOODS = ("matern52", "se, additive", "se, warped", "matern32, additive, warped")
 
@@ -51,7 +55,9 @@ def plan(process: Process, given: Mapping[str, Any]) -> tuple[list[Structure], s
     normal = given.get("likelihood", "gaussian") == "gaussian"
     usable = _usable(process.data, given, normal)
     # For tables only: the structures of a series have two scales already.
-    scales = _two_scales(process.data)
+    dense = is_dense(process.data)
+    scales = {} if dense else _two_scales(process.data)
+    names = _FOR_DENSE_TABLES if dense else _FOR_TABLES if normal else _FOR_OTHER_LIKELIHOODS
     groups = [column.name for column in process.data.encoder.inputs if column.kind == "group"]
     if groups:
         scales["matern52 + curves"] = reduce(add, (Group(columns=g) * Matern() for g in groups), Matern())
@@ -59,12 +65,12 @@ def plan(process: Process, given: Mapping[str, Any]) -> tuple[list[Structure], s
         structures, loss = for_series(process.data, seasons, "box-cox" in usable), "mse_forecast"
     elif normal:
         # On a skewed y the untransformed lose their weight, and a learned power neglects the large values.
-        roots = [f"{name}, sqrt" for name in (*_FOR_TABLES, *scales) if "box-cox" not in name]
+        roots = [f"{name}, sqrt" for name in (*names, *scales) if "box-cox" not in name]
         # A few rows would dominate a sum of squares.
-        structures, loss = _for_table([*_FOR_TABLES, *scales, *roots], usable, scales), "mae_loo"
+        structures, loss = _for_table([*names, *scales, *roots], usable, scales), "mae_loo"
     else:
         # Absolute errors would reward overconfident probabilities.
-        structures, loss = _for_table([*_FOR_OTHER_LIKELIHOODS, *scales], usable, scales), "mse_loo"
+        structures, loss = _for_table([*names, *scales], usable, scales), "mse_loo"
     for i, structure in enumerate(structures):
         own = [] if process.data.encoder.coded.all() else [structure.arguments["kernel"]]
         kernel = reduce(add, [*own, *(Group(columns=name) for name in groups)])
@@ -95,8 +101,8 @@ def _usable(data: Training, given: Mapping[str, Any], normal: bool) -> set[str]:
     # A noise or a mean that the user knows is in y's units, and would be read on the transformed scale.
     unitless = isinstance(given.get("noise"), str | None) and isinstance(given.get("mean", ""), str)
     allowed = dict.fromkeys(_KERNELS, True) | {
-        # Fewer rows cannot tell so rough a function from noise, and a few basis points cannot follow it.
-        "matern12": 100 <= rows <= AUTO_EXACT_ROWS,
+        # Fewer rows cannot tell so rough a function from noise.
+        "matern12": rows >= 100,
         # It costs one kernel matrix per input.
         "additive": 1 < len(inputs) <= min(30, 1e8 / rows**2) and rows <= AUTO_EXACT_ROWS,
         # A power this near to 1 would repeat the fit without it.
