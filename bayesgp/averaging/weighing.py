@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesgp._parallel.run import Run
 from bayesgp._types import Array
-from bayesgp.averaging.rolling import forecast
+from bayesgp.averaging.rolling import forecasts
 from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.latent.corrections import corrected_moments
 from bayesgp.methods.base import Estimate
@@ -73,9 +73,5 @@ def _forecast_errors(fitted: Estimate) -> Array:
     process = fitted.problem.process
     times, members = times_of(process.data, time_column(process.data, None)), [Member(1.0, process, fitted)]
     schedule = Schedule.of(times, max(round(0.1 * len(np.unique(times))), 1), 20)
-    return np.concatenate(
-        [
-            process.data.y[schedule.ahead(origin)] - forecast(members, schedule, origin, Run(0)).moments()[0]
-            for origin in schedule.origins
-        ]
-    )
+    found = zip(schedule.origins, forecasts(members, schedule, schedule.origins, Run(0)), strict=True)
+    return np.concatenate([process.data.y[schedule.ahead(at)] - each.moments()[0] for at, each in found])

@@ -1,14 +1,12 @@
 """Compiling the loops once, and keeping them on disk."""
 
-import sys
 from functools import cache
 from typing import Any
 
 from numba import cfunc, types
-from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from bayesgp.native.jit import version_of
+from bayesgp.native.jit import announced, version_of
 from bayesgp.native.loops import sampler
 from bayesgp.native.loops.evidence import evidence
 from bayesgp.native.loops.interpolant import interpolant
@@ -23,26 +21,12 @@ _SIGNATURES = {
 }
 
 
-class _Announcer(event.Listener):
-    """Speaks at the compiler's first pass, which a function from the cache never reaches."""
-
-    spoken = False
-
-    def on_start(self, _: event.Event) -> None:
-        if not self.spoken:
-            print("bayesgp is compiling its inner loops, once; that takes about 10 s.", file=sys.stderr)
-        self.spoken = True
-
-    def on_end(self, _: event.Event) -> None:
-        pass
-
-
 @global_compiler_lock
 @cache
 def compiled() -> dict[str, Any]:
     """Load or compile every entry point, and return them by name."""
     version, found = version_of(), {}
-    with event.install_listener("numba:run_pass", _Announcer()):
+    with announced():
         for function, signature in _SIGNATURES.items():
             function.__qualname__ = f"{function.__name__}_{version}"
             try:

@@ -2,14 +2,35 @@
 
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core import event
 from numba.core.registry import cpu_target
 
 from bayesgp.native.loops.memory import OPTIONS
+
+
+class _Announcer(event.Listener):
+    """Speaks at the compiler's first pass, which a function from the cache never reaches."""
+
+    spoken = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.spoken:
+            print("bayesgp is compiling its inner loops, once; that takes about 10 s.", file=sys.stderr)
+        self.spoken = True
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+#: Inside this, the process's first compilation is announced.
+announced = partial(event.install_listener, "numba:run_pass", _Announcer())
 
 
 def kept(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -21,10 +42,12 @@ def kept(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         function.__qualname__ = f"{function.__name__}_{version_of(Path(inspect.getfile(function)))}"
         try:
-            return njit(cache=True, nogil=True, **OPTIONS | options)(function)
+            loop = njit(cache=True, nogil=True, **OPTIONS | options)(function)
         # Neither the package's folder nor the user's cache can be written.
         except (RuntimeError, OSError):
-            return njit(nogil=True, **OPTIONS | options)(function)
+            loop = njit(nogil=True, **OPTIONS | options)(function)
+        loop.compile = announced()(loop.compile)
+        return loop
 
     return decorate
 

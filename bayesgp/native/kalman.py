@@ -2,56 +2,40 @@
 
 From one row to the next the state moves as x ← A x + N(0, Q), and a row sees y = h·x + N(0, R). The state is
 made of parts, each of them c copies of a process of b states, with state i of all copies side by side. For
-each part that moves, `parts` has its first state, b, c, and where its A and then its Q lie in a row of
-`table`. Row k of the data has the row ``gap[k]`` there.
+each part that moves, `parts` has its first state, b, c, where its A and then its Q lie in the vector AQ,
+where its first node lies in `series`, and the number of its last node.
 
 The caller allocates everything; T is room to work in. `forward` and `backward` also take complex numbers.
 """
 
-from numba import njit
+from numba import njit, uint64
 
 from bayesgp._types import Array, Index
 from bayesgp.native.jit import kept
 
+#: The length of each Taylor series.
+TERMS = 16
 # Counting references to the arrays would take longer than the arithmetic.
 _loop = kept(_nrt=False)
-_step = njit(_nrt=False, forceinline=True, error_model="numpy", fastmath={"contract", "reassoc"})
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+_step = njit(forceinline=True, **_OPTIONS)
 
 
-@_loop
-def discretize(series: Array, gaps: Array, table: Array, at: int, b: int, T: Array) -> None:
-    """Write A and Q for each gap: by their Taylor `series` over a short gap, which is then doubled."""
-    q, size = at + b * b, 2 * b * b
-    for k in range(len(gaps)):
-        x, doublings, out = gaps[k], 0, table[k, at : at + size]
-        # Past this, A is zero for any process that moves at all.
-        if not x < 1e18:
-            for i in range(size):
-                out[i] = i >= b * b and (i - b * b) % (b + 1) == 0
-            continue
-        while x > 0.5:
-            x, doublings = x / 2, doublings + 1
+@njit(**_OPTIONS)
+def _discretize(gap: float, series: Array, rates: Array, parts: Index, AQ: Array) -> None:
+    """Write each part's A and Q over a gap, by their Taylor series around the nearest node."""
+    for part in range(len(parts)):
+        x, size, last = gap * rates[part], 2 * parts[part, 1] ** 2, parts[part, 5]
+        # Between two series x is not finite, and the last node has forgotten all.
+        node = int(x + 0.5) if x < last else last
+        x = x - node if x < last else 0.0
+        coefficients, out = series[parts[part, 4] + node * TERMS * size :], AQ[parts[part, 3] :]
         for i in range(size):
-            out[i] = series[0, i]
-        for term in range(1, len(series)):
-            for i in range(size):
-                out[i] = out[i] * x + series[term, i]
-        for _ in range(doublings):
-            # A ← A A and Q ← Q + A Q Aᵀ.
-            for i in range(b):
-                for j in range(b):
-                    AA, AQ = 0.0, 0.0
-                    for m in range(b):
-                        AA += out[i * b + m] * table[k, at + m * b + j]
-                        AQ += out[i * b + m] * table[k, q + m * b + j]
-                    T[i, j], T[i, b + j] = AA, AQ
-            for i in range(b):
-                for j in range(b):
-                    for m in range(b):
-                        table[k, q + i * b + j] += T[i, b + m] * out[j * b + m]
-            for i in range(b):
-                for j in range(b):
-                    out[i * b + j] = T[i, j] if abs(T[i, j]) > 1e-100 else 0.0
+            total = 0.0
+            for k in range(TERMS):
+                # An index that cannot be negative needs no test, so that entries are taken side by side.
+                total = total * x + coefficients[uint64(k * size + i)]
+            out[i] = total
 
 
 @_step
@@ -131,13 +115,16 @@ def _dot(A: Array, B: Array, a: int, b: int, length: int) -> float:
 
 @_loop
 def forward(
-    H: Array, gap: Index, table: Array, parts: Index, y: Array, R: Array, M: Array, T: Array,
+    H: Array, gaps: Array, series: Array, rates: Array, parts: Index, AQ: Array,
+    y: Array, R: Array, M: Array, T: Array,
     G: Array, e: Array, hg: Array, saved: Array,
 ) -> None:  # fmt: skip
     """Take M = [P m] through the rows. Write each one's g = P h, e = y − h·m and h·g; M too, given room."""
     d, g = len(M), T[1]
     for k in range(len(H)):
-        _move(M, table[gap[k]], parts, T, True, True)
+        if k == 0 or gaps[k] != gaps[k - 1]:
+            _discretize(gaps[k], series, rates, parts, AQ)
+        _move(M, AQ, parts, T, True, True)
         for i in range(M.size if len(saved) else 0):
             saved.flat[k * M.size + i] = M.flat[i]
         _dots(H[k], M, g)
@@ -155,8 +142,9 @@ def forward(
 
 @_loop
 def backward(
-    H: Array, gap: Index, table: Array, parts: Index, G: Array, e: Array, s: Array, B: Array, T: Array,
-    gr: Array, gNg: Array, U: Array, saved: Array, lengths: Array, d_H: Array, d_FW: Array,
+    H: Array, gaps: Array, series: Array, rates: Array, parts: Index, AQ: Array,
+    G: Array, e: Array, s: Array, B: Array, T: Array,
+    gr: Array, gNg: Array, U: Array, saved: Array, d_H: Array, d_FW: Array,
 ) -> None:  # fmt: skip
     """Take B = [N r] back through the rows. Write each one's g·r and gᵀNg, and its u if there is room.
 
@@ -165,6 +153,8 @@ def backward(
     """
     d, w, u, x = len(B), T[1], T[2], T[3]
     for k in range(len(H) - 1, -1, -1):
+        if k == len(H) - 1 or gaps[k] != gaps[k + 1]:
+            _discretize(gaps[k], series, rates, parts, AQ)
         _dots(G[k], B, w)
         gr[k], gNg[k], inverse = w[d], _dot(G, w, k * d, 0, d), 1 / s[k]
         alpha, c = (e[k] - gr[k]) * inverse, 1 + gNg[k] * inverse
@@ -191,8 +181,8 @@ def backward(
             for j in range(d):
                 d_H[k, j] -= alpha * x[j]
                 M[j, d] = -x[j]
-            _add_slopes(B, M, table[gap[k]], parts, lengths[gap[k]], d_FW)
-        _move(B, table[gap[k]], parts, T, False, True)
+            _add_slopes(B, M, AQ, parts, gaps[k], d_FW)
+        _move(B, AQ, parts, T, False, True)
 
 
 @_step
@@ -201,7 +191,7 @@ def _add_slopes(B: Array, M: Array, AQ: Array, parts: Index, length: float, d_FW
     d, n, out = len(B), B.flat, d_FW.flat
     for part in range(len(parts)):
         first, b, c, at = parts[part, 0], parts[part, 1], parts[part, 2], parts[part, 3]
-        # Where A is zero the two cancel, and a long gap would magnify their rounding.
+        # Where A is zero the two cancel, and a long or endless gap would magnify their rounding.
         for i in range(b if AQ[at] != 0 or AQ[at + b * b - 1] != 0 else 0):
             for j in range(b):
                 left, right, total = (first + i * c) * (d + 1), (first + j * c) * (d + 1), 0 * n[0]
@@ -214,12 +204,15 @@ def _add_slopes(B: Array, M: Array, AQ: Array, parts: Index, length: float, d_FW
 
 @_loop
 def innovations(
-    H: Array, gap: Index, table: Array, parts: Index, G: Array, s: Array, m: Array, T: Array, Y: Array
-) -> None:
+    H: Array, gaps: Array, series: Array, rates: Array, parts: Index, AQ: Array,
+    G: Array, s: Array, m: Array, T: Array, Y: Array,
+) -> None:  # fmt: skip
     """Replace each column of Y by its e, taking along the states' means `m`, one column for each."""
     hm = T[1]
     for k in range(len(H)):
-        _move(m, table[gap[k]], parts, T, True, False)
+        if k == 0 or gaps[k] != gaps[k - 1]:
+            _discretize(gaps[k], series, rates, parts, AQ)
+        _move(m, AQ, parts, T, True, False)
         _dots(H[k], m, hm)
         for j in range(m.shape[1]):
             Y[k, j] -= hm[j]
@@ -231,7 +224,8 @@ def innovations(
 
 @_loop
 def residuals(
-    H: Array, gap: Index, table: Array, parts: Index, G: Array, s: Array, r: Array, T: Array, E: Array,
+    H: Array, gaps: Array, series: Array, rates: Array, parts: Index, AQ: Array,
+    G: Array, s: Array, r: Array, T: Array, E: Array,
     place: Index, U: Array,
 ) -> None:  # fmt: skip
     """Replace columns of e by e − g·r, which is s α. Row k is at ``place[k]`` in E; at −1, its e is zero.
@@ -240,6 +234,8 @@ def residuals(
     """
     rest = T[1]
     for k in range(len(H) - 1, -1, -1):
+        if k == len(H) - 1 or gaps[k] != gaps[k + 1]:
+            _discretize(gaps[k], series, rates, parts, AQ)
         _dots(G[k], r, rest)
         for j in range(r.shape[1] if place[k] >= 0 else 0):
             rest[j] -= E[place[k], j]
@@ -250,4 +246,4 @@ def residuals(
                 r[i, j] -= h * rest[j]
             if len(U) and place[k] >= 0:
                 r[i, place[k]] = U[k, i]
-        _move(r, table[gap[k]], parts, T, False, False)
+        _move(r, AQ, parts, T, False, False)

@@ -1,5 +1,6 @@
 """Optimizing in the solver's `Stages`: a search on a sample of rows, then one descent on all."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -62,7 +63,8 @@ def optimize(
         return fixed.problem, [optimum]
 
     evidence = Objective(seen, penalized=objective.penalized, jacobian=objective.jacobian)
-    sample, piloted = _pilot(evidence, starts, run)
+    pilot = partial(_own_pilot, stages.sample) if stages.sample else _pilot
+    sample, piloted = pilot(evidence, starts, run)
     u, count = piloted, len(problem.process.X)
     if smaller := solver.stages(*seen.process.X.shape).smaller:
         # An approximation's optimum and curvature differ from the exact GP's. A smaller copy of it has them.
@@ -133,6 +135,19 @@ def _with_noise_raised(problem: Problem, u: Array) -> Array:
     mean, spread = problem.process.solver.condition(kernel, X, residual, variance).predict(X)
     shift = 0.5 * np.log(np.mean((residual - mean) ** 2 + spread) / variance.mean())
     return geometry.locate(geometry.scaled(u) + shift * noise, u) if shift > 0 else u
+
+
+def _own_pilot(
+    choose: Callable[..., Index], evidence: Objective, starts: int, run: Run
+) -> tuple[Objective, Array]:
+    """Return the evidence on the solver's sample, and that optimum of it which suits all rows best."""
+    problem, process = evidence.problem, evidence.problem.process
+    kernel = process.unpack(problem.prior.theta(problem.prior.initial)).kernel
+    sample = evidence.on(problem.select(choose(kernel, process.X, run.rng("pilot rows"))))
+    with blas_threads(sample.problem.seconds):
+        optima = search(sample, starts, run.labelled("pilot"), problem)
+    ends = [_revived(problem, each.u) for each in {round(o.value, 1): o for o in reversed(optima)}.values()]
+    return sample, min(ends, key=evidence.value) if len(ends) > 1 else ends[0]
 
 
 def _pilot(evidence: Objective, starts: int, run: Run) -> tuple[Objective, Array]:

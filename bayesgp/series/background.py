@@ -12,6 +12,8 @@ from bayesgp.optimize.periods import residual
 
 # The noise's variance over that of the level's typical step: from a pure random walk to white noise.
 _NOISES = (0.0, 0.5, 3.0, 20.0, 200.0, 3e3, 1e5)
+# How many rows may be whitened with a whole basis, in all: the whole grid up to 400 times.
+_WORK = 28_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,11 @@ class Background:
     def fitted(cls, x: Array, y: Array, basis: Array) -> Self:
         """Return the likeliest of a grid, for times from 0 to 1."""
         memories = np.geomspace(np.median(np.diff(x)), 1.0, 5)
-        every = (cls.of(x, *each) for each in product(memories, _NOISES, (False, True)))
+        every = [cls.of(x, *each) for each in product(memories, _NOISES, (False, True))]
+        if (finalists := max(_WORK // len(x), 3)) < len(every):
+            # In a long series plain least squares takes the basis out nearly as well, and only once.
+            rest, level = residual(basis, y), np.ones((len(x), 1))
+            every = sorted(every, key=lambda each: each.misfit(rest, level))[:finalists]
         return min(every, key=lambda each: each.misfit(y, basis, restricted=True))
 
     def whiten(self, columns: Array) -> Array:

@@ -204,6 +204,9 @@ class Stages(NamedTuple):
 
     #: Run every start on all rows, with the solver as it is. No other field then applies.
     direct: bool = False
+    #: Chooses rows of X, on which the starts run with the solver itself. It is quick enough to descend on
+    #: all rows to the very optimum.
+    sample: Callable[[Kernel, Array, np.random.Generator], Index] | None = None
     #: A number of rows and a smaller solver, with which to go on from the sample's optimum.
     smaller: "tuple[int, Solver] | None" = None
     #: Whether it has a basis: one that suits the lengthscales, and leaves a part of y to the noise.

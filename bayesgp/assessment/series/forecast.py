@@ -18,7 +18,7 @@ from bayesgp.assessment.baselines import Baseline, baselines_for
 from bayesgp.assessment.cross_validation import Assessment, refitter
 from bayesgp.assessment.schemes import Scheme
 from bayesgp.assessment.series.last_value import LastValue
-from bayesgp.averaging.rolling import forecast
+from bayesgp.averaging.rolling import forecasts
 from bayesgp.averaging.stack import Fitted
 from bayesgp.data.training import Training
 from bayesgp.fits.fit import Fit
@@ -205,9 +205,8 @@ def _roll(
     rows = schedule.before(origins[0])
     members = [m._replace(weight=share * m.weight) for share, procedure in shares for m in procedure(rows)]
     select = members[0].whole.data.select
-    return [
-        Scored.of(forecast(members, schedule, at, Run(seed)), select(schedule.ahead(at))) for at in origins
-    ]
+    found = zip(origins, forecasts(members, schedule, origins, Run(seed)), strict=True)
+    return [Scored.of(predictive, select(schedule.ahead(origin))) for origin, predictive in found]
 
 
 def forecast_scheme(

@@ -133,13 +133,13 @@ class Smoother(Conditioned):
         merged, at = self._merged(X, term)
         return -merged.between(at) + np.diag(merged.moments(at)[1])
 
-    def forecast(self, past: Index, ahead: Index) -> tuple[Array, Array] | None:
-        """Predict some training rows from others; None unless the filter takes just those before them."""
-        at, end = self._place[ahead], len(past) + len(ahead)
-        if self._filtered.system.added or self._place[past].max() >= len(past) or at.max() >= end:
+    def forecasts(self, splits: Sequence[tuple[Index, Index]]) -> list[tuple[Array, Array]] | None:
+        """Predict training rows from others; None unless each past is just what the filter has seen then."""
+        lengths, places = [len(past) for past, _ in splits], [self._place[ahead] for _, ahead in splits]
+        in_order = all(self._place[past].max() < len(past) for past, _ in splits)
+        if self._filtered.system.added or not in_order or lengths != sorted(lengths):
             return None
-        mean, variance = self._filtered.forecast(slice(len(past), end))
-        return mean[at - len(past)], variance[at - len(past)]
+        return list(self._filtered.forecasts(lengths, places))
 
     def _solve(self, B: Array) -> Array:
         def some(columns: slice) -> Array:

@@ -1,5 +1,6 @@
 """One pass of the filter over a system's sorted rows, and the passes that build on it."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -52,14 +53,14 @@ class Filtered:
         """Go back through the rows."""
         system, (n, d), kind = self.system, self.G.shape, self.y.dtype
         gr, gNg, U, d_H = (np.empty(shape, kind) for shape in (n, n, (n * keep_u, d), (n * gradient, d)))
-        B, d_FW = np.zeros((d, d + 1), kind), np.zeros(system.table.shape[1], kind)
+        B, d_FW = np.zeros((d, d + 1), kind), np.zeros(system.entries, kind)
         saved = np.empty(((self._starts[0][0].stop + 1) * gradient, d, d + 1), kind)
         for rows, M in reversed(self._starts):
             if gradient:
                 self._forward(rows, M.copy(), saved)
             system.kalman.backward(
                 *(*system.at(rows), self.G[rows], self.e[rows], self.s[rows], B, self._room),
-                *(gr[rows], gNg[rows], U[rows], saved, system.lengths, d_H[rows], d_FW),
+                *(gr[rows], gNg[rows], U[rows], saved, d_H[rows], d_FW),
             )
         vars(self)["_smoothed"] = Smoothed(gr, gNg, U, d_H[:0].copy(), d_FW)
         return Smoothed(gr, gNg, U, d_H, d_FW)
@@ -107,11 +108,14 @@ class Filtered:
         room = system.room(E.shape[1])
         system.kalman.residuals(*system.at(rows), self.G[rows], self.s[rows], r, room, E, place, U)
 
-    def forecast(self, rows: slice) -> tuple[Array, Array]:
-        """Return the function's mean and variance at a stretch of rows, given only the rows before it."""
-        stretch, M = next(start for start in self._starts if rows.start < start[0].stop)
-        self._forward(slice(stretch.start, rows.start), M := M.copy(), self._nothing)
-        y, G = np.zeros(len(self.y[rows])), np.empty_like(self.G[rows])
-        e, hg, unseen = y.copy(), y.copy(), y + np.inf
-        self.system.kalman.forward(*self.system.at(rows), y, unseen, M, self._room, G, e, hg, self._nothing)
-        return -e, np.maximum(hg, 0.0)
+    def forecasts(self, origins: list[int], places: list[Index]) -> Iterator[tuple[Array, Array]]:
+        """Yield the function's mean and variance at later rows, given only those before each origin."""
+        system, M, done = self.system, np.eye(*self.last.shape), 0
+        for origin, at in zip(origins, places, strict=True):
+            self._forward(slice(done, done := origin), M, self._nothing)
+            rows = slice(origin, at.max() + 1)
+            (y, e, hg), G = np.zeros((3, len(self.y[rows]))), np.empty_like(self.G[rows])
+            system.kalman.forward(
+                *system.at(rows), y, y + np.inf, M.copy(), self._room, G, e, hg, self._nothing
+            )
+            yield -e[at - origin], np.maximum(hg[at - origin], 0.0)

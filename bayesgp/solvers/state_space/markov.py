@@ -19,8 +19,10 @@ PADE = (6, 14)
 _CENTER = 5.0
 #: What that changes in the kernel at most, as a share of its variance.
 SE_ERROR = 1e-8
-# With ‖F‖τ ≤ ½, the next term is below rounding.
-_TAYLOR_TERMS = 18
+# With nodes this far apart in ‖F‖τ, what a series of `kalman.TERMS` leaves out is below rounding.
+_SPACING = 0.5
+# With no larger entry in A, the state has forgotten where it was.
+_FORGOTTEN = 1e-17
 
 
 class Markov(NamedTuple):
@@ -29,9 +31,9 @@ class Markov(NamedTuple):
     h: Array
     #: What each factor adds to F.
     drifts: list[Array]
-    #: ‖F‖.
-    speed: float
-    #: The Taylor coefficients in ‖F‖τ of A = exp(F τ) and Q = I − A Aᵀ, flat and the highest first.
+    #: The number of nodes in a unit of time.
+    rate: float
+    #: The Taylor coefficients of A = exp(F τ) and Q = I − A Aᵀ, by node, falling power and entry.
     series: Array
 
 
@@ -67,7 +69,7 @@ def order(nu: float) -> int:
     return len(_process(nu)[1])
 
 
-@lru_cache(64)
+@lru_cache(16)
 def product(factors: tuple[tuple[float, float], ...]) -> Markov:
     """Multiply kernels, each given by its ν and its rate. The product of none is a constant."""
     processes = [_process(nu) for nu, _ in factors]
@@ -79,11 +81,28 @@ def product(factors: tuple[tuple[float, float], ...]) -> Markov:
     F = sum(drifts, np.zeros((len(h), len(h))))
     if not np.isfinite(F).all():
         raise np.linalg.LinAlgError("A lengthscale is not finite.")
-    speed = float(np.linalg.norm(F, 2)) or 1.0
-    F = F / speed
+    rate = float(np.linalg.norm(F, 2)) / _SPACING
+    return Markov(h, drifts, rate, _series(F / (rate or 1.0)))
+
+
+def _series(F: Array) -> Array:
+    """Expand A and Q around τ = 0, 1, 2, … until A is zero."""
+    from bayesgp.native.kalman import TERMS
+
     # dA/dτ = F A and dQ/dτ = F Q + Q Fᵀ + W.
-    terms = [(np.eye(len(h)), 0 * F), (F, -(F + F.T))]
-    for k in range(2, _TAYLOR_TERMS):
+    identity = np.eye(len(F))
+    terms = [(identity, 0 * F), (F, -(F + F.T))]
+    for k in range(2, TERMS):
         A, Q = terms[-1]
         terms.append((F @ A / k, (F @ Q + Q @ F.T) / k))
-    return Markov(h, drifts, speed, np.reshape(terms[::-1], (_TAYLOR_TERMS, -1)))
+    # Two gaps in a row have A = A₂ A₁ and Q = Q₂ + A₂ Q₁ A₂ᵀ, in which nothing cancels.
+    (step, noise), A, Q = np.sum(terms, axis=0), identity[None], 0 * F[None]
+    while F.any() and np.abs(A[-1]).max() > _FORGOTTEN:
+        A, Q = np.vstack([A, step @ A]), np.vstack([Q, noise + step @ Q @ step.T])
+        step, noise = step @ step, noise + step @ noise @ step.T
+    kept = np.abs(A).max(axis=(1, 2)) > _FORGOTTEN
+    A, Q = np.vstack([A[kept], [0 * F]])[:, None], np.vstack([Q[kept], [identity]])
+    of_A, of_Q = np.swapaxes(terms, 0, 1)
+    series = np.stack([A @ of_A, A @ of_Q @ A.mT], axis=2)
+    series[:, 0, 1] = Q
+    return series[:, ::-1].reshape(len(A), TERMS, -1)

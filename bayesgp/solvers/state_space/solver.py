@@ -1,6 +1,6 @@
 """`StateSpace`: the exact GP of a series, by the Kalman filter."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import ClassVar, Self
@@ -12,13 +12,16 @@ from bayesgp.kernels.base import Kernel
 from bayesgp.solvers.base import Conditioned, Solver, Stages
 from bayesgp.solvers.exact import MAX_ROWS, Exact
 from bayesgp.solvers.state_space.conditioned import Smoother
-from bayesgp.solvers.state_space.system import System
+from bayesgp.solvers.state_space.system import System, arrange
 from bayesgp.solvers.state_space.terms import Unsuited, read_terms
 
 #: With more states, a row takes milliseconds. With more states in all rows together, a gradient takes 8 GB.
 MAX_STATES, _MAX_CELLS = 1000, 2e8
 # Up to this many states, the filter is never slow.
 _FEW_STATES = 100
+# A search takes some hundreds of gradients. Its sample has the rows that this time allows for one, and at
+# least as many as the exact solver's pilot. Most lie in this many runs.
+_SEARCH_SECONDS, _LEAST_SAMPLE, _RUNS = 1.5e-3, 500, 8
 
 
 @dataclass(frozen=True)
@@ -71,16 +74,17 @@ class StateSpace(Solver):
         residual: Array,
         variance: Array,
         splits: Sequence[tuple[Index, Index]],
-    ) -> Iterator[tuple[Array, Array]]:
+    ) -> list[tuple[Array, Array]]:
         """Predict the function at each split's second rows from its first, in one pass if it can."""
         whole = self.condition(kernel, X, residual, variance)
-        for past, ahead in splits:
-            found = whole.forecast(past, ahead) if isinstance(whole, Smoother) else None
-            yield found or self.condition(kernel, X[past], residual[past], variance[past]).predict(X[ahead])
+        if isinstance(whole, Smoother) and (found := whole.forecasts(splits)):
+            return found
+        return [self.condition(kernel, X[i], residual[i], variance[i]).predict(X[j]) for i, j in splits]
 
     def stages(self, rows: int, width: int) -> Stages:
-        """Run every start on all rows."""
-        return Stages(direct=True)
+        """Run the starts on a sample, unless that would spare little."""
+        size = max(int(_SEARCH_SECONDS / self._seconds_per_row), _LEAST_SAMPLE)
+        return Stages(direct=True) if rows <= 2 * size else Stages(sample=partial(_sample, size))
 
     def describe(self) -> str:
         """Name the solver."""
@@ -92,7 +96,19 @@ class StateSpace(Solver):
 
     def seconds(self, rows: int, width: int) -> float:
         """Guess the time of one gradient."""
-        return 6e-4 + rows * (2e-7 + 8e-8 * self.states + 3e-9 * self.states**2)
+        return 6e-4 + rows * self._seconds_per_row
+
+    @property
+    def _seconds_per_row(self) -> float:
+        return 1.5e-7 + 1e-7 * self.states + 3e-9 * self.states**2
+
+
+def _sample(size: int, kernel: Kernel, X: Array, rng: np.random.Generator) -> Index:
+    """Take runs of consecutive rows, which show fine detail, and scattered ones, which show the rest."""
+    order, length = arrange(read_terms(kernel, X), X)[0], 2 * size // 3 // _RUNS
+    # One run in each stretch, so that a series whose noise or roughness changes is seen throughout.
+    starts = ((np.arange(_RUNS) + rng.random(_RUNS)) * (len(X) - length) / _RUNS).astype(int)
+    return order[np.union1d(starts[:, None] + np.arange(length), rng.choice(len(X), size // 3, False))]
 
 
 def _too_large(states: int, rows: int) -> str | None:

@@ -5,7 +5,6 @@ from functools import lru_cache, reduce
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from bayesgp._types import Array, Index
 from bayesgp.kernels.features import Features
@@ -16,16 +15,20 @@ from bayesgp.solvers.state_space.terms import Term, Terms
 _VAGUE = 100.0
 
 
-@lru_cache(4)
-def _arrange(keys: bytes, rows: int, series: int) -> tuple[Index, Index, Index, Array]:
-    """Return the order by series and time, each row's place in it, `System.gap` and the distinct gaps."""
+@lru_cache(2)
+def _arrange(keys: bytes, rows: int, series: int) -> tuple[Index, Index, Array]:
+    """Return the order by series and time, each row's place in it, and the gap before each row."""
     table = np.frombuffer(keys).reshape(rows, -1)
     order = np.lexsort(table.T[::-1]) if keys else np.arange(rows)
     steps = np.diff(table[order], axis=0)
     gaps = np.where(steps[:, :series].any(axis=1), np.inf, steps[:, series:].sum(axis=1))
-    # The first of the distinct gaps is zero, whether or not any row has it.
-    gap, distinct = pd.factorize(np.r_[0.0, np.inf, gaps], use_na_sentinel=False)
-    return order, np.argsort(order), gap[1:], distinct
+    return order, np.argsort(order), np.r_[np.inf, gaps]
+
+
+def arrange(terms: Terms, X: Array) -> tuple[Index, Index, Array]:
+    """Sort the rows, unless that has just been done."""
+    keys = X.take(terms.series + terms.time, axis=1).astype(float, copy=False)
+    return _arrange(keys.tobytes(), len(X), len(terms.series))
 
 
 class System:
@@ -38,10 +41,8 @@ class System:
         # Numba is slow to import.
         from bayesgp.native import kalman
 
-        self.kalman, self.terms, keys = kalman, terms, X.take(terms.series + terms.time, axis=1).tobytes()
-        self._order, self.place, self.gap, gaps = _arrange(keys, len(X), len(terms.series))
-        #: The distinct gaps, with zero for that between two series.
-        self.lengths = np.where(gaps < np.inf, gaps, 0.0)
+        self.kalman, self.terms = kalman, terms
+        self._order, self.place, self.gaps = arrange(terms, X)
         X, self.H = X.take(self._order, axis=0), np.empty((len(X), terms.states))
         self._parts, first, at = list[_Part](), 0, 0
         for term in terms.parts:
@@ -50,12 +51,18 @@ class System:
                 self.H[:, states] = h * part.phi if h else 0.0
             first, at = first + term.states, part.entries.stop
         moving = [part for part in self._parts if part.term.moving or part.term.restarts]
-        layout = [(p.states[0].start, p.size, p.copies, p.entries.start) for p in moving]
-        self.parts, self.table = np.array(layout, np.int64).reshape(-1, 4), np.empty((len(gaps), at))
-        for part in moving:
-            scaled = gaps * (part.process.speed / part.unit) if part.term.moving else gaps - self.lengths
-            room = np.empty((part.size, 2 * part.size))
-            kalman.discretize(part.process.series, scaled, self.table, part.entries.start, part.size, room)
+        series = [part.process.series.ravel() for part in moving]
+        layout = [
+            (p.states[0].start, p.size, p.copies, p.entries.start, start, len(p.process.series) - 1)
+            for p, start in zip(moving, np.cumsum([0, *map(len, series)]), strict=False)
+        ]
+        self._motion = (
+            np.concatenate([np.empty(0), *series]),
+            np.array([part.process.rate / part.unit for part in moving], float),
+            np.array(layout, np.int64).reshape(-1, 6),
+        )
+        #: How many numbers all A and Q have.
+        self.entries = at
         #: Which states are the weights of a linear mean.
         self.of_mean = np.repeat(
             [all(isinstance(f.leaf, Features) for f in term.factors) for term in terms.parts],
@@ -66,9 +73,9 @@ class System:
         """Return the loops' work space, for matrices of this many columns."""
         return np.zeros((4, max(columns, self.H.shape[1])), dtype)
 
-    def at(self, rows: slice) -> tuple[Array, Index, Array, Index]:
+    def at(self, rows: slice) -> tuple[Any, ...]:
         """Return the first arguments of every loop."""
-        return self.H[rows], self.gap[rows], self.table, self.parts
+        return self.H[rows], self.gaps[rows], *self._motion, np.empty(self.entries)
 
     def sort(self, values: Array) -> Array:
         """Put values in the order of the filter, with zeros for the rows that `narrowed` adds."""
@@ -101,7 +108,7 @@ class System:
         vague, new = np.flatnonzero(sizes > 2 * wanted), copy(self)
         new.sds, new.axes = np.ones(len(axes)), axes.T
         new.sds[vague] = wanted / sizes[vague]
-        new.H, new.gap = np.pad(self.H, ((0, len(vague)), (0, 0))), np.pad(self.gap, (0, len(vague)))
+        new.H, new.gaps = np.pad(self.H, ((0, len(vague)), (0, 0))), np.pad(self.gaps, (0, len(vague)))
         new.H[:, self.of_mean] = np.vstack([A @ (new.axes * new.sds), np.eye(len(axes))[vague]])
         return new, np.r_[self.sort(R), 1 / (new.sds[vague] ** 2 - 1)]
 
@@ -128,7 +135,7 @@ class _Part:
         self.size, self.copies = len(self.process.h), term.states // len(self.process.h)
         #: For each state of the process, where its copies lie.
         self.states = [slice(i, i + self.copies) for i in range(first, first + term.states, self.copies)]
-        #: Where its A and Q lie in a row of the table.
+        #: Where its A and Q lie among all.
         self.entries = slice(at, at + 2 * self.size**2 * bool(term.moving or term.restarts))
         designs, self._pullbacks = zip(*(f.design(f.leaf, X) for f in term.factors), strict=True)
         # Each factor's features lie along an axis of their own.
