@@ -37,13 +37,13 @@ def auto(
 ) -> Stack:
     """Fit several GP structures and average their predictions, with nothing to tune.
 
-    The structures differ in smoothness, additive terms, warped inputs and, for a positive y, Box-Cox
-    transforms. Their weights follow from their leave-one-out errors, softly, because picking the best
-    would over-fit. One that expects negative values of a positive y loses weight. Past 400 rows they are
-    ranked on a sample, and only the best few see all rows.
+    The structures range from a line to a rough function, and differ in additive terms, logarithms of skewed
+    inputs and, for a positive y, Box-Cox transforms. Their weights follow from their leave-one-out errors,
+    softly, because picking the best would over-fit. One that expects negative values of a positive y loses
+    weight. Past 400 rows they are ranked on a sample, and only the best few see all rows.
 
-    If the only input is a time, the structures are trends plus the seasons found in y, and their weights
-    follow from their forecast errors.
+    If one input holds dates, or the only one is a time, the structures are trends plus the seasons found in
+    y and the effects of any other inputs, and their weights follow from their forecast errors.
 
     Parameters
     ----------
@@ -89,7 +89,7 @@ def auto(
     default = gp_model(X, y, kernel=plain_kernel(groups, as_frame(X)[0].shape[1]), **given)
     process, recipe = read_process(default, None)[0], recipe_of(default) or {}
     process.require({"loo"}, "auto", "Use bg.fit")
-    structures, weighing = plan(process, given)
+    structures, weighing = plan(process, given, recipe.get("linear", ()))
     # The recipe has the user's arguments as `gp_model` checked them.
     recipe = {name: value for name, value in recipe.items() if name != "kernel"}
     models, problems = pose(process.data, recipe, structures)

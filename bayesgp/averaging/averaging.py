@@ -14,7 +14,7 @@ from bayesgp._types import Index
 from bayesgp.averaging.large import effort
 from bayesgp.averaging.series import for_series
 from bayesgp.averaging.structures import Structure
-from bayesgp.averaging.weighing import Score, score
+from bayesgp.averaging.weighing import Score, against_best, score
 from bayesgp.data.training import Training
 from bayesgp.methods.base import Estimate
 from bayesgp.methods.procedure import Member, first
@@ -146,8 +146,13 @@ class Averaging:
             self._weigh(small, outcome, run.labelled("ranking"))
             best = list(outcome.scores)[: kept if kept > 1 else None]
             problems = {name: problems[name] for name in outcome.with_untransformed(best)}
-            # All rows can show a finer scale than the sample did. An additive kernel is slow to search.
-            searched = problems if kept == 1 else [min(problems, key=lambda name: "additive" in name)]
+            # All rows can show a finer scale than the sample did. An additive kernel is slow to search, and a
+            # line has one optimum.
+            searched = (
+                problems
+                if kept == 1
+                else [min(problems, key=lambda name: ("additive" in name, name.startswith("linear")))]
+            )
             outcome.options |= dict.fromkeys(searched, given)
         if kept > 1:
             self._weigh(problems, outcome, run)
@@ -174,9 +179,8 @@ class Averaging:
         task = partial(_scored_fit, method, self.weighing, self._box_cox, Run(run.seed))
         seconds = 2 * TYPICAL_EVALUATIONS * max(problem.seconds for problem in problems.values())
         found = outcome.sift(dict(zip(problems, run.map(task, tasks, seconds), strict=True)))
-        best_first = sorted(found, key=lambda name: -found[name][1].log_weight)
-        outcome.fitted = {name: found[name][0] for name in best_first}
-        outcome.scores = {name: found[name][1] for name in best_first}
+        outcome.scores = against_best({name: each[1] for name, each in found.items()}, self.weighing)
+        outcome.fitted = {name: found[name][0] for name in outcome.scores}
 
 
 def pose(

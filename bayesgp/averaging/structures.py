@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesgp._types import Array
-from bayesgp.kernels import Kernel
+from bayesgp.data.training import Training
+from bayesgp.kernels import Group, Kernel
 
 #: What the words after a comma stand for, in a structure's name.
 _CHANGES: dict[str, dict[str, Any]] = {
-    "additive": {},
-    "warped": {"warp_inputs": True},
+    "logs": {"warp_inputs": "log"},
     "box-cox": {"transform": "box-cox"},
     "sqrt": {"transform": "box-cox", "override": {"power": 0.5}},
 }
@@ -35,8 +37,14 @@ def is_skewed(y: Array) -> bool:
     return bool(y.mean() < 1.645 * y.std())
 
 
-def arguments_of(kernel: Kernel, changes: Sequence[str]) -> dict[str, Any]:
-    """Return the arguments of `gp_model` that the words of a name stand for."""
+def groups_of(data: Training) -> list[Kernel]:
+    """Return a level for each label of each column of groups."""
+    return [Group(columns=column.name) for column in data.encoder.inputs if column.kind == "group"]
+
+
+def arguments_of(data: Training, terms: Sequence[Kernel], changes: Sequence[str]) -> dict[str, Any]:
+    """Return the arguments of `gp_model` that the words of a name stand for. Groups always get a level."""
+    kernel = reduce(add, [*(() if data.encoder.coded.all() else terms), *groups_of(data)])
     return {"kernel": kernel} | {key: value for name in changes for key, value in _CHANGES[name].items()}
 
 

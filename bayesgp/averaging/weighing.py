@@ -5,6 +5,7 @@ that it scores. Errors are in y's own units: the log density would favor a trans
 values and ruins the large.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +24,13 @@ from bayesgp.series.schedule import Schedule
 
 #: The losses, by their names in `Stack.table` and in saved files.
 WEIGHINGS = ("mae_loo", "mse_loo", "mse_forecast")
-# What a row counts for. This gave the least test error on the benchmark's tables.
-_TEMPER = 0.08
+# What a row counts for, and the sd of the log of the factor by which tuning flatters one structure's errors
+# more than another's. These gave the least test error on the benchmark's design tables.
+_TEMPER, _FLATTERY = 0.04, 0.29
 # The later half of a series holds about five independent forecasts, however many rows it has.
 _FORECASTS = 5.0
+# The number of rows that a series counts as, in the chance that all are positive: that of a small table.
+_SERIES_ROWS = 62
 
 
 class Score(NamedTuple):
@@ -47,8 +51,7 @@ def score(fitted: Estimate, weighing: str, positive: bool) -> Score:
     y, left_out = process.data.y, _left_out(process, theta)
     if weighing == "mse_forecast":
         loss, power = np.mean(_forecast_errors(fitted) ** 2), _FORECASTS
-        # A series counts as the table whose errors would get that power.
-        rows = round(power / _TEMPER)
+        rows = _SERIES_ROWS
     else:
         # The likelihood of Laplace errors for an order of 1, and of normal ones for 2.
         order = 1 if weighing == "mae_loo" else 2
@@ -59,6 +62,17 @@ def score(fitted: Estimate, weighing: str, positive: bool) -> Score:
         # The probability that every row came out above zero, as it did. No tuning flatters that.
         log_weight += rows * np.mean(np.log1p(-left_out.cdf(0 * y).clip(max=1 - 1e-12)))
     return Score(float(loss), float(log_weight))
+
+
+def against_best(scores: Mapping[str, Score], weighing: str) -> dict[str, Score]:
+    """Sort scores by weight, and take it from errors too far above the least for tuning to explain."""
+    logs = np.log(np.maximum([each.loss for each in scores.values()], np.finfo(float).tiny))
+    gaps = (logs - logs.min()) * {"mae_loo": 1.0, "mse_loo": 0.5, "mse_forecast": 0.0}[weighing]
+    lowered = {
+        name: each._replace(log_weight=each.log_weight - float(gap / _FLATTERY) ** 2 / 2)
+        for (name, each), gap in zip(scores.items(), gaps, strict=True)
+    }
+    return dict(sorted(lowered.items(), key=lambda item: -item[1].log_weight))
 
 
 def _left_out(process: Process, theta: Array) -> Predictive:

@@ -12,8 +12,28 @@ from bayesgp.data.training import is_remote
 
 # A grid, so that rounding in the data cannot move the power. 1 changes nothing.
 _POWERS = np.arange(-15, 36) / 10
-# Evenly spaced quantiles, which are plenty to choose among those powers.
+# The same for a logarithm's shift, in lower quartiles. A smaller one would fling the least value far out.
+_SHIFTS = 2 ** (np.arange(60) / 4)
+# Evenly spaced quantiles, which are plenty to choose on those grids.
 _MOST_VALUES = 1000
+
+
+def _usual(values: Array) -> Array | None:
+    """Sort a column's values, without the remote ones; None if they are too few to bend."""
+    values = np.sort(values[~is_remote(values)])
+    return values if np.count_nonzero(np.diff(values) > 1e-9 * values.std()) > 1 else None
+
+
+def _skewness(values: Array) -> Array:
+    """SciPy's takes ten times as long, and each fold learns every column's warp."""
+    centered = values - values.mean(axis=0)
+    return (centered * centered * centered).mean(axis=0) / centered.std(axis=0) ** 3
+
+
+def _quantiles(ordered: Array) -> Array:
+    return ordered[
+        np.linspace(0, len(ordered) - 1, min(len(ordered), _MOST_VALUES)).round().astype(int), None
+    ]
 
 
 def _yeo_johnson(z: Array, power: Array | float) -> Array:
@@ -26,7 +46,7 @@ def _log_slope(z: Array, power: Array | float) -> Array:
 
 
 @dataclass(frozen=True)
-class ColumnWarp:
+class PowerWarp:
     """The Yeo-Johnson transform of a standardized column, given back the column's mean and spread.
 
     Past the training range its slope returns smoothly to 1, so far rows neither fly off nor seem near.
@@ -44,13 +64,11 @@ class ColumnWarp:
 
     @classmethod
     def learn(cls, values: Array) -> Self | None:
-        """Choose the power under which the values are likeliest normal; None if they are too few to bend."""
-        values = np.sort(values[~is_remote(values)])
-        center, spread = values.mean(), values.std()
-        if np.count_nonzero(np.diff(values) > 1e-9 * spread) < 2:
+        """Choose the power under which the values are likeliest normal."""
+        if (usual := _usual(values)) is None:
             return None
-        z = (values - center) / spread
-        sample = z[np.linspace(0, len(z) - 1, min(len(z), _MOST_VALUES)).round().astype(int), None]
+        center, spread = usual.mean(), usual.std()
+        sample = _quantiles(z := (usual - center) / spread)
         fit = _log_slope(sample, _POWERS).mean(axis=0) - np.log(_yeo_johnson(sample, _POWERS).std(axis=0))
         power = _POWERS[fit.argmax()]
         bent = _yeo_johnson(z, power)
@@ -66,16 +84,47 @@ class ColumnWarp:
         return self.center + self.spread * (bent + beyond)
 
 
-@dataclass(frozen=True, eq=False)
-class Warp:
-    """A `ColumnWarp`, or None, for each of some matrix columns."""
+@dataclass(frozen=True)
+class LogWarp:
+    """log(x − least + shift), given back the column's mean and spread. Below `least` it is its tangent."""
 
-    columns: dict[int, ColumnWarp | None]
+    least: float
+    shift: float
+    intercept: float
+    slope: float
 
     @classmethod
-    def learn(cls, X: Array, columns: Iterable[int]) -> Self:
+    def learn(cls, values: Array) -> Self | None:
+        """Choose the shift that leaves the least skewness; None unless the long tail is the upper one."""
+        if (usual := _usual(values)) is None:
+            return None
+        above = usual - usual[0]
+        if _skewness(above) < 0.01:
+            return None
+        shifts = _SHIFTS * np.quantile(above[above > 1e-9 * above.std()], 0.25)
+        shift = shifts[np.abs(_skewness(np.log1p(_quantiles(above) / shifts))).argmin()]
+        slope = above.std() / (bent := np.log1p(above / shift)).std()
+        return cls(usual[0], shift, usual.mean() - slope * bent.mean(), slope)
+
+    def __call__(self, values: Array) -> Array:
+        """Warp a column."""
+        z = (values - self.least) / self.shift
+        return self.intercept + self.slope * (np.log1p(np.maximum(z, 0)) + np.minimum(z, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """A warp, or None, for each of some matrix columns."""
+
+    columns: dict[int, PowerWarp | LogWarp | None]
+    #: `gp_model`'s ``warp_inputs``.
+    kind: bool | str = False
+
+    @classmethod
+    def learn(cls, X: Array, columns: Iterable[int], kind: bool | str) -> Self:
         """Fit the warps to the inputs alone."""
-        return cls({j: ColumnWarp.learn(X[:, j]) for j in columns})
+        learn = LogWarp.learn if kind == "log" else PowerWarp.learn
+        return cls({j: learn(X[:, j]) for j in columns if kind}, kind)
 
     def __call__(self, X: Array) -> Array:
         """Warp an encoded matrix."""

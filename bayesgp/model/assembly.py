@@ -176,7 +176,7 @@ def assemble(
     slope: Any = None,
     gap_noise: Slot | None = None,
     origin: Array | None = None,
-    warp_inputs: bool = False,
+    warp_inputs: bool | str = False,
     unwarped: Collection[str] = (),
     shape_of: Callable[[Any], tuple[int, ...]] = np.shape,
 ) -> tuple[Process, list[Any]]:
@@ -233,6 +233,8 @@ def assemble(
         learned,
         choose_solver(solver, kernel, data.X, marginals=not likelihood.conjugate),
         np.zeros(width) if origin is None else origin,
-        warp=Warp.learn(data.X, _warpable(data.encoder, kernel, unwarped) if warp_inputs else ()),
+        warp=Warp.learn(
+            data.X, _warpable(data.encoder, kernel, unwarped) if warp_inputs else (), warp_inputs
+        ),
     )
     return process, [values[i] for i in learned]

@@ -1,7 +1,7 @@
 """`gp_model`: a ready-made model with priors relative to the data."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
@@ -36,7 +36,7 @@ def gp_model(
     dropna: bool = False,
     likelihood: str | Likelihood = "gaussian",
     transform: str | None = None,
-    warp_inputs: bool = False,
+    warp_inputs: bool | Literal["log"] = False,
     event: Any = None,
     censored: Any = None,
     linear: Any = None,
@@ -84,10 +84,11 @@ def gp_model(
     transform : {"log", "logit", "box-cox"}, optional
         Fit Gaussian noise to this transform of y; "box-cox" learns a power between 0 and 2. The amplitude,
         noise and mean are on the transformed scale. Predictions and densities are in y's own units.
-    warp_inputs : bool, default False
-        Whether the model sees each numeric column through the Yeo-Johnson power that makes it most nearly
-        normal, which helps with skewed inputs. A column keeps its mean and standard deviation; lengthscales
-        and slopes refer to the warped column. Dates, and columns that have a period, are left as they are.
+    warp_inputs : bool or "log", default False
+        For skewed inputs. With "log" the model sees each column that has a long upper tail through the
+        shifted logarithm that makes it symmetric, and with True every column through the Yeo-Johnson power
+        that makes it most nearly normal. A column keeps its mean and standard deviation; lengthscales and
+        slopes refer to the warped column. Dates, and columns that have a period, are left as they are.
     event : label, optional
         Of two classes, the one whose probability is predicted. Default: the later in sorted order, or in the
         order of an ordered categorical.
@@ -114,9 +115,10 @@ def gp_model(
         kernel = kernels._NAMED[kernel]
     own = None if is_pymc_kernel(kernel) else require_kernel(kernel)
     prior = as_prior(prior)
-    for name, flag in (("ard", ard), ("warp_inputs", warp_inputs)):
-        if not isinstance(flag, bool | np.bool_):
-            raise TypeError(f"{name} must be True or False, not {flag!r}.")
+    if not isinstance(ard, bool | np.bool_):
+        raise TypeError(f"ard must be True or False, not {ard!r}.")
+    if not isinstance(warp_inputs, bool | np.bool_) and str(warp_inputs) != "log":
+        raise TypeError(f"warp_inputs must be True or False, or 'log', not {warp_inputs!r}.")
     if missing is not None:
         check_choice("missing", missing, ("impute",))
     if isinstance(mean, str):
@@ -143,7 +145,7 @@ def gp_model(
         "solver": solver,
         "likelihood": likelihood,
         "transform": transform,
-        "warp_inputs": bool(warp_inputs),
+        "warp_inputs": warp_inputs if isinstance(warp_inputs, str) else bool(warp_inputs),
     }
     if names := linear_names(linear, data.encoder):
         options["linear"] = names

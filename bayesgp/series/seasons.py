@@ -45,10 +45,9 @@ class Season:
         clock = Clock.of(self.period, self.column.zone or "") if dated else None
         return (clock.read(times)[0] if clock else times) / self.period
 
-    @property
-    def kernel(self) -> Periodic:
-        """Its kernel, whose period is no more exact than it prints."""
-        return Periodic(period=float(f"{self.period:.7g}"), calendar=self.calendar)
+    def kernel(self, columns: str | None) -> Periodic:
+        """Return its kernel, whose period is no more exact than it prints."""
+        return Periodic(period=float(f"{self.period:.7g}"), calendar=self.calendar, columns=columns)
 
     @property
     def name(self) -> str:
@@ -71,10 +70,14 @@ class Season:
 
 
 def seasons_of(process: Process) -> list[Season]:
-    """Return the seasons along a process's one input, longest first."""
+    """Return the seasons along a process's time, longest first."""
     data = process.data
     column = time_column(data, None)
     signal = process.likelihood.given(data.known).signal(data.y)
+    others = data.X[:, (data.encoder.owner != data.encoder.inputs.index(column)) & ~data.encoder.coded]
+    if 0 < others.shape[1] < len(signal) / 4:
+        # What the other inputs explain would drown a season. Among few rows they would explain that too.
+        signal = residual(np.c_[np.ones(len(signal)), others - others.mean(axis=0)], signal)
     # A false season costs little, since its amplitude is then fitted.
     series = _Series.of(column, times_of(data, column), signal, level=0.005)
     while series and len(series.found) < _MOST_SEASONS and (season := series.next_season()):

@@ -7,7 +7,7 @@ from sklearn.preprocessing import scale
 
 import bayesgp as bg
 from bayesgp import kernels as k
-from bayesgp.data.warps import ColumnWarp
+from bayesgp.data.warps import PowerWarp
 from bayesgp.fits.fit import require_fit
 from tests.helpers import base_data, quick_fit
 
@@ -15,14 +15,14 @@ SKEWED = np.random.default_rng(0).lognormal(size=60)
 
 
 def test_a_warp_is_scipys_power_transform_in_the_columns_units():
-    warp, z = ColumnWarp.learn(SKEWED), scale(SKEWED)
+    warp, z = PowerWarp.learn(SKEWED), scale(SKEWED)
     assert warp.power == round(yeojohnson_normmax(z), 1)
     assert_allclose(warp(SKEWED), SKEWED.mean() + SKEWED.std() * scale(yeojohnson(z, warp.power)))
 
 
 def test_past_the_data_a_warp_stays_smooth_and_its_slope_returns_to_one():
     x = np.linspace(-100, 100, 200_001)
-    slope = np.gradient(ColumnWarp.learn(SKEWED)(x), x)
+    slope = np.gradient(PowerWarp.learn(SKEWED)(x), x)
     assert slope.min() > 0
     assert np.abs(np.diff(np.log(slope))).max() < 0.01
     assert_allclose(slope[[0, -1]], 1, rtol=1e-3)
@@ -31,7 +31,7 @@ def test_past_the_data_a_warp_stays_smooth_and_its_slope_returns_to_one():
 def test_a_warped_model_is_the_plain_model_of_the_warped_inputs(tmp_path):
     X, y = base_data(50)
     X = np.exp(3 * X)
-    warped = np.column_stack([ColumnWarp.learn(x[:40])(x) for x in X.T])
+    warped = np.column_stack([PowerWarp.learn(x[:40])(x) for x in X.T])
     fit = quick_fit(bg.gp_model(X[:40], y[:40], warp_inputs=True, mean="linear"))
     expected = quick_fit(bg.gp_model(warped[:40], y[:40], mean="linear")).predict(warped[40:])
     fit.save(tmp_path / "fit.nc")

@@ -31,7 +31,7 @@ class Problem:
         """Pose the problem as if only these rows existed: the others no longer inform any scale."""
         process = self.process.select(rows)
         process = replace(process, data=process.data.imputed())
-        warp = process.warp.learn(process.data.X, process.warp.columns)
+        warp = process.warp.learn(process.data.X, process.warp.columns, process.warp.kind)
         likelihood = process.likelihood.trained_on(process.data.y, process.data.known)
         process = replace(process, warp=warp, likelihood=likelihood)
         scales = measure(process.data, process.likelihood, fallback=self.scales)

@@ -1,5 +1,6 @@
 """Straight-line NumPy code made from a PyTensor graph. Running it needs no PyMC."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -21,6 +22,19 @@ class Program:
         namespace: dict[str, Any] = self.names | {"np": np}
         exec(_compiled(self.source), namespace)
         return namespace["bind"](*data)
+
+
+def summed(terms: Sequence[tuple[Program, Sequence[int]]]) -> Program:
+    """Add up programs that return a value and its gradient, one for each input, given their data's places."""
+    sources, names, binds, runs = [], dict[str, Any](), [], []
+    for k, (program, data) in enumerate(terms):
+        sources.append(re.sub(rf"\b({'|'.join(['bind', *program.names])})\b", rf"\1_{k}", program.source))
+        names |= {f"{name}_{k}": value for name, value in program.names.items()}
+        binds.append(f"    run{k} = bind_{k}({', '.join(f'data[{i}]' for i in data)})")
+        runs.append(f"        v{k}, g{k} = run{k}(u[{k}])")
+    value, gradients = (joint.join(f"{x}{k}" for k in range(len(terms))) for x, joint in (("v", "+"), ("g", ",")))
+    lines = ["def bind(*data):", *binds, "    def run(*u):", *runs, f"        return {value}, {gradients}"]
+    return Program("\n".join([*sources, *lines, "    return run"]), names)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Reading a `Hyperprior` out of a PyMC model, cached by the structure of its graph."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,14 @@ from pymc.initial_point import make_initial_point_expression
 from pytensor.compile import SharedVariable
 from pytensor.graph import ancestors, graph_replace
 from pytensor.graph.basic import Variable
+from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.random.type import RandomType
 
 from bayesgp._types import Array
 from bayesgp.model.numeric.hyperprior import Hyperprior, Structure, layout_of, split
+from bayesgp.model.numeric.program import Program, summed
 from bayesgp.model.priors.shrinkage import ShrinkageRV
+from bayesgp.model.priors.vector import VectorRV
 from bayesgp.model.tracing.linker import cached, freeze, gradient, link, outline, shared_inputs, unlabelled
 
 
@@ -43,17 +46,19 @@ def read_prior(model: pm.Model, theta: list[Variable], terms: Sequence[Variable]
     data = list(filter(_is_data, shared_inputs(outputs)))
     initial = _strategies(model, free)
     key = (
-        outline(outputs, data),
-        # Whole numbers can be sizes, such as a dimension's length, so their values are structure.
-        tuple(
-            (x.shape, x.dtype.kind == "f" or x.tobytes()) for x in (v.get_value(borrow=True) for v in data)
-        ),
+        _key(outputs, data),
         (len(theta), len(terms)),
         tuple(variable.name for variable in named),
         tuple((model.rvs_to_transforms[rv], repr(np.asarray(initial[rv]).tolist())) for rv in free),
     )
     structure, hidden = cached(_structure, key, model, theta, terms, named, data, initial)
     return Hyperprior(structure, tuple((v.name, v.get_value()) for v in (*data, *hidden)))
+
+
+def _key(outputs: Sequence[Variable], data: Sequence[Variable]) -> Hashable:
+    # Whole numbers can be sizes, such as a dimension's length, so their values are structure.
+    values = [variable.get_value(borrow=True) for variable in data]
+    return outline(outputs, data), tuple((x.shape, x.dtype.kind == "f" or x.tobytes()) for x in values)
 
 
 def free_ancestors(model: pm.Model, outputs: Sequence[Variable]) -> list[Variable]:
@@ -104,6 +109,26 @@ def _is_random(variable: Variable) -> bool:
     return any(isinstance(x.type, RandomType) for x in variable.owner.inputs)
 
 
+def _is_plain(model: pm.Model, rv: Variable) -> bool:
+    """Whether a variable is of a kind that `gp_model` makes, and depends on no other."""
+    known = isinstance(rv.owner.op, NormalRV | VectorRV) and model.rvs_to_transforms[rv] is None
+    return known and not free_ancestors(model, rv.owner.inputs)
+
+
+def _product(free: list[Variable], data: list[Variable]) -> Program:
+    """Return the log density of independent variables. Models share their terms, which are slow to make."""
+    terms = []
+    for rv in free:
+        own = list(filter(_is_data, shared_inputs([rv])))
+        terms.append((cached(_term, _key([rv], own), rv, own), list(map(data.index, own))))
+    return summed(terms)
+
+
+def _term(rv: Variable, data: list[Variable]) -> Program:
+    logp = pm.logp(rv, value := rv.type()).sum()
+    return link(data, [value], [logp, *gradient(logp, [value])])
+
+
 def _structure(
     model: pm.Model,
     tensors: list[Variable],
@@ -117,11 +142,11 @@ def _structure(
     values = [model.rvs_to_values[rv] for rv in free]
     theta = [part.astype("float64") for part in model.replace_rvs_by_values(tensors)]
     cotangents = [part.type() for part in theta]
-    terms = [*free, *more]
+    terms, plain = [*free, *more], bool(free) and not more and all(_is_plain(model, rv) for rv in free)
     transformed = any(model.rvs_to_transforms[rv] is not None for rv in free)
     logps = [
         model.logp(terms, jacobian=jacobian) if terms else pt.zeros(())
-        for jacobian in ((True, False) if transformed else (True,))
+        for jacobian in (() if plain else (True, False) if transformed else (True,))
     ]
     initial = _initial(model, strategies)
     # A user's density or transform can close over data, which then shows only in the graphs made from it.
@@ -134,7 +159,7 @@ def _structure(
     clones = {v: originals[id(v.container)] for v in filter(_is_data, shared_inputs(initial))}
     initial = graph_replace(initial, clones) if clones else initial
     weighted = sum(((c * part).sum() for c, part in zip(cotangents, theta, strict=True)), pt.zeros(()))
-    densities = [link(data, values, [logp, *gradient(logp, values)]) for logp in logps]
+    densities = [link(data, values, [logp, *gradient(logp, values)]) for logp in logps] or [_product(free, data)]
     programs = {
         "initial": link(data, [], initial),
         "theta": link(data, values, theta),

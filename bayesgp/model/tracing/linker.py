@@ -57,9 +57,9 @@ def graph_work() -> Iterator[None]:
     """Work on graphs in double precision, and one thread at a time.
 
     PyTensor and PyMC change the process's settings and warning filters for a moment as they work. Two threads
-    doing so would each restore the other's.
+    doing so would each restore the other's. Noting where each variable was made takes a tenth of the time.
     """
-    with _GRAPHS, pytensor.config.change_flags(floatX="float64"):
+    with _GRAPHS, pytensor.config.change_flags(floatX="float64", traceback__limit=0):
         yield
 
 

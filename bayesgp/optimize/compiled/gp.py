@@ -1,14 +1,14 @@
 """Recognizing a GP that `loops.evidence` can evaluate, and laying it out for that."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import exprel
 
-from bayesgp._types import Array
-from bayesgp.kernels import SE, Additive, Matern
+from bayesgp._types import Array, Index
+from bayesgp.kernels import SE, Additive, Matern, Polynomial
 from bayesgp.kernels.combine import Sum
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.likelihoods.transformed import BoxCox, Log, Logit
@@ -48,8 +48,9 @@ class _Term(NamedTuple):
     profile: Profile
     scale: Any
     weights: Any
-    #: The term's inputs by column or, for the identity, its matrix.
+    #: One array for each weight, and what makes a feature of it for the pairs of rows i and j.
     data: Array
+    feature: Callable[[Array, Index, Index], Array] = lambda x, i, j: (x[i] - x[j]) ** 2
 
 
 def _terms(process: Process, kernel: Any, values: list[Any]) -> Iterator[_Term]:
@@ -61,14 +62,20 @@ def _terms(process: Process, kernel: Any, values: list[Any]) -> Iterator[_Term]:
         # Exact types, because a subclass may compute anything.
         formula: Any = part.formula if type(part) is Additive else part
         profile = _PROFILES.get((type(formula), getattr(formula, "nu", None))) if len(own) == 2 else None
-        if profile is None or part.columns == ():
+        linear = type(part) is Polynomial and part.degree == 1
+        if not (linear or profile is not None) or part.columns == ():
             if not all(map(is_constant, own)):
                 raise Unsupported("this kernel")
-            yield _Term(Profile.IDENTITY, 1.0, [1.0], part.block(process.X, process.X)[0])
+            K = part.block(process.X, process.X)[0]
+            yield _Term(Profile.IDENTITY, 1.0, [1.0], K[None], lambda K, i, j: K[i, j])
             continue
-        (lengthscale, amplitude), X = own, process.X[:, list(part.columns)] if part.columns else process.X
-        X = formula.coordinates(X)
+        (lengthscale, amplitude), X = own[:2], process.X[:, list(part.columns)] if part.columns else process.X
+        X = X if linear else formula.coordinates(X)
         weights = np.broadcast_to(1 / (lengthscale * lengthscale), X.shape[1])
+        if profile is None:
+            weights, X = joined([weights, own[2]]), np.c_[X, np.ones(len(X))]
+            yield _Term(Profile.IDENTITY, amplitude * amplitude, weights, X.T, lambda x, i, j: x[i] * x[j])
+            continue
         spans = part.inputs(X.shape[1]) if type(part) is Additive else [slice(None)]
         for span in spans:
             yield _Term(profile, amplitude * amplitude / len(spans), weights[span], X.T[span])
@@ -117,9 +124,9 @@ def _evidence(problem: Problem, u: Traced, criterion: str) -> tuple[Routine, Tra
         raise Unsupported("this many inputs")
     features = np.empty((edges[-1], len(i)))
     for term, start in zip(terms, edges, strict=False):
-        for k, x in enumerate(term.data[: len(term.weights)], start):
-            features[k] = term.data[i, j] if term.profile is Profile.IDENTITY else (x[i] - x[j]) ** 2
-    profiles, scales, weights, _ = zip(*terms, strict=True)
+        for k, x in enumerate(term.data, start):
+            features[k] = term.feature(x, i, j)
+    profiles, scales, weights, *_ = zip(*terms, strict=True)
     argument = joined([*by_row, process.nugget, *scales, *weights])
     layout = np.column_stack([profiles, edges[:-1], edges[1:]])
     fields = Criterion[criterion], n, layout, features, np.array([0.0, *FLOORS]), lapack()
@@ -141,7 +148,7 @@ def objective(problem: Problem, criterion: str, penalized: bool, jacobian: bool)
     """Return an `Objective` as a routine, if it can be one.
 
     That takes a small exact GP with normal noise on y or on a transform of it; a kernel that is a sum of
-    the known profiles and of terms with nothing to learn; and a prior whose operations the tape has.
+    the known profiles, lines and terms with nothing to learn; and a prior whose operations the tape has.
     """
     process, prior = problem.process, problem.prior
     if not process.solver.exact or len(process.X) > MAX_ROWS or not process.learned:
