@@ -14,7 +14,7 @@ from bayesgp.assessment.cross_validation import Assessment
 from bayesgp.assessment.schemes import LeaveOut, Scheme, Validation
 from bayesgp.assessment.series.forecast import forecast_scheme
 from bayesgp.assessment.table import Comparison
-from bayesgp.assessment.verdict import judge
+from bayesgp.assessment.verdict import Entry, judge
 from bayesgp.assessment.weights import stacking_weights
 from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.data.training import Training
@@ -59,10 +59,14 @@ def compare(
     Returns
     -------
     pandas.DataFrame
-        By name, best first.
+        By name, highest ``elpd`` first. It shows itself as a few of its columns and a verdict in words.
 
         - ``elpd``, ``se``: the expected log predictive density, summed over rows, and its standard error.
-        - ``elpd_diff``, ``dse``: the difference from the best (zero or negative) and its standard error.
+        - ``elpd_diff``, ``dse``: the difference from the best (zero or negative), and its error as an
+          estimate of the gap on new rows, which allows for both fits' optimism.
+        - ``recommended``: true for the one fit to use. Of close fits, it is the one that over-fits least.
+        - ``p_worse``: the probability that a fit predicts new rows worse than the recommended one, whose own
+          is 0. Up to 0.975 they tie.
         - ``weight``: the stacking weight; see `stack`. NaN for a baseline, which takes no part.
         - ``estimator``: how elpd was estimated.
         - ``elpd_plugin``: leave-one-out with hyperparameters that have seen every row.
@@ -111,11 +115,12 @@ def _tabulate(fits: dict[str, Fitted], results: dict[str, Assessment], scheme: S
     weights[: len(fits)] = stacking_weights(pointwise[: len(fits)])
     mse, variance = _squared_errors(scheme.y, results, {f.process.likelihood.nominal for f in fits.values()})
     criteria = [s.criteria if isinstance(s := fits.get(name), Fit) else {} for name in results]
+    entries = [_entry(fits.get(name), result) for name, result in results.items()]
     columns = {
         "elpd": elpd,
         "se": [scheme.standard_error(row) for row in pointwise],
         "elpd_diff": gaps.sum(axis=1),
-        **judge(pointwise, plugin - elpd, len(fits), scheme.standard_error),
+        **judge(entries, len(fits), len(scheme.y), scheme.standard_error),
         "weight": weights,
         "estimator": [_describe(result) for result in results.values()],
         "elpd_plugin": plugin,
@@ -125,6 +130,15 @@ def _tabulate(fits: dict[str, Fitted], results: dict[str, Assessment], scheme: S
         "r2": 1 - mse / (variance or np.nan),
     }
     return pd.DataFrame(columns, index=list(results))
+
+
+def _entry(fitted: Fitted | None, result: Assessment) -> Entry:
+    how = (
+        (fitted.process.likelihood.describe(), not fitted.is_point)
+        if isinstance(fitted, Fit)
+        else (None, False)
+    )
+    return Entry(result.elpd, float(np.sum(result.plugin - result.elpd)), *how)
 
 
 def _squared_errors(y: Array, results: dict[str, Assessment], nominal: set[bool]) -> tuple[Array, float]:

@@ -1,6 +1,8 @@
 """`Comparison`: the table of `compare`, which shows itself as a few columns and a verdict."""
 
 import textwrap
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -9,16 +11,7 @@ from bayesgp._text import listing
 from bayesgp.assessment.verdict import CLEAR
 from bayesgp.fits.summary import page
 
-_SHOWN = {
-    "elpd": "{:.1f}",
-    "elpd_diff": "{:.1f}",
-    "dse": "{:.1f}",
-    "p_worse": "{:.2f}",
-    "optimism": "{:.1f}",
-    "rmse": "{:.4g}",
-    "r2": "{:.2f}",
-    "coverage": "{:.2f}",
-}
+_DECIMALS = {"elpd": 1, "elpd_diff": 1, "dse": 1, "p_worse": 2, "optimism": 1, "r2": 2, "coverage": 2}
 _HIDDEN = ("se", "recommended", "weight", "estimator", "elpd_plugin", "nle", "nlp_loo", "mse_loo")
 _READ = {"elpd", "elpd_diff", "dse", "p_worse", "recommended", "weight", "optimism", "estimator"}
 
@@ -47,8 +40,10 @@ class Comparison(pd.DataFrame):
         """Round the main columns, and keep any that the user has added."""
         shown = self.drop(columns=list(_HIDDEN), errors="ignore").dropna(axis=1, how="all")
         shown["p_worse"] = self["p_worse"].mask(self["recommended"])
-        for name in shown.columns.intersection(list(_SHOWN)):
-            shown[name] = shown[name].map(_SHOWN[name].format, na_action="ignore").fillna("")
+        formats: dict[str, Any] = {name: partial(_number, decimals=d) for name, d in _DECIMALS.items()}
+        for name, written in (formats | {"rmse": "{:.4g}".format}).items():
+            if name in shown:
+                shown[name] = shown[name].map(written, na_action="ignore").fillna("")
         return shown.assign(verdict=standing(self))
 
 
@@ -66,9 +61,32 @@ def standing(table: pd.DataFrame) -> pd.Series:
 
 def sentences(table: pd.DataFrame) -> list[str]:
     """Put a table's verdict into words."""
-    words = standing(table)
-    said = [f"Use {listing(table.index[table['recommended']])}."]
-    for word, text in {"tie": "Tied with it", "worse": "Clearly worse", "better": "Clearly better"}.items():
-        if (words == word).any():
-            said.append(f"{text}: {listing(table.index[words == word])}.")
+    words, chosen = standing(table), table.index[table["recommended"]]
+    # A baseline has no weight.
+    rival, said = table["weight"].isna(), [f"Use {listing(chosen)}."]
+    if (passed := (words == "tie") & ~rival & (table["elpd"] > table.loc[chosen[0], "elpd"])).any():
+        said[0] += f" It scores a little below {listing(table.index[passed])}, but is the safer choice."
+    texts = {
+        "Tied with it, as far as these rows can tell": (words == "tie") & ~rival,
+        "Clearly worse": words == "worse",
+        "It does not clearly beat the baseline": (words == "tie") & rival,
+        "Clearly better, so the GP needs another kernel or likelihood": (words == "better") & rival,
+        "Clearly better, yet clearly worse than another fit": (words == "better") & ~rival,
+        "Too few rows to judge": words == "unknown",
+    }
+    said += [f"{text}: {_names(table.index[own])}." for text, own in texts.items() if own.any()]
+    if len(optimism := table["optimism"].dropna().clip(lower=0).sort_values(ascending=False)):
+        each = ", ".join(f"{name!r} {_number(value, 0)}" for name, value in optimism.items())
+        said.append(f"Over-fitting, as optimism in nats: {each}.")
+    if (rough := table["estimator"].astype(str).str.contains("high k")).any():
+        said.append(f"Probably scored too kindly, which refit=True mends: {_names(table.index[rough])}.")
     return said
+
+
+def _names(names: Iterable[Any]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def _number(value: float, decimals: int) -> str:
+    # An over-fitted score can have a dozen digits.
+    return f"{value:.{decimals}f}" if abs(value) < 1e5 else f"{value:.1e}"

@@ -17,7 +17,7 @@ from bayesgp._types import Array, Index
 from bayesgp.assessment.cross_validation import refitter
 from bayesgp.assessment.held_out import score_members
 from bayesgp.assessment.units import DEFAULT_FOLDS, find_units, split
-from bayesgp.assessment.verdict import gap_error
+from bayesgp.assessment.verdict import Entry, gap_error
 from bayesgp.averaging.stack import Fitted, Stack, require_fitted
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.projection import Projection
@@ -88,9 +88,15 @@ def select(
     scores = np.hstack([each for _, each in found])
     whole, prefixes = scores[0], scores[:0:-1]
     best = prefixes[prefixes.sum(axis=1).argmax()]
-    size = next(k for k, p in enumerate(prefixes) if np.sum(best - p) <= max(SMALL_GAP, gap_error(p, best)))
+    size = next(
+        k
+        for k, p in enumerate(prefixes)
+        if np.sum(best - p) <= max(SMALL_GAP, gap_error(Entry(p), Entry(best)))
+    )
     # With every input there is nothing to project.
-    none, *gaps = [(float(np.sum(p - whole)), gap_error(p, whole)) for p in (*prefixes[:-1], whole)]
+    none, *gaps = [
+        (float(np.sum(p - whole)), gap_error(Entry(p), Entry(whole))) for p in (*prefixes[:-1], whole)
+    ]
     table = pd.DataFrame(gaps, pd.Index(order, name="input"), ["elpd_diff", "dse"])
     table["keep"] = np.arange(len(order)) < size
     table["frequency"] = [np.mean([name in own[:size] for own, _ in found]) for name in order]

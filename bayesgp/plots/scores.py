@@ -9,15 +9,27 @@ from matplotlib.axes import Axes
 
 from bayesgp._checks import check_choice
 from bayesgp._text import plot_label
+from bayesgp.assessment.table import has_verdict, standing
 from bayesgp.plots.canvas import axes, legend_above, rows_of
 
 #: Ten colors, solid and dashed.
 _MOST_LINES = 20
-_FAIR, _PLUGIN = "fair, ± se of its gap to the best", "plug-in (has seen the rows)"
+_FAIR, _PLUGIN = "fair, ± dse", "plug-in (has seen the rows)"
+_MARKS: dict[str, dict[str, Any]] = {
+    "recommended": {"label": "recommended", "color": "C0", "marker": "*", "markersize": 13},
+    "tie": {"label": "ties with it", "color": "C0", "marker": "o"},
+    "better": {"label": "clearly better", "color": "C2", "marker": "s"},
+    "worse": {"label": "clearly worse", "color": "0.55", "marker": "X"},
+    "unknown": {"label": "fair", "color": "0.2", "marker": "o"},
+}
+#: An over-fitted score can be millions of nats down. The axis stops this many of the best fit's se below it.
+_REACH = 20
 
 
 def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Plot each fit's elpd beside its plug-in value; the gap between them is its optimism.
+    """Plot each fit's elpd ± dse, and shade the fits that tie with the recommended one.
+
+    The dotted line to a fit's plug-in value is its optimism. A score far below the rest is at the edge.
 
     Parameters
     ----------
@@ -28,12 +40,26 @@ def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     if not isinstance(table, pd.DataFrame) or "elpd_plugin" not in table:
         raise TypeError("comparison takes the table that bg.compare returns.")
     ax, places = rows_of(ax, table.index, 0.5)
-    ax.axvline(table["elpd"].max(), color="0.8", linestyle="--", linewidth=1)
-    ax.errorbar(table["elpd"], places, xerr=table["dse"], fmt="o", label=_FAIR)
+    words = standing(table).to_numpy() if has_verdict(table) else np.full(len(table), "unknown")
+    elpd, dse = table["elpd"].to_numpy(), table["dse"].to_numpy()
+    best = elpd.argmax()
+    edge = elpd[best] - _REACH * (table["se"].iloc[best] or np.nan)
+    shown = np.fmax(elpd, edge)
+    ax.axvline(elpd[best], color="0.8", linestyle="--", linewidth=1)
+    for place in places[np.isin(words, ["recommended", "tie"])]:
+        ax.axhspan(place - 0.5, place + 0.5, color="C0", alpha=0.1, linewidth=0)
+    for place in places[shown > elpd]:
+        ax.annotate(f"← {elpd[place]:.3g}", (edge, place), (0, 7), textcoords="offset points", size="small")
+    for word, style in _MARKS.items():
+        if (own := words == word).any():
+            ax.plot(shown[own], places[own], linestyle="", zorder=3, **style)
+            drawn = own & (shown == elpd)
+            ax.hlines(places[drawn], np.fmax(elpd - dse, edge)[drawn], (elpd + dse)[drawn], style["color"])
     if table["elpd_plugin"].notna().any():
-        ax.hlines(places, table["elpd"], table["elpd_plugin"], color="C1", linestyle=":", linewidth=1)
-        ax.plot(table["elpd_plugin"], places, "o", color="C1", markerfacecolor="white", label=_PLUGIN)
-    ax.set_xlabel("elpd (higher is better)")
+        plugin = table["elpd_plugin"].clip(lower=edge)
+        ax.hlines(places, shown, plugin, color="C1", linestyle=":", linewidth=1)
+        ax.plot(plugin, places, "o", color="C1", markerfacecolor="white", label=_PLUGIN)
+    ax.set_xlabel("elpd ± dse (higher is better)")
     legend_above(ax)
     return ax
 

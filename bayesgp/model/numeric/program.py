@@ -32,7 +32,9 @@ def summed(terms: Sequence[tuple[Program, Sequence[int]]]) -> Program:
         names |= {f"{name}_{k}": value for name, value in program.names.items()}
         binds.append(f"    run{k} = bind_{k}({', '.join(f'data[{i}]' for i in data)})")
         runs.append(f"        v{k}, g{k} = run{k}(u[{k}])")
-    value, gradients = (joint.join(f"{x}{k}" for k in range(len(terms))) for x, joint in (("v", "+"), ("g", ",")))
+    value, gradients = (
+        joint.join(f"{x}{k}" for k in range(len(terms))) for x, joint in (("v", "+"), ("g", ","))
+    )
     lines = ["def bind(*data):", *binds, "    def run(*u):", *runs, f"        return {value}, {gradients}"]
     return Program("\n".join([*sources, *lines, "    return run"]), names)
 

@@ -159,7 +159,9 @@ def _structure(
     clones = {v: originals[id(v.container)] for v in filter(_is_data, shared_inputs(initial))}
     initial = graph_replace(initial, clones) if clones else initial
     weighted = sum(((c * part).sum() for c, part in zip(cotangents, theta, strict=True)), pt.zeros(()))
-    densities = [link(data, values, [logp, *gradient(logp, values)]) for logp in logps] or [_product(free, data)]
+    densities = [link(data, values, [logp, *gradient(logp, values)]) for logp in logps] or [
+        _product(free, data)
+    ]
     programs = {
         "initial": link(data, [], initial),
         "theta": link(data, values, theta),
