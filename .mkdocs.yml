@@ -46,6 +46,7 @@ nav:
       - command-line.md
   - Measurements:
       - measurements/accuracy.md
+      - measurements/verdict.md
       - measurements/coverage.md
       - measurements/performance.md
       - measurements/large-tables.md
