@@ -3,7 +3,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 import bayesgp as bg
 from tests.helpers import quick_fit
@@ -40,6 +40,15 @@ def test_normal_noise_equals_a_ratio_of_evidences():
 def test_other_likelihoods_agree_with_simulation(name):
     case = CASES[name]
     y = np.array(case.y, dtype=float)[[1, 0, 1, 1, 1, 1, 1, 1]]
+    if name == "zero-inflated":
+        y = np.array([2.0, 0, 2, 2, 2, 2, 2, 2])
+    if name == "ordinal":
+        # Three rows can hold three classes, and so two cutpoints.
+        cuts, y = np.array([-np.inf, -1.0, 0.2, np.inf]), np.array([1, 0, 2, 2, 2, 2, 2, 2])
+        case = case._replace(
+            likelihood=bg.likelihoods.Ordinal(cuts[1:3]),
+            log_density=lambda y, f: np.log(expit(cuts[y + 1] - f) - expit(cuts[y] - f)),
+        )
     prior = stats.multivariate_normal(cov=KERNEL(np.r_[x, new]), allow_singular=True)
     each = case.log_density(y, prior.rvs(200_000, random_state=0))
     joint = logsumexp(each.sum(axis=1)) - logsumexp(each[:, :3].sum(axis=1))

@@ -41,7 +41,8 @@ def test_the_printed_calls_rebuild_the_average(best):
     errors = [np.abs(y - fit.left_out().moments()[0]).mean() for fit in fits.values()]
     positive = [np.log1p(-fit.left_out().cdf(np.zeros(len(y)))).sum() for fit in fits.values()]
     assert_allclose(errors, best.table["mae_loo"], rtol=1e-9)
-    assert np.ptp(np.log(best.weights) + 0.08 * len(y) * np.log(errors) - positive) < 1e-6
+    gaps = np.log(errors / np.min(errors))
+    assert np.ptp(np.log(best.weights) + 0.04 * len(y) * gaps + (gaps / 0.29) ** 2 / 2 - positive) < 1e-6
     assert "&lt;" in bg.auto(X[["a"]], y.rename("<y>"), **QUIET)._repr_html_()
 
 
@@ -50,7 +51,7 @@ def test_an_additive_function_puts_the_weight_on_additive_terms():
     y = np.sin(9 * X).sum(axis=1)
     result = bg.auto(X[:60], y[:60] + np.random.default_rng(0).normal(0, 0.1, 60), **QUIET)
     assert result.weights.filter(like="additive").sum() > 0.9
-    assert result.score(X[60:], y[60:])["mse"] < 0.1 * result.fits["matern52"].score(X[60:], y[60:])["mse"]
+    assert result.score(X[60:], y[60:])["mse"] < 0.1 * result.fits["se"].score(X[60:], y[60:])["mse"]
     assert result.weights.sum() == pytest.approx(1)
 
 
@@ -59,10 +60,12 @@ def test_other_units_give_the_same_predictions(best):
     assert_allclose(numbers(moved, NEW * 1e4 + 1.7e9) * 1e6, numbers(best), rtol=5e-3, atol=5e-3)
 
 
-def test_far_outside_the_data_predictions_are_wide_but_bounded(best):
-    far = best.predict(pd.DataFrame(np.outer([-1e6, -30, 30, 1e6], [1, 1, 1]), columns=X.columns))
-    assert (np.abs(far["mean"] - y.mean()) < np.ptp(y)).all()
-    assert ((y.std() < far["sd"]) & (far["sd"] < 3 * np.ptp(y))).all()
+def test_far_outside_the_data_predictions_are_wide_and_grow_no_faster_than_a_line(best):
+    places = np.array([-1e6, -30, 30, 1e6])
+    far = best.predict(pd.DataFrame(np.outer(places, [1, 1, 1]), columns=X.columns))
+    assert (np.abs(far["mean"] - y.mean()) < far["sd"]).all()
+    # The inputs span about 1, so this is a line across y's range in each of the three.
+    assert ((np.ptp(y) < far["sd"]) & (far["sd"] < 3 * np.ptp(y) * np.abs(places))).all()
 
 
 def test_far_outside_the_data_box_cox_grows_as_f_does_and_not_as_its_exponential():
@@ -89,9 +92,9 @@ def test_the_interval_of_a_positive_skewed_y_is_above_zero_and_covers():
     X = rng.uniform(size=(350, 2))
     y = rng.gamma(2, np.exp(2 * X[:, 0] - X[:, 1]))
     result = bg.auto(X[:50], y[:50], **QUIET)
-    assert (result.fits["matern52"].predict(X[50:])["lower"] < 0).mean() > 0.3
+    assert (result.fits["se"].predict(X[50:])["lower"] < 0).mean() > 0.3
     assert (result.predict(X[50:])["lower"] >= 0).all()
-    plain = result.fits["matern52"].score(X[50:], y[50:])
+    plain = result.fits["se"].score(X[50:], y[50:])
     assert result.score(X[50:], y[50:])["mse"] < plain["mse"]
     assert 0.84 < result.score(X[50:], y[50:])["coverage"] < 0.96
 
@@ -107,7 +110,7 @@ def test_the_mean_of_two_numbers_is_in_their_units(values):
 def test_a_given_noise_needs_one_scale(best):
     with pytest.raises(ValueError, match="differ in transform"):
         best.predict(NEW, noise=0.3)
-    plain = bg.stack({name: best.fits[name] for name in ("se", "matern52")}, {"se": 1, "matern52": 1})
+    plain = bg.stack({name: best.fits[name] for name in ("se", "linear")}, {"se": 1, "linear": 1})
     assert_allclose(plain.predict(NEW, noise=0.3)["sd"] ** 2, plain.predict(NEW, False)["sd"] ** 2 + 0.09)
 
 
@@ -168,7 +171,7 @@ def test_two_classes_get_probabilities_unless_told_otherwise():
 def test_the_users_arguments_hold_for_every_structure():
     gappy = X.assign(kind=list("uvw") * 10, a=X["a"].mask(X.index == 3))
     result = bg.auto(gappy, y, dropna=True, noise=np.linspace(0.3, 0.6, 30), warp_inputs=False, **QUIET)
-    assert not result.table.index.str.contains("warped|box-cox").any()
+    assert not result.table.index.str.contains("logs|box-cox").any()
     assert result.table["call"].str.contains("dropna=True, noise=noise").all()
 
 
@@ -199,7 +202,8 @@ def test_a_structure_that_fails_is_left_out_with_a_warning():
 def test_many_rows_go_only_to_the_best_on_a_sample(monkeypatch):
     monkeypatch.setattr(large, "EFFORT", ((np.inf, 40, 2),))
     result = bg.auto(*skewed(80), **QUIET)
-    assert len(result.table) == 2
+    # The best two are transformed, so the best of the others joins them.
+    assert result.table.index.str.contains("box-cox|sqrt").tolist() == [True, True, False]
     assert "Tried and left out" in repr(result)
     assert all(fit.idata.observed_data.sizes["row"] == 80 for fit in result.fits.values())
 

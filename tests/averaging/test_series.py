@@ -20,7 +20,7 @@ def noise(count):
 
 
 def is_series(X, y):
-    return tables.plan(read_process(bg.gp_model(X, y), None)[0], {})[1] == "mse_forecast"
+    return tables.plan(read_process(bg.gp_model(X, y), None)[0], {}, ())[1] == "mse_forecast"
 
 
 T = np.arange(900)
@@ -55,6 +55,19 @@ def test_it_carries_trend_and_season_forward(result):
     again = eval(table["call"].iloc[0], {"bg": bg, "X": MONTHS[:48], "y": Y[:48]})
     xs = [fit.predict(MONTHS)["mean"] for fit in (again, result.fits[table.index[0]])]
     np.testing.assert_allclose(*xs, rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_date_beside_other_inputs_is_a_series_with_covariates():
+    price = np.random.default_rng(1).normal(size=72)
+    X, y = MONTHS.assign(price=price), Y - 1.5 * price
+    found = bg.auto(X[:48], y[:48], seed=0, **QUIET)
+    assert "mse_forecast" in found.table and found.table.index.str.contains("year").all()
+    told = np.c_[np.ones(72), T[:72], np.sin(T[:72] * np.pi / 6), np.cos(T[:72] * np.pi / 6), price]
+    best = np.mean((told[48:] @ np.linalg.lstsq(told[:48], y[:48])[0] - y[48:]) ** 2)
+    assert np.sqrt(found.score(X[48:], y[48:])["mse"] / best) < 1.5
+    dearer, usual = (found.predict(X[48:].assign(price=value))["mean"] for value in (1.0, 0.0))
+    np.testing.assert_allclose(dearer - usual, -1.5, atol=0.15)
 
 
 @pytest.mark.slow

@@ -91,7 +91,7 @@ CASES = {
     "zero-inflated": Case(ZeroInflated(2.5, zeros=0.3).at(_ROW), _zero_inflated, (0, 0, 11)),
     "hurdle": Case(
         Hurdle(3.0, 0.3).at(_ROW),
-        lambda y, f: np.log(0.7) + _gamma(y, f) if y else np.log(0.3) + 0 * f,
+        lambda y, f: np.where(y > 0, np.log(0.7) + _gamma(y, f), np.log(0.3)),
         (0, 1.1, 6),
     ),
     "ordinal": Case(Ordinal([-1.0, 0.2, 2.5]).for_classes(STARS), _ordinal, (-1, 2, 5)),

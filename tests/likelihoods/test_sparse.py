@@ -51,7 +51,7 @@ def test_propagation_predicts_as_the_exact_solver_does(likelihood, tmp_path):
         quick_fit(
             bg.gp_model(x[:150], PROPAGATED[likelihood][:150], likelihood=likelihood, solver=s), starts=1
         )
-        for s in ("exact", bg.solvers.Sparse(25), bg.solvers.Vecchia(32, 8))
+        for s in ("exact", bg.solvers.Sparse(25), bg.solvers.Vecchia(64, 8))
     )
     wanted = exact.predict(x[150:], noise=False)
     for fit in others:

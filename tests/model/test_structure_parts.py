@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import yeojohnson, yeojohnson_normmax
+from scipy.stats import skew, yeojohnson, yeojohnson_normmax
 from sklearn.preprocessing import scale
 
 import bayesgp as bg
 from bayesgp import kernels as k
-from bayesgp.data.warps import PowerWarp
+from bayesgp.data.warps import LogWarp, PowerWarp
 from bayesgp.fits.fit import require_fit
 from tests.helpers import base_data, quick_fit
 
@@ -28,11 +28,27 @@ def test_past_the_data_a_warp_stays_smooth_and_its_slope_returns_to_one():
     assert_allclose(slope[[0, -1]], 1, rtol=1e-3)
 
 
-def test_a_warped_model_is_the_plain_model_of_the_warped_inputs(tmp_path):
+def test_a_logarithm_evens_a_long_upper_tail_and_keeps_the_columns_units():
+    warp = LogWarp.learn(SKEWED)
+    bent = warp(SKEWED)
+    assert_allclose(bent, SKEWED.mean() + SKEWED.std() * scale(np.log(SKEWED - SKEWED.min() + warp.shift)))
+    assert abs(skew(bent)) < skew(SKEWED) / 3
+    assert_allclose(LogWarp.learn(1000 * SKEWED - 7)(1000 * SKEWED - 7), 1000 * bent - 7)
+    assert LogWarp.learn(-SKEWED) is None and LogWarp.learn(1.0 * (SKEWED > 2)) is None
+
+
+def test_below_the_data_a_logarithm_is_its_tangent():
+    warp, x = LogWarp.learn(SKEWED), SKEWED.min() + np.array([-100, -1, 0, 1e-7])
+    slopes = np.diff(warp(x)) / np.diff(x)
+    assert_allclose(slopes, slopes[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("kind", "warp"), [(True, PowerWarp), ("log", LogWarp)])
+def test_a_warped_model_is_the_plain_model_of_the_warped_inputs(kind, warp, tmp_path):
     X, y = base_data(50)
     X = np.exp(3 * X)
-    warped = np.column_stack([PowerWarp.learn(x[:40])(x) for x in X.T])
-    fit = quick_fit(bg.gp_model(X[:40], y[:40], warp_inputs=True, mean="linear"))
+    warped = np.column_stack([warp.learn(x[:40])(x) for x in X.T])
+    fit = quick_fit(bg.gp_model(X[:40], y[:40], warp_inputs=kind, mean="linear"))
     expected = quick_fit(bg.gp_model(warped[:40], y[:40], mean="linear")).predict(warped[40:])
     fit.save(tmp_path / "fit.nc")
     for each in (fit, bg.load(tmp_path / "fit.nc")):

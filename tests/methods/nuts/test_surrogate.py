@@ -120,7 +120,7 @@ def test_two_modes_get_their_shares():
     valley = np.argmin(np.where((logs > -2.5) & (logs < -1), marginal, 1))
     assert marginal[valley] < min(marginal[:valley].max(), marginal[valley:].max()) / 4
 
-    fit = sample(model, draws=2500)
+    fit = sample(model, draws=5000)
     short = (np.log(fit.idata.posterior["ls"].values) < logs[valley]).astype(float)
     assert USED in repr(fit)
     assert short.mean() == pytest.approx(marginal[:valley].sum(), abs=4 * az.mcse(short))

@@ -50,6 +50,18 @@ def test_any_continuous_prior_has_pymcs_density_and_can_be_fitted(name):
     assert bg.fit(model, "map", seed=0, starts=2).score(*base_data(200, seed=1))["mse"] < 0.2
 
 
+@pytest.mark.parametrize("kernel", ["se", bg.kernels.Matern() + bg.kernels.Polynomial(degree=1)])
+def test_priors_that_share_compiled_terms_each_have_pymcs_density(kernel):
+    for unit in (1, 50):
+        model = bg.gp_model(X * unit, np.exp(y), kernel=kernel, transform="box-cox")
+        prior = read_model(model).prior
+        u = prior.initial + 0.3 * np.cos(np.arange(len(prior.initial)))
+        outputs = [logp := model.logp(model.free_RVs), *pt.grad(logp, model.value_vars)]
+        reference = model.compile_fn(outputs, inputs=model.value_vars, mode="FAST_COMPILE", point_fn=False)
+        expected = reference(*map(np.asarray, split(u, prior.structure.u_layout)))
+        assert_allclose(np.hstack(prior.log_density(u)), join(expected), rtol=1e-7, atol=1e-10)
+
+
 @pytest.mark.parametrize(
     "lengthscale",
     [pm.LogNormal.dist, lambda: pm.LogNormal("ls", pm.Normal.dist())],
