@@ -96,7 +96,7 @@ def test_units_do_not_matter():
 
 def test_auto_approximates_past_its_limit_and_says_so():
     found = fit("auto", data=base_data(5001))
-    assert "sparse (variational bound" in repr(found)
+    assert "Solver: Vecchia" in repr(found)
     assert found.score(*NEW)["mse"] < 0.05
 
 
