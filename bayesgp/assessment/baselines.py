@@ -89,7 +89,7 @@ class Line:
         odds = [0.2] + [max((width - 1) / 4, 1.0)] * (width - 1)
         ridge = np.r_[self.precision.diagonal() / width, odds, np.full(len(start), 0.25)]
 
-        def at(point: Array) -> Self:
+        def at(point: Array) -> Any:
             w, odds, logs = np.split(point, [width, 2 * width])
             values = start * np.exp(logs)
             if ordered := self.likelihood.ordered:

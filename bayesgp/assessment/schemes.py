@@ -95,9 +95,9 @@ class Validation(Scheme):
 
     def score(self, fitted: Fitted, run: Run, prefix: str = "") -> Assessment:
         """Predict the rows."""
-        error, elpd = fitted.ensemble.held_out(*self._given, sides=self._sides)[:2]
+        X, y, *noise = self._given
+        error, elpd = fitted.ensemble.held_out(X, y, noise[0] if noise else True, self._sides)[:2]
         if self._groups is not None:
-            X, _, *noise = self._given
             elpd = joint_log_density(fitted.ensemble, X, self._seen, self._sides, self._groups, *noise)
         return Assessment(elpd, np.nan * elpd, "validation", self.y - error)
 

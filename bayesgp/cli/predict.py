@@ -60,7 +60,7 @@ def _columns(found: xr.Dataset, numbers: bool) -> pd.DataFrame:
     summaries = found.drop_dims("class", errors="ignore").to_dataframe()
     if "probability" not in found:
         return summaries
-    chances = found["probability"].to_pandas()
+    chances = pd.DataFrame(found["probability"].to_pandas())
     chances.columns = as_text(chances.columns.to_series())
     classes = chances.add_prefix("p_").assign(likeliest=chances.idxmax(axis=1))
     return summaries.join(classes) if numbers else summaries.filter(["p_above"]).join(classes)

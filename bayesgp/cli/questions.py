@@ -54,7 +54,7 @@ def contrast(args: Namespace) -> None:
     print(f"The probability that the first is higher is {positive:.3f}.")
 
 
-def _setting(model: Fitted, pairs: list[str]) -> dict[str, Any]:
+def _setting(model: Fitted, pairs: list[str]) -> dict[Any, Any]:
     setting = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")

@@ -50,14 +50,14 @@ def coefficients(predictor: Predictor, prob: float) -> pd.DataFrame:
 
 def _is_bent(process: Process, sloped: np.ndarray) -> bool:
     """Whether y or a sloped input goes through a learned power, on whose scale a slope says nothing."""
-    return any(slot.role is Role.POWER for slot in process.slots) or sloped[list(process.warp.columns)].any()
+    return any(slot.role is Role.POWER for slot in process.slots) or any(sloped[list(process.warp.columns)])
 
 
 def _changes(inputs: Inputs, name: str) -> Iterator[tuple[str, float, tuple[Setting, Setting]]]:
     """Yield each coefficient's label, and a step in its input with the two settings that span it."""
     numbers, levels = inputs.numbers(name), inputs.column(name).levels
 
-    def settings(*ends: Array) -> tuple[Setting, Setting]:
+    def settings(*ends: Array | float) -> tuple[Setting, Setting]:
         a, b = (inputs.values(name, end + 0 * numbers) for end in ends)
         return {name: a}, {name: b}
 

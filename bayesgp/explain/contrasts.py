@@ -97,7 +97,7 @@ def difference(
     rows = _rows(ensemble, {process: ends for process, (ends, _) in placed.items()})
     points, training = 2 * len(rows.positions), len(inputs.data.y)
     work = 5e7 * max(process.seconds for process in ensemble.members) + 4 * points * (training + points)
-    means, parts = np.zeros(2), []
+    means, parts = np.zeros(2), list[Any]()
     for member in conditioned(thinned(ensemble, 4 * work, *DRAWS)):
         ends, pooled = placed[member.process]
         if pooled:

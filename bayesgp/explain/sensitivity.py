@@ -59,7 +59,7 @@ class Sensitivity(xr.DataTree):
         return "The prior hardly changes these answers." if len(table) else "This fit has none of them."
 
     # A branch of the tree, or a selection from it, is of this class too.
-    def __repr__(self) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         if "answers" not in self.children:
             return super().__repr__()
         body = self.table.to_string(float_format="{:.2f}".format, index_names=False)

@@ -281,7 +281,7 @@ class Ensemble:
             if named and name not in frame:
                 X = frame = frame.assign(**{name: next(c.levels[0] for c in inputs if c.name == name)})
         for process in self.members:
-            columns[process] = tuple(np.flatnonzero(np.isin(process.data.encoder.terms, names)))
+            columns[process] = tuple(np.flatnonzero(np.isin(process.data.encoder.terms, names)).tolist())
         return type(self)([replace(c, excluded=columns[c.process]) for c in self.components]), X
 
     def _noise(self, noise: Any, X: Any, labels: pd.Index) -> Any:

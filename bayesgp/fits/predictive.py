@@ -93,7 +93,7 @@ class Part(NamedTuple):
         if self.likelihood.nominal:
             total = self.weights.sum(axis=0, keepdims=True)
             chances = self.average(self.mean) / total.T
-            return Part.of(total, chances[None], (chances * (1 - chances))[None], [self.likelihood])
+            return self.of(total, chances[None], (chances * (1 - chances))[None], [self.likelihood])
         most = 500 if self.likelihood.nodes == 1 else 100
         if len(self.mean) <= most:
             return self
@@ -245,8 +245,8 @@ class Predictive:
         if self.nominal:
             chances = self.moments()[0]
             own = chances[indicators(y, chances.shape[1]), None]
-            below, upto = (np.sum(chances, axis=1, where=each) for each in (chances > own, chances >= own))
-            return (1 + below) / 2, (1 + upto) / 2
+            least, most = (np.sum(chances, axis=1, where=each) for each in (chances > own, chances >= own))
+            return (1 + least) / 2, (1 + most) / 2
         below, upto = zip(*(part.ask("levels", y) for part in self.parts), strict=True)
         return self._average(below), self._average(upto)
 

@@ -38,12 +38,16 @@ def updated(fit: Fit, X: Any, y: Any, noise: Any, censored: Any) -> Fit:
     longer = Longer(data, _per_row(fit, X, noise, data), own)
     posed = replace(fit.posed, process=longer.extend(fit.posed.process))
     process = longer.extend(fit.process)
-    kernel, inputs, *sites = process.arguments(fit.theta[0, 0])
+    kernel, inputs, residual, variance = process.arguments(fit.theta[0, 0])
     posed.process.solver.check(kernel, *inputs.shape)
     with blas_threads(process.seconds):
         # A basis from the earlier rows would miss the new ones. One that was optimized is an estimate too.
         solver = process.solver
-        solver = solver if solver.free.size else solver.prepare(kernel, inputs, *sites, run.rng("solver"))
+        solver = (
+            solver
+            if solver.free.size
+            else solver.prepare(kernel, inputs, residual, variance, run.rng("solver"))
+        )
     found = replace(fit.estimate, problem=posed.with_solver(solver), terms=None, optima=[])
     if not fit.is_point:
         found = _reweighted(found, fit.draw_terms, run) or estimate(posed, fit.method, fit.options, run)

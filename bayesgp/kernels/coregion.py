@@ -50,7 +50,7 @@ class Coregion(Leaf):
         scale: Any = None,
         correlation: Any = None,
     ) -> None:
-        if isinstance(amplitude, str) or np.size(columns) != 1 or columns is None:
+        if isinstance(amplitude, str) or columns is None or np.asarray(columns).size != 1:
             raise TypeError("Name one column of labels by keyword, as in Coregion(columns='output').")
         if rank is not None:
             check_count("rank", rank)

@@ -90,7 +90,7 @@ class Censored(Family):
     def log_density(self, y: Array, f: Array) -> Array:
         """Return log p(y | f) or, for a bound, the log probability of it or beyond."""
         inner, under = self.inner, self.inner.before(y)
-        chance = 1.0
+        chance = np.ones(())
         if np.any(right := (self.sides > 0) & (inner.linear | (under >= 0))):
             chance = np.where(right, inner.exceedance(np.where(right, under, y), f), chance)
         if np.any(self.sides < 0):

@@ -171,7 +171,8 @@ class Family(Approximated):
                 # Evenly spaced nodes converge geometrically, and are few unless the normal is very wide.
                 grid = np.arange(int(count) + 2) / (int(count) + 1)
                 return mode, np.multiply.outer(grid, low + high) - low, (low + high) * grid[1]
-        reach, knots = 8 * sd, [(0.0, width, NORMAL), (0.0, sd, _FAR)]
+        reach = 8 * sd
+        knots: list[tuple[Any, ...]] = [(0.0, width, NORMAL), (0.0, sd, _FAR)]
         knots += [(bend - mode, *rest) for bend, *rest in self._knots(y)]
         if not self.log_concave:
             bend, sharpness = self._bend(y)

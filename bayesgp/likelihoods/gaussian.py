@@ -101,7 +101,7 @@ class ByOutput(Gaussian):
 
     noise_scale: Any = None
     #: The category's matrix columns.
-    levels: tuple[int, ...] = ()
+    columns: tuple[int, ...] = ()
 
     name = "Gaussian with a noise for each output"
     _SLOTS: ClassVar[tuple[Slot, ...]] = (
@@ -110,7 +110,7 @@ class ByOutput(Gaussian):
     )
 
     def _codes(self, X: Array) -> Any:
-        return X[:, list(self.levels)].argmax(axis=1)
+        return X[:, list(self.columns)].argmax(axis=1)
 
     def at(self, X: Array) -> Likelihood:
         """Return the noise of these rows."""
@@ -119,5 +119,5 @@ class ByOutput(Gaussian):
     def pull_back(self, y: Array, X: Array, cotangent: Sites) -> list[Any]:
         """Return the gradients for the noise and the factors."""
         by_log_noise = 2 * self.at(X).sites(y).variance * cotangent.variance
-        by_level = np.bincount(self._codes(X), by_log_noise, len(self.levels))
+        by_level = np.bincount(self._codes(X), by_log_noise, len(self.columns))
         return [by_log_noise / self.noise, by_level / self.noise_scale]

@@ -60,7 +60,9 @@ class Ordinal(Family):
             raise ValueError(f"y has {count + 1} classes, so it needs {count} cutpoints, not {size}.")
         even = _WIDENING * logit(np.arange(1, count + 1) / (count + 1))
         slots = tuple(Slot(f"cutpoint_{k + 1}", Role.CUTPOINT, None, default=c) for k, c in enumerate(even))
-        numbers = all(isinstance(each, Real) for each in classes) and (np.diff(np.float64(classes)) > 0).all()
+        numbers = (
+            all(isinstance(each, Real) for each in classes) and (np.diff(np.array(classes, float)) > 0).all()
+        )
         codes = tuple(map(float, classes if numbers else range(len(classes))))
         values = [None if given is None else given[k] for k in range(count)]
         return self._with(_SLOTS=slots, codes=codes).bind(values)
@@ -117,7 +119,7 @@ class Ordinal(Family):
     def response(self, f: Array) -> Array:
         """Return the expected y."""
         steps = ((b - a) * self.probability(np.array(a), f) for a, b in pairwise(self.codes))
-        return self.codes[-1] - sum(steps)
+        return np.asarray(self.codes[-1] - sum(steps))
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """Return the mean and variance of y."""

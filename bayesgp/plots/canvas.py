@@ -59,7 +59,8 @@ def draw_rows(ax: Axes, x: Any, y: Any, sides: Any, **style: Any) -> None:
     ax.plot(x[sides == 0], y[sides == 0], ".", **style)
     for side, marker, label in ((1, "^", "at least"), (-1, "v", "at most")):
         if (own := sides == side).any():
-            ax.plot(x[own], y[own], marker, **style | {"label": label, "fillstyle": "none", "markersize": 4})
+            style |= {"label": label, "fillstyle": "none", "markersize": 4}
+            ax.plot(x[own], y[own], marker, **style)
 
 
 def save(picture: Axes | Figure, path: Path) -> None:

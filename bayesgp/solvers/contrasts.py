@@ -28,7 +28,7 @@ INTERCEPT = 2.0
 MAX_CELLS = 1e8
 
 
-def no_single_function(*given: Any) -> NoReturn:
+def no_single_function(*given: Any, **named: Any) -> NoReturn:
     """Refuse what needs one function, or a y with an order."""
     raise ValueError(
         "This needs one function, and a categorical fit has one for each class. Use the probability from "

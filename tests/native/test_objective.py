@@ -73,7 +73,9 @@ MODELS = {
         warp_inputs=True,
     ),
     "a line alone": model_of(X, y, kernel=k.Polynomial(degree=1)),
-    "a line beside a curve": model_of(np.exp(X), y, kernel=k.Matern() + k.Polynomial(degree=1), warp_inputs="log"),
+    "a line beside a curve": model_of(
+        np.exp(X), y, kernel=k.Matern() + k.Polynomial(degree=1), warp_inputs="log"
+    ),
     "pm.gp, with its jitter": adopted,
     "additive": lambda: own_model(additive),
     "a fixed term": lambda: own_model(lambda: k.RationalQuadratic(0.5, 0.3) + k.SE(pm.LogNormal("ls"))),

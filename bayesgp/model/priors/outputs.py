@@ -48,7 +48,7 @@ def outputs_of(kernel: Kernel, encoder: Encoder) -> int | None:
 
 def with_noise_by_output(likelihood: Likelihood, data: Training) -> Likelihood:
     """Give each output a noise of its own, if the noise is normal."""
-    noise = ByOutput(levels=tuple(np.flatnonzero(data.encoder.owner == data.outputs).tolist()))
+    noise = ByOutput(columns=tuple(np.flatnonzero(data.encoder.owner == data.outputs).tolist()))
     if isinstance(likelihood, Transformed):
         return replace(likelihood, inner=noise)
     return noise if isinstance(likelihood, Gaussian) else likelihood

@@ -29,7 +29,7 @@ class Smoother(Conditioned):
         y, prior = system.sort(residual), np.einsum("ij,ij->i", system.H, system.H)
         # The rule of `cholesky.factorize`, whose pivots these s are.
         for self._floor in (0.0, *FLOORS):
-            self._raised = np.flatnonzero((R >= 0) & (self._floor * prior > R)) if self._floor else []
+            self._raised = np.flatnonzero((R >= 0) & (self._floor * prior > R))
             used = R.copy()
             used[self._raised] = self._floor * prior[self._raised]
             self._filtered = Filtered(system, y, used)

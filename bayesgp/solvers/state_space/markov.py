@@ -73,9 +73,9 @@ def order(nu: float) -> int:
 def product(factors: tuple[tuple[float, float], ...]) -> Markov:
     """Multiply kernels, each given by its ν and its rate. The product of none is a constant."""
     processes = [_process(nu) for nu, _ in factors]
-    h = reduce(np.kron, [h for _, h in processes], np.ones(1))
+    h = _kron([np.ones(1), *(h for _, h in processes)])
     drifts = [
-        reduce(np.kron, [rate * F if i == j else np.eye(len(F)) for j, (F, _) in enumerate(processes)])
+        _kron([rate * F if i == j else np.eye(len(F)) for j, (F, _) in enumerate(processes)])
         for i, (_, rate) in enumerate(factors)
     ]
     F = sum(drifts, np.zeros((len(h), len(h))))
@@ -106,3 +106,7 @@ def _series(F: Array) -> Array:
     series = np.stack([A @ of_A, A @ of_Q @ A.mT], axis=2)
     series[:, 0, 1] = Q
     return series[:, ::-1].reshape(len(A), TERMS, -1)
+
+
+def _kron(factors: list[Array]) -> Array:
+    return reduce(lambda a, b: np.asarray(np.kron(a, b), float), factors)

@@ -98,7 +98,7 @@ def read_terms(kernel: Kernel, X: Array) -> Terms:
         raise Unsuited("needs all Matérn and squared exponential terms to be of the same one input")
 
     def groups(factors: list[Factor]) -> set[tuple[int, ...]]:
-        return {factor.leaf.columns for factor in factors if type(factor.leaf) is Group}
+        return {factor.leaf.columns or () for factor in factors if type(factor.leaf) is Group}
 
     # Rows can be taken one series after another only if nothing that moves is shared between series.
     sizes = {c: features.codes(X[:, c]).max() + 1 for c in kernel.levels}
@@ -108,7 +108,7 @@ def read_terms(kernel: Kernel, X: Array) -> Terms:
     def placed(factor: Factor) -> Factor:
         if type(factor.leaf) is not Group or factor.leaf.columns == series:
             return factor
-        return factor._replace(design=features.levels, size=sizes[factor.leaf.columns])
+        return factor._replace(design=features.levels, size=int(sizes[factor.leaf.columns or ()]))
 
     parts = [Term([*map(placed, factors)], series in groups(factors)) for factors in products]
     return Terms(parts, series, next(iter(time), ()))
