@@ -27,7 +27,7 @@ class Comparison(pd.DataFrame):
     def __repr__(self) -> str:
         if not has_verdict(self):
             return super().__repr__()
-        lines = (textwrap.fill(sentence, 100) for sentence in sentences(self))
+        lines = (textwrap.fill(sentence, 100, break_on_hyphens=False) for sentence in sentences(self))
         return "\n".join([self._brief().to_string(), "", *lines])
 
     def _repr_html_(self) -> Any:
