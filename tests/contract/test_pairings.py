@@ -49,6 +49,7 @@ class Case(NamedTuple):
     likelihood: str
     mean: object
     kind: str
+    given: object = None
 
     @property
     def y(self):
@@ -64,7 +65,7 @@ class Case(NamedTuple):
 
     def model(self, rows=EVERY, solver=None, y=None):
         y, options = self.y if y is None else y, LIKELIHOODS[self.likelihood][2]
-        solver, rows = solver or SOLVERS[self.solver], list(rows)
+        solver, rows = solver or self.given or SOLVERS[self.solver], list(rows)
         kernel, options = KERNELS.get(self.solver, "matern52"), options | self.bounds(rows)
         return bg.gp_model(X.iloc[rows], y[rows], kernel=kernel, solver=solver, mean=self.mean, **options)
 
@@ -192,6 +193,10 @@ def left_out_rows_are_those_of_a_refit(case, fit, folder):
         with pytest.raises(ValueError, match=REFUSAL):
             bg.loo(fit, **options)
         return
+    if case.solver == "vecchia":
+        # A refit gives the other rows other neighbors, and so is another GP, unless all rows are neighbors.
+        case = case._replace(given=bg.solvers.Vecchia(ROWS, 6))
+        fit = case.fit()
     others, alone = EVERY[:row] + EVERY[row + 1 :], X.iloc[[row]]
     if case.kind == "draws":
         elpd, mean = _reweighted(case, fit, row, others)
@@ -202,8 +207,7 @@ def left_out_rows_are_those_of_a_refit(case, fit, folder):
             refit.predict(alone)["mean"].item(),
         )
     # In nats and in sd. EP removes the row's site but keeps the others, which were matched beside it.
-    # Under Vecchia, a refit conditions the other rows on other neighbors.
-    error = 1e-3 if fit.process.likelihood.conjugate and case.solver != "vecchia" else 0.1
+    error = 1e-3 if fit.process.likelihood.conjugate else 0.1
     result, left_out = bg.loo(fit, **options), bg.loo_predict(fit, **options).isel(row=row)
     assert result.elpd_i.sel(group=0).item() == pytest.approx(elpd, abs=error)
     assert left_out["mean"].item() == pytest.approx(mean, abs=error * left_out["sd"].item())
@@ -239,7 +243,7 @@ CHECKS = (
 def _marked(case):
     quick = case.likelihood == "gaussian" or (case.solver, case.kind) == ("exact", "point")
     quick = quick and case.likelihood not in FURTHER
-    return pytest.param(case, marks=() if quick else pytest.mark.slow, id="-".join(map(str, case)))
+    return pytest.param(case, marks=() if quick else pytest.mark.slow, id="-".join(map(str, case[:4])))
 
 
 @pytest.mark.parametrize("case", [_marked(case) for case in CASES if case.works("map")])
