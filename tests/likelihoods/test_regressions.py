@@ -61,10 +61,11 @@ def test_beta():
 
 def test_zero_inflated():
     y = stats.poisson(5 * AMOUNTS).rvs(random_state=1) * KEPT
-    theirs = sm.ZeroInflatedNegativeBinomialP(y, Z).fit([0, 2, 0, 0, 0.5], "nm", 2000, disp=0)
+    theirs = sm.ZeroInflatedNegativeBinomialP(y, Z, Z).fit(
+        [-1, 0, 0, 2.5, 0.6, -0.1, 0.25], "bfgs", 2000, disp=0
+    )
     fit = fitted(y, theirs, likelihood="zero-inflated")
     assert fit.posterior["alpha"].item() == pytest.approx(1 / theirs.params["alpha"], rel=0.1)
-    # Ours lets the chance of a zero vary, and theirs does not.
     assert np.abs(fit.predict(X)["mean"] / theirs.predict() - 1).mean() < 0.05
 
 
