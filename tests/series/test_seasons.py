@@ -72,4 +72,4 @@ def test_the_data_say_whether_a_day_is_the_clocks_or_the_suns(calendar):
     hour = (times if calendar else times.tz_convert("UTC")).hour.to_numpy()
     (day,) = seasons(times, 5 * np.exp(-((hour - 9) ** 2) / 6) + 0.3 * noise(240))
     assert (day.period, day.calendar) == (1, calendar)
-    assert repr(eval(day.source, {"kernels": bg.kernels, "pd": pd})) == repr(day.kernel())
+    assert repr(eval(day.source, {"kernels": bg.kernels, "pd": pd})) == repr(day.kernel(None))
