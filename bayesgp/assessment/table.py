@@ -1,7 +1,6 @@
 """`Comparison`: the table of `compare`, which shows itself as a few columns and a verdict."""
 
 import textwrap
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -74,17 +73,15 @@ def sentences(table: pd.DataFrame) -> list[str]:
         "Clearly better, yet clearly worse than another fit": (words == "better") & ~rival,
         "Too few rows to judge": words == "unknown",
     }
-    said += [f"{text}: {_names(table.index[own])}." for text, own in texts.items() if own.any()]
+    said += [f"{text}: {listing(table.index[own], len(table))}." for text, own in texts.items() if own.any()]
     if len(optimism := table["optimism"].dropna().clip(lower=0).sort_values(ascending=False)):
         each = ", ".join(f"{name!r} {_number(value, 0)}" for name, value in optimism.items())
         said.append(f"Over-fitting, as optimism in nats: {each}.")
     if (rough := table["estimator"].astype(str).str.contains("high k")).any():
-        said.append(f"Probably scored too kindly, which refit=True mends: {_names(table.index[rough])}.")
+        said.append(
+            f"Probably scored too kindly, which refit=True mends: {listing(table.index[rough], len(table))}."
+        )
     return said
-
-
-def _names(names: Iterable[Any]) -> str:
-    return ", ".join(map(repr, names))
 
 
 def _number(value: float, decimals: int) -> str:

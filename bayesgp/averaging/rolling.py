@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from bayesgp.latent.corrections import corrected_moments
 from bayesgp.methods.procedure import Member
 from bayesgp.model.numeric.process import Process
 from bayesgp.series.schedule import Schedule
-from bayesgp.solvers import StateSpace
 from bayesgp.solvers.threads import spans
 
 # Each draw costs a pass of the filter, or a factorization for each origin, which then takes other draws.
@@ -35,7 +33,7 @@ def _parts(member: Member, schedule: Schedule, origins: Index, run: Run) -> Iter
         rng = run.rng("forecast origins", origin)
         thetas = [problem.prior.theta(u) for u in rng.permutation(np.concatenate(fitted.u))[:_DRAWS]]
         # Under other likelihoods the later rows would move the sites of the earlier ones.
-        if isinstance(whole.solver, StateSpace) and whole.likelihood.conjugate:
+        if whole.solver.sequential and whole.likelihood.conjugate:
             yield from (part.weighed(weight) for part in _filter(whole, schedule, origins, thetas))
             return
         past, future = whole.select(schedule.before(origin)), whole.select(schedule.ahead(origin))
@@ -49,11 +47,8 @@ def _parts(member: Member, schedule: Schedule, origins: Index, run: Run) -> Iter
 
 def _filter(whole: Process, schedule: Schedule, origins: Index, thetas: list[Array]) -> Iterator[Part]:
     """Read the forecasts from all origins off one pass of the Kalman filter for each θ."""
-    solver, splits = (
-        cast(StateSpace, whole.solver),
-        [(schedule.before(i), schedule.ahead(i)) for i in origins],
-    )
-    by_theta = [solver.forecasts(*whole.arguments(theta), splits) for theta in thetas]
+    splits = [(schedule.before(i), schedule.ahead(i)) for i in origins]
+    by_theta = [whole.solver.forecasts(*whole.arguments(theta), splits) for theta in thetas]
     for (_, ahead), found in zip(splits, zip(*by_theta, strict=True), strict=True):
         settings = list(map(whole.select(ahead).setting, thetas))
         mean, variance = np.swapaxes(found, 0, 1)

@@ -124,7 +124,7 @@ class Warp:
     def learn(cls, X: Array, columns: Iterable[int], kind: bool | str) -> Self:
         """Fit the warps to the inputs alone."""
         learn = LogWarp.learn if kind == "log" else PowerWarp.learn
-        return cls({j: learn(X[:, j]) for j in columns if kind}, kind)
+        return cls({j: learn(X[:, j]) for j in columns}, kind)
 
     def __call__(self, X: Array) -> Array:
         """Warp an encoded matrix."""

@@ -195,12 +195,13 @@ class NewRows:
 
     def complete(self, process: Process) -> tuple[Array, Array | None]:
         """Return `encode` of rows that are taken jointly, which must lack no cell."""
-        if (lacking := np.isnan(self._matrix(process, slice(None))).any(axis=1)).any():
+        X = self._matrix(process, slice(None))
+        if (lacking := np.isnan(X).any(axis=1)).any():
             raise ValueError(
                 f"Rows {listing(self.labels[lacking])} lack inputs, which are imputed only for each row "
                 "alone, as in predict and score. Drop or fill those rows."
             )
-        return self.encode(process)
+        return X, self.known(process, slice(None))
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,9 +74,9 @@ class Objective:
         """A guess at the time of one gradient."""
         return (self.compiled or self.problem).seconds
 
-    def _condition(self, u: Array) -> Posterior:
+    def _condition(self, theta: Array) -> Posterior:
         near = self._last[0] if self._last else None
-        posterior = self.problem.process.condition(self.problem.prior.theta(u), near, self._rough)
+        posterior = self.problem.process.condition(theta, near, self._rough)
         if self._last is not None:
             self._last[:] = [posterior]
         return posterior
@@ -93,7 +93,7 @@ class Objective:
             return self.compiled.value(u)
         prior = self.problem.prior
         try:
-            value = self._in_nats(self._condition(u).value(self.criterion))[0]
+            value = self._in_nats(self._condition(prior.theta(u)).value(self.criterion))[0]
         except np.linalg.LinAlgError:
             return np.inf
         value -= prior.log_density(u, self.jacobian)[0] if self.penalized else 0.0
@@ -105,12 +105,12 @@ class Objective:
             return Evaluation(*self.compiled(u))
         process, prior = self.problem.process, self.problem.prior
         try:
-            posterior = self._condition(u)
+            posterior = self._condition(theta := prior.theta(u))
             value, factor = self._in_nats(posterior.value(self.criterion))
             parts = posterior.gradient(self.criterion)
         except np.linalg.LinAlgError:
             return Evaluation(np.inf, np.zeros(len(u)))
-        gradient = factor * prior.pull_back(u, process.pull_back(parts, prior.theta(u)))
+        gradient = factor * prior.pull_back(u, process.pull_back(parts, theta))
         if self.penalized:
             log_prior, prior_gradient = prior.log_density(u, self.jacobian)
             value, gradient = value - log_prior, gradient - prior_gradient

@@ -32,12 +32,15 @@ def refine(objective: Objective, region: Region, start: Array, report: Report, r
 def _tolerances(problem: Problem, rough: int, error: float = 0.0) -> Tolerances:
     """Stop at a gain that is small for the rows, or beside the standard `error` of the objective."""
     rows = len(problem.process.X)
-    gain, steps, evaluations = (
-        (2e-4 * rows, 3 if rough else 2, rough or 60) if rough or rows > _MANY_ROWS else (1e-3, 3, 500)
-    )
     if problem.process.solver.stages(*problem.process.X.shape).sample:
         # Three more gradients must earn about a nat for each second that one takes.
         gain, steps, evaluations = max(problem.seconds, 1e-3), 3, 500
+    elif rough:
+        gain, steps, evaluations = 2e-4 * rows, 3, rough
+    elif rows > _MANY_ROWS:
+        gain, steps, evaluations = 2e-4 * rows, 2, 60
+    else:
+        gain, steps, evaluations = 1e-3, 3, 500
     gain = max(gain, error / 10)
     # At unit curvature, half the squared slope is what is left to gain.
     return Tolerances(0.03 * gain**0.5, gain, steps, evaluations, 8, (2 * max(gain, error, 1.0)) ** 0.5)

@@ -228,6 +228,8 @@ class Solver(ABC):
     local: ClassVar[bool] = False
     #: Whether its GP may differ from the kernel's by more than rounding.
     approximate: ClassVar[bool] = True
+    #: Whether it takes the rows in order, so that `forecasts` from many origins cost about as much as one.
+    sequential: ClassVar[bool] = False
 
     @property
     def exact(self) -> bool:
@@ -278,6 +280,17 @@ class Solver(ABC):
     def placed(self, inputs: Callable[[Array], Array]) -> Self:
         """Copy it with those settings passed through the map from X to what the kernel sees."""
         return self
+
+    def forecasts(
+        self,
+        kernel: Kernel,
+        X: Array,
+        residual: Array,
+        variance: Array,
+        splits: Sequence[tuple[Index, Index]],
+    ) -> list[tuple[Array, Array]]:
+        """Predict the function at each split's second rows from its first."""
+        return [self.condition(kernel, X[i], residual[i], variance[i]).predict(X[j]) for i, j in splits]
 
     def require_marginals(self) -> None:
         """Refuse a likelihood under which every evaluation needs leave-one-out terms, if there are none."""

@@ -37,6 +37,7 @@ class StateSpace(Solver):
     """
 
     approximate: ClassVar[bool] = False
+    sequential: ClassVar[bool] = True
 
     #: About how many numbers sum up the past.
     states: int = field(default=3, repr=False, compare=False, kw_only=True)
@@ -75,11 +76,11 @@ class StateSpace(Solver):
         variance: Array,
         splits: Sequence[tuple[Index, Index]],
     ) -> list[tuple[Array, Array]]:
-        """Predict the function at each split's second rows from its first, in one pass if it can."""
+        """Take one pass, if each split's first rows are just what the filter has seen by then."""
         whole = self.condition(kernel, X, residual, variance)
         if isinstance(whole, Smoother) and (found := whole.forecasts(splits)):
             return found
-        return [self.condition(kernel, X[i], residual[i], variance[i]).predict(X[j]) for i, j in splits]
+        return super().forecasts(kernel, X, residual, variance, splits)
 
     def stages(self, rows: int, width: int) -> Stages:
         """Run the starts on a sample, unless that would spare little."""

@@ -9,10 +9,7 @@ Reads BAYESGP_TEST_DATA. GPBoost is in the dependency group "benchmark".
 """
 
 import os
-import resource
 import sys
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -21,21 +18,13 @@ from scipy.special import expit
 
 import bayesgp as bg
 from bayesgp.solvers.threads import allowed_threads
+from tests.benchmarks.large.series import timed
 
 QUIET = {"seed": 0, "progressbar": False, "cores": allowed_threads()}
 
 
 def read(name):
     return pd.read_csv(Path(os.environ["BAYESGP_TEST_DATA"], name))
-
-
-@contextmanager
-def timed(name):
-    wall, cpu = time.perf_counter(), time.process_time()
-    yield
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"{name}: {wall:.0f} s wall, {cpu:.0f} s CPU, {peak:.2f} GB", flush=True)
 
 
 def report(truth, mean, lower, upper):
