@@ -53,7 +53,8 @@ def _filter(whole: Process, schedule: Schedule, origins: Index, thetas: list[Arr
         settings = list(map(whole.select(ahead).setting, thetas))
         mean, variance = np.swapaxes(found, 0, 1)
         mean += [np.broadcast_to(setting.mean, len(ahead)) for setting in settings]
-        yield Part.of(1 / len(thetas), mean, variance + whole.nugget, [each.placed for each in settings])
+        variance += [np.broadcast_to(setting.nugget, len(ahead)) for setting in settings]
+        yield Part.of(1 / len(thetas), mean, variance, [each.placed for each in settings])
 
 
 def _predict(past: Process, future: Process, thetas: list[Array]) -> Part:

@@ -100,6 +100,22 @@ def test_gradients_are_those_of_differences(target, options, criterion):
     assert objective(u)[1] @ step == pytest.approx(difference, rel=0.01)
 
 
+def test_the_filters_forecasts_count_the_gaps_as_the_exact_solvers_do():
+    table = pd.DataFrame({"t": np.arange(60.0), "b": GAPS["b"][TRAIN]})
+    target = np.sin(table["t"] / 5) + 3 * X["b"][TRAIN] + (y - F)[TRAIN] / 2
+    kernel = bg.kernels.Matern(columns="t") + bg.kernels.Polynomial(degree=1, columns="b")
+    found = []
+    for solver in ("exact", "state-space"):
+        fit = bg.fit(
+            bg.gp_model(table, target, kernel=kernel, missing="impute", solver=solver),
+            "map",
+            seed=0,
+            starts=1,
+        )
+        found.append(bg.loo(fit, forecast=3, along="t", folds=1, **QUIET).elpd)
+    assert found[1] == pytest.approx(found[0], abs=0.01)
+
+
 def test_a_loaded_fit_imputes_as_the_saved_one(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     assert_allclose(
