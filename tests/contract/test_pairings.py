@@ -83,7 +83,7 @@ class Case(NamedTuple):
 CASES = [
     Case(solver, likelihood, MEANS[(i + j) % 3], KINDS[(2 * i + j + j // 3) % 3])
     for (i, solver), (j, likelihood) in product(enumerate(SOLVERS), enumerate(LIKELIHOODS))
-    if likelihood not in FURTHER or solver == ("exact", "sparse", "large")[j % 3]
+    if likelihood not in FURTHER or solver == ("exact", "sparse", "vecchia")[j % 3]
 ]
 
 
