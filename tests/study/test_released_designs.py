@@ -50,4 +50,4 @@ def test_a_table_of_every_kind_of_column():
     }
     table = Table.read("a", (X, np.arange(20.0)), 0.9)
     assert fingerprint.of_table(table) == TABLE
-    assert table.split(0, 0).X["z"].dt.tz.key == "Europe/Berlin"
+    assert str(table.split(0, 0).X["z"].dt.tz) == "Europe/Berlin"

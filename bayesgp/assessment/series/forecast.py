@@ -129,7 +129,8 @@ class Forecast(Scheme):
     def _assess(self, by_origin: Iterable[Scored]) -> Assessment:
         log_density, expected, inside = np.hstack(list(by_origin))
         columns = {"rmse": (self.y - expected) ** 2, "coverage": inside, "elpd": log_density}
-        horizons = pd.DataFrame(columns).groupby(pd.Index(self._steps, name="horizon")).mean(skipna=False)
+        by_step = pd.DataFrame(columns).groupby(pd.Index(self._steps, name="horizon"))
+        horizons = by_step.agg(lambda each: each.mean(skipna=False))
         horizons["rmse"] **= 0.5
         elpd = np.bincount(self._row_of, log_density) / np.bincount(self._row_of)
         schedule, refits = self._schedule, counted(len(self._runs), "refit")
