@@ -9,23 +9,26 @@ from scipy.stats import qmc
 
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._types import Array
-from bayesgp.fits.ensemble import covariance_root
 from bayesgp.fits.inference_data import labelled
+from bayesgp.latent.base import Cavities
 from bayesgp.methods.base import Estimate
 from bayesgp.model.numeric.integrated import Integrated
+from bayesgp.solvers.cholesky import covariance_root
 
 
 def latent_draws(model: Any, estimate: Estimate, theta: Array, seed: int, count: int = 1) -> xr.Dataset:
     """Draw them `count` times for each draw of θ, by chain and draw. A count of 0 takes their mean."""
     problem, rng = estimate.problem, Run(seed).rng("integrated variables")
-    process, integrated, near = problem.process, cast(Integrated, problem.integrated), None
+    process, integrated, terms = problem.process, cast(Integrated, problem.integrated), estimate.terms
     reports: list[list[dict[str, Any]]] = [[] for _ in theta]
     with blas_threads(process.seconds):
-        for chain, draw in np.ndindex(theta.shape[:2]):
-            near = process.condition(theta[chain, draw], near)
-            mean, covariance = integrated.weights(process, theta[chain, draw], estimate.u[chain, draw], near)
+        for at in np.ndindex(theta.shape[:2]):
+            # From its own cavities, propagation ends in one sweep.
+            near = terms and Cavities(terms.mean[at], terms.variance[at], terms.log_density[at])
+            posterior = process.condition(theta[at], near)
+            mean, covariance = integrated.weights(process, theta[at], estimate.u[at], posterior)
             weights = mean + _normal(count, len(mean), rng) @ covariance_root(covariance).T
-            reports[chain] += [integrated.report(z, estimate.u[chain, draw]) for z in weights]
+            reports[at[0]] += [integrated.report(z, estimate.u[at]) for z in weights]
     return labelled(model, problem, reports, integrated.reported)
 
 

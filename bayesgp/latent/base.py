@@ -114,3 +114,7 @@ class Posterior(ABC):
             # BLAS takes no empty matrix.
             return np.empty((0, len(self.sites.variance)))
         return self.function.gains(X).T * self.sites.variance
+
+
+#: What propagation can go on from: the posterior at nearby hyperparameters, or the cavities at these.
+type Near = Posterior | Cavities | None

@@ -1,6 +1,6 @@
 """Which way a likelihood's function is integrated out, and what that costs."""
 
-from bayesgp.latent.base import Posterior, Setting
+from bayesgp.latent.base import Near, Posterior, Setting
 from bayesgp.latent.conjugate import Solved
 from bayesgp.latent.multinomial import Multinomial
 from bayesgp.latent.propagation import Propagated
@@ -11,13 +11,13 @@ from bayesgp.solvers.base import Solver
 _SWEEPS = 4
 
 
-def condition(setting: Setting, near: Posterior | None = None, rough: bool = False) -> Posterior:
+def condition(setting: Setting, near: Near = None, rough: bool = False) -> Posterior:
     """Integrate the function out. The posterior at nearby hyperparameters, on the same rows, saves sweeps.
 
     A `rough` result errs by a small share of its distance from `near`, so a descent still ends exactly.
     """
     if setting.likelihood.nominal:
-        return Multinomial(setting, near, rough)
+        return Multinomial(setting, near if isinstance(near, Posterior) else None, rough)
     return Solved(setting) if setting.likelihood.conjugate else Propagated(setting, near, rough)
 
 

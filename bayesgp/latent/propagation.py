@@ -14,7 +14,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from bayesgp._types import Array
-from bayesgp.latent.base import Cavities, Posterior, Setting, Slopes
+from bayesgp.latent.base import Cavities, Near, Posterior, Setting, Slopes
 from bayesgp.latent.fixed_point import ROUGH, NotConverged, settle
 from bayesgp.likelihoods.base import Approximated, Sites, Tilted
 from bayesgp.likelihoods.student_t import StudentT
@@ -47,6 +47,11 @@ class _State(NamedTuple):
     w: Array
 
 
+def _weight(curvature: Array, v: Array, widening: float) -> Array:
+    w = np.clip(-curvature, (1 - widening) / v, (1 - _STRONGEST) / v)
+    return np.where(np.abs(w * v) < _WEAKEST, _WEAKEST / v, w)
+
+
 class Propagated(Posterior):
     """The posterior under the sites that match each row's tilted mean and variance.
 
@@ -56,12 +61,12 @@ class Propagated(Posterior):
 
     _state: _State
 
-    def __init__(self, setting: Setting, near: Posterior | None = None, rough: bool = False) -> None:
+    def __init__(self, setting: Setting, near: Near = None, rough: bool = False) -> None:
         self._setting, self._likelihood, self._rough = setting, cast(Approximated, setting.placed), rough
         self._condition = setting.solver.conditioner(setting.kernel, setting.X)
         self._prior_variance = setting.kernel.diagonal(setting.X)[0] + setting.nugget + 1e-200
         try:
-            self._settle(near.sites if near else self._guess(), np.inf, _PATIENCE, rough)
+            self._settle(self._guess(near), np.inf, _PATIENCE, rough)
         except np.linalg.LinAlgError:
             try:
                 self._settle_within_bounds(self._guess(), 2 * _PATIENCE if near else np.inf)
@@ -72,8 +77,12 @@ class Propagated(Posterior):
                 self._anneal(self._likelihood)
         self.jitter = self.function.jitter
 
-    def _guess(self) -> Sites:
-        return self._likelihood.sites(self._setting.y)
+    def _guess(self, near: Near = None) -> Sites:
+        if not isinstance(near, Cavities):
+            return near.sites if near else self._likelihood.sites(self._setting.y)
+        g, curvature = self._likelihood.tilted(self._setting.y, near.mean, near.variance).slopes
+        w = _weight(curvature, near.variance, np.inf)
+        return Sites(near.mean + g / w, 1 / w - near.variance)
 
     def _anneal(self, target: StudentT) -> None:
         """Approach the scale from above, so that outliers are let go a few at a time, the wildest first."""
@@ -120,8 +129,7 @@ class Propagated(Posterior):
         v = np.maximum(v, 1e-14 * self._prior_variance)
         tilted = self._likelihood.tilted(setting.y, m + setting.mean, v)
         g, curvature = tilted.slopes
-        w = np.clip(-curvature, (1 - widening) / v, (1 - _STRONGEST) / v)
-        w = np.where(np.abs(w * v) < _WEAKEST, _WEAKEST / v, w)
+        w = _weight(curvature, v, widening)
         self._state, self._doubtful = _State(tau, nu, function, m, v, tilted, w), w < 0
         kept, spread = 1 - v * w, v / (1 + v * tau)
         mean, sd, n = m + v * residual / variance, np.sqrt(spread), len(m)

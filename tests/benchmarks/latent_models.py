@@ -1,8 +1,9 @@
 """Latent Gaussian models beside ``pm.sample`` with nutpie: worst effective draws a second, and agreement.
 
-python -m tests.benchmarks.latent_models [--rows 200] [--draws 1000] [MODEL ...]
+python -m tests.benchmarks.latent_models [--rows 200] [--draws 1000] [--chains 4] [MODEL ...]
 
-Compiling is counted on both sides, and so is drawing the integrated variables. With BAYESGP_TEST_DATA,
+Both sides get one core, and their CPU time is counted, with compiling and drawing the integrated variables.
+With BAYESGP_TEST_DATA,
 "posteriordb" compares the Poisson GP of that collection with its reference draws. "unknown" times
 one gradient of a covariance that is none of our kernels.
 """
@@ -48,16 +49,16 @@ def model_of(kind, rows):
 
 
 def timed(sample):
-    start = time.perf_counter()
+    start = time.process_time()
     posterior = sample().posterior.to_dataset()[COMPARED]
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     return posterior, seconds, min(float(ess.min()) for ess in az.ess(posterior).values())
 
 
-def race(kind, rows, draws):
+def race(kind, rows, draws, chains):
     model = model_of(kind, rows)
-    ours, our_time, our_ess = timed(lambda: bg.fit(model, seed=0, progressbar=False).idata)
-    options = {"draws": draws, "tune": draws, "random_seed": 0, "progressbar": False}
+    ours, our_time, our_ess = timed(lambda: bg.fit(model, seed=0, progressbar=False, cores=1).idata)
+    options = {"draws": draws, "chains": chains, "cores": 1, "random_seed": 0, "progressbar": False}
     theirs, their_time, their_ess = timed(lambda: pm.sample(model=model, nuts_sampler="nutpie", **options))
     sd = theirs.std(["chain", "draw"])
     shift = abs(ours.mean(["chain", "draw"]) - theirs.mean(["chain", "draw"])) / sd
@@ -115,7 +116,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["normal", "bernoulli", "poisson", "hsgp"])
     parser.add_argument("--rows", type=int, default=200, help="HSGP gets ten times as many")
-    parser.add_argument("--draws", type=int, default=1000, help="of pm.sample, which tunes for as many")
+    parser.add_argument("--draws", type=int, default=1000, help="of pm.sample")
+    parser.add_argument("--chains", type=int, default=4, help="of pm.sample")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     for kind in args.models:
@@ -126,6 +128,9 @@ if __name__ == "__main__":
         else:
             print(
                 kind,
-                {name: round(value, 2) for name, value in race(kind, args.rows, args.draws).items()},
+                {
+                    name: round(value, 2)
+                    for name, value in race(kind, args.rows, args.draws, args.chains).items()
+                },
                 flush=True,
             )

@@ -17,7 +17,7 @@ from bayesgp.kernels.combine import Sum, named_terms
 from bayesgp.kernels.features import Features
 from bayesgp.kernels.periodic import Periodic
 from bayesgp.latent import choose
-from bayesgp.latent.base import Posterior, Setting, Slopes
+from bayesgp.latent.base import Near, Posterior, Setting, Slopes
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.censored import censor
 from bayesgp.model.numeric.means import UNKNOWN
@@ -244,7 +244,7 @@ class Process:
         """Return what a solver takes: the kernel, inputs, and the residuals and variances of the sites."""
         return self.setting(theta).as_normal()
 
-    def condition(self, theta: Array, near: Posterior | None = None, rough: bool = False) -> Posterior:
+    def condition(self, theta: Array, near: Near = None, rough: bool = False) -> Posterior:
         """Condition the GP on its data. The posterior at a nearby θ may save work."""
         return choose.condition(self.setting(theta), near, rough)
 

@@ -84,7 +84,9 @@ def peer(rows=50_000):
     print(f"Ratio {ours['wall'] / theirs['wall']:.2f}, in CPU time {ours['cpu'] / theirs['cpu']:.2f}")
     apart = np.abs(mean - their_mean).max() / NOISE
     print(f"nle {fit.criteria['nle']:.4f} against {their_nle:.4f}; the means are {apart:.1e} noise sd apart")
-    ours = (fit.idata.posterior[name].item() for name in ("amplitude", "lengthscale", "noise", "mean"))
+    ours = [fit.idata.posterior[name].item() for name in ("amplitude", "lengthscale", "noise")] + [
+        data[1].mean()
+    ]
     print(f"celerite2's nle at our optimum: {-celerite(data[0], *ours).log_likelihood(data[1]):.4f}")
 
 
