@@ -18,7 +18,7 @@ from bayesgp.latent.base import Cavities, Near, Posterior, Setting, Slopes
 from bayesgp.latent.fixed_point import ROUGH, NotConverged, settle
 from bayesgp.likelihoods.base import Approximated, Sites, Tilted
 from bayesgp.likelihoods.student_t import StudentT
-from bayesgp.solvers.base import Conditioned, Gradient
+from bayesgp.solvers.base import Conditioned, Gradient, log_normal
 
 # In posterior standard deviations. The evidence errs by about its square, and a gradient by itself.
 _TOLERANCE = 1e-6
@@ -45,6 +45,13 @@ class _State(NamedTuple):
     tilted: Tilted
     #: Of the new sites; minus the tilted curvature, unless a bound holds it.
     w: Array
+    #: Where a bound holds v.
+    held: Array
+
+    @property
+    def left_out(self) -> tuple[Array, Array]:
+        """Each site's residual and variance under its cavity."""
+        return self.nu / self.tau - self.m, self.v + 1 / self.tau
 
 
 def _weight(curvature: Array, v: Array, widening: float) -> Array:
@@ -126,11 +133,13 @@ class Propagated(Posterior):
         m, v = nu / tau - residual, variance - 1 / tau
         if tau.min() < 0 and min(v.min(), (tau * variance).min()) <= 0:
             raise NotConverged("A cavity is improper.")
-        v = np.maximum(v, 1e-14 * self._prior_variance)
+        # No GP's cavity is narrower than if all sites saw this one row. An approximate solver's can be.
+        narrowest = self._prior_variance * max(1 / (1 + np.abs(tau) @ self._prior_variance), 1e-14)
+        held, v = v < narrowest, np.maximum(v, narrowest)
         tilted = self._likelihood.tilted(setting.y, m + setting.mean, v)
         g, curvature = tilted.slopes
         w = _weight(curvature, v, widening)
-        self._state, self._doubtful = _State(tau, nu, function, m, v, tilted, w), w < 0
+        self._state, self._doubtful = _State(tau, nu, function, m, v, tilted, w, held), w < 0
         kept, spread = 1 - v * w, v / (1 + v * tau)
         mean, sd, n = m + v * residual / variance, np.sqrt(spread), len(m)
 
@@ -171,11 +180,15 @@ class Propagated(Posterior):
             return -float(self._state.tilted.log_mass.sum())
         return self.function.nle() - float(self.offsets().sum())
 
+    def offsets(self) -> Array:
+        """Return how much more each row's y scores under its cavity than its site does."""
+        return self._state.tilted.log_mass - log_normal(*self._state.left_out)
+
     def gradient(self, criterion: str) -> Slopes:
         """Differentiate, through the sites too where the criterion is not stationary in them."""
-        _, _, function, m, v, tilted, w = self._state
+        _, _, function, m, v, tilted, w, held = self._state
         g, curvature = tilted.slopes
-        residual, variance = function.leave_one_out()
+        residual, variance = self._state.left_out
         alpha, units = residual / variance, np.concatenate([np.sqrt(v), v])
         free = (w == -curvature) & (np.abs(v / variance) > _FAINT)
 
@@ -207,17 +220,20 @@ class Propagated(Posterior):
         g_by_v, w_by_m = third / 2 + g * curvature, -third * free
         w_by_v = np.where(free, -(fourth / 2 + curvature**2 + g * third), -w / v)
 
+        moving = np.array([np.ones_like(held), ~held])
+
         def for_sites(d_m: Array, d_v: Array, through: Gradient) -> tuple[Array, Array]:
             return by_site[0] + d_m + through.residual, by_site[1] - d_v + through.variance
 
         def sweep(adjoint: Array) -> tuple[Array, Callable[[Array], Array]]:
-            d_m, d_v = adjoint.reshape(2, -1)
+            d_m, d_v = adjoint.reshape(2, -1) * moving
             d_value, d_variance = for_sites(d_m, d_v, function.pull_leave_one_out(-d_m, d_v, kernel=False))
             d_g, d_w = to_update(d_value, d_variance)
             back = [d_value + d_g * curvature + d_w * w_by_m, d_g * g_by_v + d_w * w_by_v - d_variance]
             return by_cavity + np.concatenate(back) - adjoint, lambda steps: steps * units
 
-        d_m, d_v = settle(sweep, by_cavity.copy(), self._tolerance, rough=self._rough).reshape(2, -1)
+        adjoint = settle(sweep, by_cavity.copy(), self._tolerance, rough=self._rough)
+        d_m, d_v = adjoint.reshape(2, -1) * moving
         through = function.pull_leave_one_out(-d_m, d_v)
         d_g, d_w = to_update(*for_sites(d_m, d_v, through))
         likelihood = [-mass + d_g * slope - d_w * free * bend for mass, slope, bend in tilted.by_slot]
