@@ -41,7 +41,7 @@ def score_members(members: Sequence[Member], units: list[Index]) -> Scores:
 
 def _score_member(member: Member, units: list[Index]) -> tuple[Array, Part]:
     fitted, u = member.fitted, np.concatenate(member.fitted.u)
-    process, prior = member.whole.like(fitted.problem.process), fitted.problem.prior
+    process, prior = fitted.on(member.whole), fitted.problem.prior
     held = np.concatenate(units)
     effects = private_effects(process, prior, u[0], held, fitted.uses_prior) if len(u) == 1 else None
     by_draw, part = score_draws(process, np.array([prior.theta(point) for point in u]), units, effects)

@@ -63,12 +63,14 @@ def sentences(table: pd.DataFrame) -> list[str]:
     words, chosen = standing(table), table.index[table["recommended"]]
     # A baseline has no weight.
     rival, said = table["weight"].isna(), [f"Use {listing(chosen)}."]
-    if (passed := (words == "tie") & ~rival & (table["elpd"] > table.loc[chosen[0], "elpd"])).any():
+    above = (words == "tie") & (table["elpd"] > table["elpd"][table["recommended"]].iloc[0])
+    if (passed := above & ~rival).any():
         said[0] += f" It scores a little below {listing(table.index[passed])}, but is the safer choice."
     texts = {
         "Tied with it, as far as these rows can tell": (words == "tie") & ~rival,
         "Clearly worse": words == "worse",
-        "It does not clearly beat the baseline": (words == "tie") & rival,
+        "It does not clearly beat the baseline": (words == "tie") & rival & ~above,
+        "It scores below the baseline, though not clearly": above & rival,
         "Clearly better, so the GP needs another kernel or likelihood": (words == "better") & rival,
         "Clearly better, yet clearly worse than another fit": (words == "better") & ~rival,
         "Too few rows to judge": words == "unknown",

@@ -21,6 +21,8 @@ CLEAR = 0.975
 # The head start, in errors, for each unit of optimism / √rows; and the share of its optimism that may speak
 # for a point fit that trails. These calibrated the benchmark's first two splits.
 _HEAD_START, _UPSIDE = 0.7, 1 / 3
+# Against its like, a fit that trails keeps this much optimism a row. With all, no gap could ever be clear.
+_WHOLE = 0.5
 # One error: the usual reach of a preference for the safer model (Breiman et al., 1984).
 _NEAR = 0.84
 
@@ -48,13 +50,14 @@ def gap_error(first: Entry, second: Entry, scatter: Callable[[Array], float] = s
 def p_worse(first: Entry, second: Entry, rows: int, scatter: Callable[[Array], float]) -> float:
     """Return the probability that the first fit predicts new rows worse than the second."""
     sign = (second.integrated - first.integrated) * (first.likelihood == second.likelihood)
-    if sign < 0:
-        return 1 - p_worse(second, first, rows, scatter)
     gap = np.sum(second.elpd - first.elpd)
+    if (sign or gap) < 0:
+        return 1 - p_worse(second, first, rows, scatter)
     # The lesser optimism counts the hyperparameters that the rows leave uncertain under either fit.
     ahead = sign * _HEAD_START * np.fmax([first.optimism, second.optimism], 0.0).min() / rows**0.5
-    if sign and gap > 0:
-        first = first._replace(optimism=_UPSIDE * first.optimism)
+    if gap > 0:
+        whole = 0.0 if sign else min(first.optimism, _WHOLE * rows)
+        first = first._replace(optimism=max(_UPSIDE * first.optimism, whole))
     return float(ndtr(gap / error + ahead)) if (error := gap_error(first, second, scatter)) else 0.5
 
 

@@ -112,7 +112,8 @@ class Averaging:
         if self.weighing == "mse_forecast":
             whole = self.problems[self.structures[0].name].process
             part = whole.select(rows)
-            structures = for_series(part.data, seasons_of(part), self._box_cox)
+            used = {change for structure in self.structures for change in structure.name.split(", ")[1:]}
+            structures = for_series(part.data, seasons_of(part), used)
             fresh = replace(
                 self, structures=structures, problems=pose(whole.data, self.recipe, structures)[1]
             )

@@ -23,16 +23,20 @@ def group_names(X: Any, group: Any, linear: Any) -> list[str]:
         )
 
     if group is None:
-        return [name for name in frame if name not in names(linear) and _labels_groups(frame[name].dropna())]
+        typed = any(cells.dtype.kind in "fiu" for _, cells in frame.items())
+        return [n for n in frame if n not in names(linear) and _labels_groups(frame[n].dropna(), typed)]
     for name in names(group):
         check_choice("column in group", name, list(frame))
     return list(names(group))
 
 
-def _labels_groups(cells: pd.Series) -> bool:
+def _labels_groups(cells: pd.Series, typed: bool) -> bool:
+    """Digits are labels if they were left as text in a table whose other numbers are `typed`."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         labels = not cells.dtype.ordered
     else:
         # Text with numbers in it may be a quantity with a slip, which the encoder reports.
-        labels = pd.api.types.infer_dtype(cells) == "string" and to_numbers(cells).isna().all()
+        labels = pd.api.types.infer_dtype(cells) == "string" and (
+            to_numbers(cells).isna().all() or (typed and cells.str.isdigit().all())
+        )
     return bool(labels and _LEAST_LEVELS <= cells.nunique() <= len(cells) / 2)

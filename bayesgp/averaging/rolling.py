@@ -28,7 +28,7 @@ def forecasts(
 
 def _parts(member: Member, schedule: Schedule, origins: Index, run: Run) -> Iterator[Part]:
     weight, whole, fitted = member
-    problem, whole = fitted.problem, whole.like(fitted.problem.process)
+    problem, whole = fitted.problem, fitted.on(whole)
     for origin in origins:
         rng = run.rng("forecast origins", origin)
         thetas = [problem.prior.theta(u) for u in rng.permutation(np.concatenate(fitted.u))[:_DRAWS]]

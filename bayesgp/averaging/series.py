@@ -24,10 +24,10 @@ _FOR_SERIES = (
 )
 #: With other inputs the line is in all of them, and "inputs" lets them bend and interact with the time.
 _WITH_INPUTS = (
-    "line + inputs + rough",
+    "line + inputs + rough, logs",
     "line + smooth + rough",
-    "line + inputs + rough, box-cox",
-    "line + smooth",
+    "line + inputs + rough, logs, box-cox",
+    "line + smooth, logs",
     "inputs",
 )
 
@@ -45,8 +45,8 @@ def seasons_if_series(process: Process, linear: Collection[str]) -> list[Season]
     return (seasons_of(process) or None) if ticks(times) else None
 
 
-def for_series(data: Training, seasons: Sequence[Season], box_cox: bool) -> list[Structure]:
-    """Add each trend to the seasons, whose shapes may change slowly."""
+def for_series(data: Training, seasons: Sequence[Season], usable: Collection[str]) -> list[Structure]:
+    """Add each trend to the seasons, whose shapes may change slowly. Of the changes, keep the `usable`."""
     time = time_column(data, None).name if len(data.encoder.inputs) > 1 else None
     smooth, rough = Matern(nu=1.5, columns=time), Matern(nu=0.5, columns=time)
     kernels: dict[str, list[Kernel]] = {
@@ -59,9 +59,10 @@ def for_series(data: Training, seasons: Sequence[Season], box_cox: bool) -> list
     }
     cycles, structures = [season.kernel(time) * smooth for season in seasons], {}
     # The few structures that a long series gets must then be the transformed ones.
-    skewed, entries = box_cox and is_skewed(data.y), _FOR_SERIES if time is None else _WITH_INPUTS
+    skewed, entries = "box-cox" in usable and is_skewed(data.y), _FOR_SERIES if time is None else _WITH_INPUTS
     for entry in sorted(entries, key=lambda entry: skewed and "box-cox" not in entry):
-        trend, *changes = entry.split(", ")[: 1 + box_cox]
+        trend, *wanted = entry.split(", ")
+        changes = [change for change in wanted if change in usable]
         terms = [term for word in trend.split(" + ") for term in kernels[word]]
         # Later terms start at shorter lengthscales. A season keeps one name in all structures.
         slow = sum(term.low_rank for term in terms)

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesgp._types import Array
-from bayesgp.data.training import Training
+from bayesgp.data.training import Training, is_remote
 from bayesgp.kernels import Group, Kernel
 
 #: What the words after a comma stand for, in a structure's name.
 _CHANGES: dict[str, dict[str, Any]] = {
     "logs": {"warp_inputs": "log"},
+    "student-t": {"likelihood": "student-t"},
     "box-cox": {"transform": "box-cox"},
     "sqrt": {"transform": "box-cox", "override": {"power": 0.5}},
 }
@@ -35,6 +36,12 @@ class Structure(NamedTuple):
 def is_skewed(y: Array) -> bool:
     """Whether the 90% interval of a normal around a positive y would reach below zero."""
     return bool(y.mean() < 1.645 * y.std())
+
+
+def slips(y: Array) -> np.ndarray:
+    """Mark the remote values, unless they are the tail of a skewed y, which a logarithm brings near."""
+    remote = is_remote(y)
+    return is_remote(np.log(y)) if y.min() > 0 and is_skewed(y[~remote]) else remote
 
 
 def groups_of(data: Training) -> list[Kernel]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesgp.averaging.large import is_dense
 from bayesgp.averaging.series import for_series, seasons_if_series
-from bayesgp.averaging.structures import Structure, arguments_of, call_of, groups_of, is_skewed
+from bayesgp.averaging.structures import Structure, arguments_of, call_of, groups_of, is_skewed, slips
 from bayesgp.data.training import Training, spacing
 from bayesgp.data.warps import Warp
 from bayesgp.kernels import SE, Additive, Group, Kernel, Matern, Polynomial
@@ -39,6 +39,9 @@ _FOR_TABLES = (
 _FOR_DENSE_TABLES = ("matern12 + matern52", "matern12 + matern52, logs", "matern12 + matern52, box-cox")
 #: Under expectation propagation each fit takes several times as long.
 _FOR_OTHER_LIKELIHOODS = ("matern52", "linear, logs", "additive + linear, logs", "se + additive")
+_FOR_WILD_ROWS = ("linear, logs, student-t", "matern52 + linear, logs, student-t")
+#: The arguments of `gp_model` by which a user settles the likelihood.
+_OF_THE_NOISE = ("likelihood", "noise", "transform", "censored")
 
 
 def plain_kernel(groups: Sequence[str], columns: int) -> Kernel:
@@ -51,7 +54,7 @@ def plan(process: Process, given: Mapping[str, Any], linear: Collection[str]) ->
     normal = given.get("likelihood", "gaussian") == "gaussian"
     usable = _usable(process.data, given, normal)
     if (seasons := seasons_if_series(process, linear)) is not None:
-        structures, loss = for_series(process.data, seasons, "box-cox" in usable), "mse_forecast"
+        structures, loss = for_series(process.data, seasons, usable), "mse_forecast"
     else:
         dense = is_dense(process.data)
         more = {} if dense else _two_scales(process.data)
@@ -60,7 +63,9 @@ def plan(process: Process, given: Mapping[str, Any], linear: Collection[str]) ->
         names = _FOR_DENSE_TABLES if dense else _FOR_TABLES if normal else _FOR_OTHER_LIKELIHOODS
         # On a skewed y the untransformed lose their weight.
         roots = [f"{name}, sqrt" for name in more if "sqrt" in usable and is_skewed(process.data.y)]
-        structures = _for_table(process.data, [*names, *more, *roots], usable, more)
+        wild = slips(process.data.y).any()
+        robust = _FOR_WILD_ROWS if wild and normal and given.keys().isdisjoint(_OF_THE_NOISE) else ()
+        structures = _for_table(process.data, [*names, *more, *roots, *robust], usable | {"student-t"}, more)
         # A few rows would dominate a sum of squares, but absolute errors reward overconfident probabilities.
         loss = "mae_loo" if normal else "mse_loo"
     return [s._replace(call=call_of({**s.arguments, **given})) for s in structures], loss

@@ -13,6 +13,7 @@ import numpy as np
 from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp.averaging.rolling import forecasts
+from bayesgp.averaging.structures import slips
 from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.latent.corrections import corrected_moments
 from bayesgp.methods.base import Estimate
@@ -55,7 +56,8 @@ def score(fitted: Estimate, weighing: str, positive: bool) -> Score:
     else:
         # The likelihood of Laplace errors for an order of 1, and of normal ones for 2.
         order = 1 if weighing == "mae_loo" else 2
-        loss = np.mean(np.abs(left_out.error(y)) ** order)
+        # No structure predicts a slip, whose error would hide how they differ on all other rows.
+        loss = np.mean(np.abs(left_out.error(y))[~slips(y) | (order == 2)] ** order)
         power = _TEMPER * rows / order
     log_weight = -power * np.log(max(loss, np.finfo(float).tiny))
     if positive:

@@ -15,7 +15,7 @@ MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
 # In a column of words, these are categories.
 _MISSING_NUMBER = ("?", "-", "–", "—", ".", "none")
 _NUMBER = (
-    r"[-+−]?(?:[1-9]\d{0,2}(?P<thousands>[.,' ])\d{3}(?:(?P=thousands)\d{3})*|\d*)"
+    r"[-+−]?(?:(?!.*[eE])[1-9]\d{0,2}(?P<thousands>[.,' ])\d{3}(?:(?P=thousands)\d{3})*|\d*)"
     r"(?:(?P<decimal>[.,])\d+)?(?:[eE][-+]?\d+)?"
 )
 #: As in 3,087 or 1.200, where the mark may be of either kind.

@@ -82,6 +82,8 @@ def _findings(result: Strategies, args: Namespace) -> list[str]:
         fit = result.fits[str(name)]
         chosen = fit is result.recommended
         found = bg.diagnose(fit, folds=args.folds, cores=args.cores) if chosen else convergence_findings(fit)
+        # The table has the optimism on new groups, and `diagnose` that on new rows.
+        found = [each for each in found if not (args.group and each.code == "overfitted")]
         notes += [f"{name}: {note}" for note in advice.notes(found, estimator, args)]
     return notes
 

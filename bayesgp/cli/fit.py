@@ -31,8 +31,9 @@ def run(args: Namespace) -> None:
     if args.out:
         print(f"\nThe model is in {args.out}, for bayesgp predict.", flush=True)
     if args.linear:
-        slopes = fitted.coefficients().to_string(float_format="{:.4g}".format, index_names=False)
-        print(f"\nSlopes, with 90% bounds\n{slopes}", flush=True)
+        slopes = fitted.coefficients()
+        print(f"\nSlopes, with 90% bounds: the {slopes.columns.name}")
+        print(slopes.to_string(float_format="{:.4g}".format, index_names=False), flush=True)
 
     with warnings.catch_warnings(record=True):
         folds = args.folds or (_FEW_FOLDS if len(rows.y) > _MANY_ROWS else None)

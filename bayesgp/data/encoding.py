@@ -263,7 +263,8 @@ def _check_width(width: int) -> None:
 
 
 def _if_groups(name: str) -> Advice:
-    text = " If it labels groups, such as subjects, add kernels.Group(columns={!r}) to the kernel."
+    text = " If it labels groups, such as subjects, add kernels.Group(columns={0!r}) to the kernel, "
+    text += "or give auto group={0!r}."
     return Advice(text, name, shell="")
 
 

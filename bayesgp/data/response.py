@@ -22,8 +22,10 @@ def holds_words(y: pd.Series) -> bool:
 def holds_classes(y: pd.Series) -> bool:
     """Whether y is words, two labels, or 0 and 1. For two other numbers, a probability would be no mean."""
     values = y[~incomplete(y)].drop_duplicates()
-    labels = isinstance(y.dtype, pd.CategoricalDtype) or any(isinstance(each, str) for each in values)
-    return holds_words(y) or (len(values) == 2 and (labels or set(values) == {0, 1}))
+    if holds_words(y) or len(values) != 2:
+        return holds_words(y)
+    numbers = to_numbers(values) if values.dtype.kind == "O" else values
+    return isinstance(y.dtype, pd.CategoricalDtype) or numbers.isna().any() or set(numbers) == {0, 1}
 
 
 def learn_classes(y: pd.Series, label: str = "y", many: bool = False, event: Any = None) -> tuple[Any, ...]:

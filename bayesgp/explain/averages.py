@@ -11,9 +11,7 @@ from scipy.special import ndtri
 
 from bayesgp._types import Array, Index
 from bayesgp.explain.grids import Grid
-from bayesgp.explain.members import BLOCK, Member
-from bayesgp.kernels.base import Kernel
-from bayesgp.solvers.base import Conditioned
+from bayesgp.explain.members import Member
 from bayesgp.solvers.threads import spans
 
 # The cells whose covariances with all training rows are held at once.
@@ -46,9 +44,9 @@ def average(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.G
         weights = [np.outer(sign, rows.weights).ravel() for sign in signs[part]]
         level = [w @ member.level(X) for X, w in zip(points, weights, strict=True)]
         sums = list(zip(map(process.inputs, points), weights, strict=True))
-        mean, variance = weighted_sums(member.function, member.kernel, sums, process.solver.local)
+        mean, variance = member.function.sums(sums, member.kernel)
         if member.band_kernel is not member.kernel:
-            variance = weighted_sums(member.band_gp, member.band_kernel, sums, process.solver.local)[1]
+            variance = member.band_gp.sums(sums, member.band_kernel)[1]
         moments.append([level + mean, variance])
     mean, variance = np.hstack(moments)
     return Average(mean, mean[None], np.maximum(variance, 0.0))
@@ -60,29 +58,6 @@ def cell_inputs(base: Array, columns: Index, ends: Array) -> Iterator[Array]:
         X = np.tile(base, (len(cell), 1))
         X[:, columns] = np.repeat(cell, len(base), axis=0)
         yield X
-
-
-def weighted_sums(gp: Conditioned, term: Kernel, sums: list[tuple[Array, Array]], local: bool) -> Array:
-    """Return the posterior mean and variance of ``weights @ f(X)``, for each pair of X and weights."""
-    if local:
-        return np.transpose([(w @ gp.mean(X, term), w @ gp.covariance(X, term) @ w) for X, w in sums])
-    kernel, last, prior = gp.kernel_of(term), None, []
-
-    def against(X: Array, weights: Array, other: Array) -> Array:
-        blocks = spans(len(X), max(BLOCK // len(other), 32))
-        return np.sum([weights[b] @ kernel.block(X[b], other)[0] for b in blocks], axis=0)
-
-    for X, weights in sums:
-        # Under a stationary kernel the prior variances repeat, which a few rows show.
-        few = np.linspace(0, len(X) - 1, min(len(X), 16)).astype(int)
-        probe = kernel.block(X[few], X[few])[0] * np.outer(weights[few], weights[few])
-        if last is None or np.abs(probe - last).max() > 1e-13 * np.abs(probe).max():
-            last, variance = probe, against(X, weights, X) @ weights
-        prior.append(variance)
-    mean, covariance = gp.project(
-        lambda rows: np.transpose([against(*each, rows) for each in sums]), np.diag(prior)
-    )
-    return np.array([mean, covariance.diagonal()])
 
 
 def _drawn(member: Member, grid: Grid, rows: Rows, draws: int, rng: np.random.Generator) -> Average:

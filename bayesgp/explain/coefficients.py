@@ -15,7 +15,7 @@ from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import conditioned, mixture, thinned
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.predictor import Predictor
-from bayesgp.likelihoods.links import IDENTITY, LOG, LOGIT
+from bayesgp.likelihoods.links import IDENTITY, LOG, LOGIT, OTHER, PROBIT
 from bayesgp.model.numeric.process import Process
 
 #: The step of an average slope, in standard deviations of its input.
@@ -39,7 +39,10 @@ def coefficients(predictor: Predictor, prob: float) -> pd.DataFrame:
     ensemble, unit = for_inference(fitted, inputs.spellings(names)), inputs.data.target
     if shared and not any(_is_bent(process, marks) for process, marks in sloped.items()):
         table, likelihood = _on_the_scale_of_f(ensemble, pairs, prob), fitted.process.likelihood
-        known = {IDENTITY: unit, LOG: f"log {unit}", LOGIT: f"log odds of {unit}"}
+        unit += f"={inputs.data.classes[-1]}" if len(inputs.data.classes) == 2 else ""
+        odds = f"a higher {unit}" if likelihood.ordered else unit
+        known = {IDENTITY: unit, LOG: f"log {unit}", PROBIT: f"probit of {unit}"}
+        known[OTHER if likelihood.ordered else LOGIT] = f"log odds of {odds}"
         unit = known.get(likelihood.g, f"latent {unit}")
     else:
         found = (difference(ensemble, pair) for pair in pairs)
@@ -49,8 +52,9 @@ def coefficients(predictor: Predictor, prob: float) -> pd.DataFrame:
 
 
 def _is_bent(process: Process, sloped: np.ndarray) -> bool:
-    """Whether y or a sloped input goes through a learned power, on whose scale a slope says nothing."""
-    return any(slot.role is Role.POWER for slot in process.slots) or any(sloped[list(process.warp.columns)])
+    """Whether a slope of f would mislead: under a learned power, or if inputs move the zeros too."""
+    bending = any(slot.role is Role.POWER or slot.name == "zero_weights" for slot in process.slots)
+    return bending or any(sloped[list(process.warp.columns)])
 
 
 def _changes(inputs: Inputs, name: str) -> Iterator[tuple[str, float, tuple[Setting, Setting]]]:

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayesgp._checks import check_choice, check_fraction
+from bayesgp._text import listing
 from bayesgp._types import Array, Index
 from bayesgp.averaging.stack import Fitted, require_fitted
-from bayesgp.explain.averages import Rows, weighted_sums
+from bayesgp.explain.averages import Rows
 from bayesgp.explain.inference import DRAWS, for_inference
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import Member, conditioned, mixture, thinned
@@ -65,7 +66,9 @@ def contrast(
     settings = _setting(inputs, a, "a"), _setting(inputs, b, "b")
     if not (names := {*settings[0], *settings[1]}):
         raise ValueError("a and b set no input. Name one, as in contrast(fit, {'dose': 2}, {'dose': 1}).")
-    mean, found = difference(for_inference(fit, inputs.spellings(names)), settings, scale == "ratio")
+    mean, found = difference(
+        for_inference(fit, inputs.spellings(names), together=True), settings, scale == "ratio"
+    )
     table = summarized(found, prob, none=float(scale == "ratio")).assign(mean=mean)
     return table.drop(columns="sd").iloc[0].rename(scale)
 
@@ -77,7 +80,13 @@ def _setting(inputs: Inputs, given: Any, label: str) -> Setting:
     for name, value in found.items():
         if pd.api.types.is_list_like(value) or pd.isna(value):
             raise ValueError(f"{label} must give {name!r} one value, not {value!r}.")
-        inputs.column(name).encode(pd.Series([value], [label]), "Give a finite value.")
+        column = inputs.column(name)
+        code = column.encode(pd.Series([value], [label]), "Give a finite value.")[0, 0]
+        if column.kind == "group" and code not in range(len(column.levels)):
+            raise ValueError(
+                f"{name!r} has no level {value!r}, but {listing(column.levels)}. For the average over all "
+                f"levels that there could be, leave {name!r} out."
+            )
     return {name: pd.Series(value, range(len(inputs.data.y))) for name, value in found.items()}
 
 
@@ -151,9 +160,7 @@ def _variance(member: Member, ends: list[Array], rows: Rows, signs: list[int]) -
     """Return the posterior variance of a signed sum of the averages of f."""
     X, inverse = np.unique(np.vstack(ends), axis=0, return_inverse=True)
     sums = [(member.process.inputs(X), np.bincount(inverse, np.outer(signs, rows.weights).ravel()))]
-    return max(
-        weighted_sums(member.band_gp, member.band_kernel, sums, member.process.solver.local)[1][0], 0.0
-    )
+    return max(member.band_gp.sums(sums, member.band_kernel)[1][0], 0.0)
 
 
 def _drawn(

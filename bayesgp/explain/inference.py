@@ -3,11 +3,15 @@
 A fit is tuned to predict, and two of its economies make an effect's interval too narrow. A point fit ignores
 the doubt about its hyperparameters. And a learned lengthscale shrinks a weak effect to nothing, while a
 correlated input or a group's offsets take it over (Hahn, Carvalho, Puelz & He, 2018). So here the
-hyperparameters are drawn, and each input in question also has a slope with a wide prior.
+hyperparameters are drawn, and each input in question also has a slope with a wide prior, as does the product
+of two that are set together.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import combinations
+from operator import mul
 
 import numpy as np
 
@@ -15,8 +19,9 @@ from bayesgp._types import Array
 from bayesgp.averaging.stack import Fitted, Stack
 from bayesgp.fits.ensemble import Component, Ensemble
 from bayesgp.fits.fit import Fit
-from bayesgp.kernels import Polynomial
+from bayesgp.kernels import Additive, Polynomial
 from bayesgp.kernels.combine import Sum
+from bayesgp.kernels.features import Features
 from bayesgp.methods.around import draws_around
 from bayesgp.methods.importance import resample
 from bayesgp.model.numeric.problem import Problem
@@ -30,19 +35,23 @@ _SLOW = 0.5
 DRAWS = 16, 64
 
 
-def for_inference(fitted: Fitted, names: Collection[str] = (), weight: float = 1.0) -> Ensemble:
+def for_inference(
+    fitted: Fitted, names: Collection[str] = (), weight: float = 1.0, together: bool = False
+) -> Ensemble:
     """Return the mixture for questions about these inputs. `weight` is the fit's own, in a stack."""
     if isinstance(fitted, Stack):
         used = fitted.used
         return Ensemble.mixed(
-            [for_inference(fitted.fits[n], names, weight * w) for n, w in used.items()], used
+            [for_inference(fitted.fits[n], names, weight * w, together) for n, w in used.items()], used
         )
     columns, problem = _shrunk(fitted, names), fitted.estimate.problem
+    pairs = _interacting(fitted, names) if together else ()
     # A prior that the method ignored may be improper, unless it is `gp_model`'s.
     drawn = fitted.is_point and (problem.relative or fitted.estimate.uses_prior)
     drawn &= weight > _MINOR and problem.seconds < _SLOW and len(problem.prior.initial) > 0
-    if (key := ("inference", columns, drawn)) not in fitted.cache:
-        problem = _with_slopes(problem, columns) if columns else problem
+    if (key := ("inference", columns, pairs, drawn)) not in fitted.cache:
+        for factors in (*([(columns,)] if columns else []), *pairs):
+            problem = _with_slopes(problem, factors)
         components = [replace(each, process=problem.process) for each in fitted.ensemble.components]
         if drawn:
             points, weights = draws_around(problem, components[0].u)
@@ -79,11 +88,29 @@ def _shrunk(fit: Fit, names: Collection[str]) -> tuple[int, ...]:
     return tuple(np.flatnonzero(asked & read & ~slopes_of(fit.ensemble.components[0]).any(axis=1)).tolist())
 
 
-def _with_slopes(problem: Problem, columns: tuple[int, ...]) -> Problem:
-    """Put a linear term with nothing to learn before the kernel, which leaves u and θ as they are."""
+def _interacting(fit: Fit, names: Collection[str]) -> tuple[tuple[tuple[int, ...], ...], ...]:
+    """Return the matrix columns of each two of those inputs that one term of the kernel reads together."""
+    process, encoder = fit.process, fit.process.data.encoder
+    asked, pairs = np.isin(encoder.names, list(names))[encoder.owner] & ~encoder.coded, set()
+    for term in Sum(process.kernel).parts if fit.estimate.problem.relative else ():
+        leaves = [leaf for leaf, _ in Sum(term).leaves() if not isinstance(leaf, Additive | Features)]
+        read = [j for leaf in leaves for j in getattr(leaf, "columns", None) or range(len(asked)) if asked[j]]
+        if not all(isinstance(leaf, Polynomial) for leaf in leaves):
+            pairs.update(combinations(np.unique(encoder.owner[read]), 2))
+    return tuple(
+        tuple(tuple(np.flatnonzero(encoder.owner == i).tolist()) for i in two) for two in sorted(pairs)
+    )
+
+
+def _with_slopes(problem: Problem, factors: Sequence[tuple[int, ...]]) -> Problem:
+    """Put a product of lines with nothing to learn before the kernel, which leaves u and θ as they are."""
     process, scales = problem.process, problem.scales
-    spreads = scales.x_scale[process.data.encoder.owner[list(columns)]]
-    line = Polynomial(spreads, WIDE_SLOPE * scales.y_scale, degree=1, offset=0.0, columns=columns)
+    sizes, spreads = (WIDE_SLOPE * scales.y_scale, 1.0), scales.x_scale[process.data.encoder.owner]
+    lines = (
+        Polynomial(spreads[list(columns)], size, degree=1, offset=0.0, columns=columns)
+        for columns, size in zip(factors, sizes, strict=False)
+    )
+    line = reduce(mul, lines)
     process = replace(
         process,
         kernel=Sum(line, process.kernel),

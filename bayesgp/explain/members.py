@@ -14,14 +14,12 @@ from bayesgp.fits.predictive import Part, Predictive
 from bayesgp.latent.base import Posterior
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
-from bayesgp.solvers.base import Conditioned
+from bayesgp.solvers.base import BLOCK, Conditioned
 from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.threads import spans
 
 #: The work that one answer may take, in entries of a kernel matrix: about two seconds.
 WORK = 2e8
-#: As many entries as stay in cache.
-BLOCK = 2**16
 #: More draws, or fits with less weight in all, change no printed digit of a band.
 _MOST_DRAWS, _NEGLIGIBLE = 200, 1e-3
 #: As many rows as are factorized in a fraction of a second.

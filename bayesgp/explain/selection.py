@@ -156,7 +156,7 @@ def _project(member: Member, rows: Index) -> Projection:
     theta = np.array([fitted.problem.prior.theta(point) for point in u])
     # A parameter of either sign may have mirrored modes, and no median that means anything.
     center = np.where((theta > 0).all(axis=0), np.median(theta, axis=0), theta[-1])
-    process = replace(member.whole.like(fitted.problem.process), solver=Exact())
+    process = replace(fitted.on(member.whole), solver=Exact())
     return Projection(process, rows, theta[:: -(-len(theta) // _PROJECTED)], center)
 
 

@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 
 from bayesgp._parallel.notice import Notice
 from bayesgp._parallel.run import Run
+from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.assessment.cross_validation import assess
 from bayesgp.assessment.units import find_units
@@ -56,6 +57,11 @@ class Sensitivity(xr.DataTree):
         table = self.table
         if changed := ", ".join(table.index[table["matters"]]):
             return f"The prior matters for: {changed}. Choose it with care, or report the range."
+        if bounded := self["answers"].attrs.get("bounded"):
+            return (
+                f"No verdict: the prior puts hard bounds on {bounded}, which stayed where they are and may "
+                "decide these answers. Fit again with a prior that has none, and compare."
+            )
         return "The prior hardly changes these answers." if len(table) else "This fit has none of them."
 
     # A branch of the tree, or a selection from it, is of this class too.
@@ -79,7 +85,8 @@ def sensitivity(fit: Fit, *, progressbar: bool = True, cores: int | None = None)
     """Say whether the prior changes the predictions, the inputs' importance or the elpd.
 
     The fit is repeated twice: with the prior of all hyperparameters half as wide, and twice as wide, about
-    its median. For a positive parameter, that is the width of its logarithm.
+    its median. For a positive parameter, that is the width of its logarithm. Hard bounds, such as a uniform
+    prior's, do not move.
 
     Parameters
     ----------
@@ -118,7 +125,15 @@ def sensitivity(fit: Fit, *, progressbar: bool = True, cores: int | None = None)
     if "importance" in measure:
         measure["importance"] += f" ({where[table.loc['importance'].abs().idxmax()]})"
     table = table.assign(limit=limit, matters=table.abs().max(axis=1) > limit, measure=measure)
-    return Sensitivity.from_dict(_for_power_scaling(fit) | {"answers": table.to_xarray()})
+    answers = table.to_xarray().assign_attrs(bounded=_bounded(fit))
+    return Sensitivity.from_dict(_for_power_scaling(fit) | {"answers": answers})
+
+
+def _bounded(fit: Fit) -> str:
+    """Name the hyperparameters whose priors have ends of their own, as a uniform or truncated one has."""
+    free, transforms = fit.posed.prior.structure.free, fit.model.rvs_to_transforms.items()
+    names = [rv.name for rv, transform in transforms if rv.name in free and hasattr(transform, "args_fn")]
+    return listing(names) if names else ""
 
 
 def _center(fit: Fit, run: Run) -> Array:

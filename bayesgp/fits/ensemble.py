@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp._checks import check_choice
+from bayesgp._findings import Advice
 from bayesgp._parallel.run import blas_threads
 from bayesgp._slots import Role
 from bayesgp._text import listing
@@ -360,10 +361,9 @@ class Ensemble:
         """Check which y of new rows are bounds."""
         data = self.components[0].process.data
         if censored is None and data.censored is not None:
-            raise ValueError(
-                "The training rows had bounds, so say which y of these rows are bounds, with censored=. If "
-                "none is, pass censored=False."
-            )
+            text = "The training rows had bounds, so say which y of these rows are bounds, with "
+            fix = "censored=. If none is, pass censored=False."
+            raise ValueError(Advice(text + fix, shell=text + "--censored COLUMN=VALUE."))
         sides = checked_sides(read_sides(censored, X, self.rows(X).labels), "Drop those rows.")
         if sides is not None and data.classes:
             raise ValueError("censored= marks bounds on numbers, but y holds classes. Leave it out.")

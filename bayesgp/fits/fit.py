@@ -1,7 +1,7 @@
 """`Fit`: a model with its hyperparameters estimated, and all that follows from them."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from bayesgp.fits.predictor import Predictor
 from bayesgp.fits.summary import as_html, as_text
 from bayesgp.fits.tables import hyperparameter_table, optima_table
 from bayesgp.fits.updating import updated
-from bayesgp.methods.base import DrawTerms, Estimate, terms_along
+from bayesgp.methods.base import DrawTerms, Estimate, terms_along, terms_of
 from bayesgp.methods.table import METHODS
 from bayesgp.model.numeric.problem import Problem
 from bayesgp.model.numeric.process import Process
@@ -73,7 +73,7 @@ class Fit(Predictor):
         )
         if self.integrated:
             count = 0 if self.is_point else 1
-            posterior = posterior.merge(latent_draws(self.model, self.estimate, self.theta, self.seed, count))
+            posterior = posterior.merge(self.latent_draws(count))
         return build_tree(self.estimate, posterior, self.theta, self.draw_terms, self.seed)
 
     @property
@@ -121,7 +121,7 @@ class Fit(Predictor):
         if not problem.integrated:
             return []
         if self.is_point:
-            draws = latent_draws(self.model, self.estimate, self.theta, self.seed, _QUANTILE_DRAWS)
+            draws = self.latent_draws(_QUANTILE_DRAWS)
         else:
             draws = self.idata["posterior"].to_dataset()[list(problem.integrated.reported)]
         table = hyperparameter_table(readable(draws, self.model, problem), bool(self.estimate.sample_stats))
@@ -162,7 +162,16 @@ class Fit(Predictor):
     def draw_terms(self) -> DrawTerms:
         """The evidence and the leave-one-out terms, by chain and draw."""
         with blas_threads(self.process.seconds):
-            return self.estimate.terms or terms_along(self.process, self.theta)
+            if self.estimate.terms or self.process.likelihood.conjugate or not self.is_point:
+                return self.estimate.terms or terms_along(self.process, self.theta)
+            # Propagation takes many sweeps, so the one that predicts serves here too.
+            terms = terms_of(self.process, self.ensemble.components[0].condition())
+            return DrawTerms(*(np.asarray(part)[None, None] for part in terms))
+
+    def latent_draws(self, count: int) -> xr.Dataset:
+        """Draw the `integrated` variables `count` times for each draw of θ. A count of 0 takes their mean."""
+        terms = None if self.process.likelihood.conjugate else self.draw_terms
+        return latent_draws(self.model, replace(self.estimate, terms=terms), self.theta, self.seed, count)
 
     def picks(self) -> Array:
         """Return the positions, among all chains' draws, of those that predict."""

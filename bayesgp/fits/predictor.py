@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesgp._checks import check_count, check_fraction
+from bayesgp._checks import check_choice, check_count, check_fraction
 from bayesgp._parallel.run import as_seed
 from bayesgp._types import Array
 from bayesgp.fits.classes import probability_summaries
@@ -17,6 +17,7 @@ from bayesgp.fits.covariance import function_covariance
 from bayesgp.fits.ensemble import Ensemble
 from bayesgp.fits.predictive import Predictive, covered
 from bayesgp.model.assembly import number_or_per_row
+from bayesgp.model.numeric.process import Process
 from bayesgp.solvers.contrasts import no_single_function
 
 SUMMARIES = ("mean", "sd", "lower", "upper", "median")
@@ -61,8 +62,9 @@ class Predictor(ABC):
         term : str, optional
             One of `terms`, to predict alone: without noise, and before any link or transform is undone.
             The prefix of its hyperparameters will do, such as "periodic".
-        above : float or array_like, optional
-            A threshold, one or per row. Adds ``p_above``, the probability that what is predicted exceeds it:
+        above : float, array_like or label, optional
+            A threshold, one or per row; for an ordinal y of words, one of them.
+            Adds ``p_above``, the probability that what is predicted exceeds it:
             a new y, or with ``noise=False`` the function.
         cov : bool, default False
             Adds ``cov``, along ``row`` and ``row2``: the covariance of the function, as ``noise=False``
@@ -90,6 +92,7 @@ class Predictor(ABC):
             return _predict_classes(ensemble, X, noise, prob)
         joint = {"cov": (("row", "row2"), function_covariance(ensemble, X, term))} if cov else {}
         if above is not None:
+            above = _threshold(ensemble.components[0].process, above) if noise is True and not term else above
             above = np.broadcast_to(number_or_per_row(above, "above", X, labels), len(labels))
         for rows, each in ensemble.predictives(X, noise, term):
             chunks.append(summarize(each, prob) + ([] if above is None else [each.above(above[rows])]))
@@ -236,6 +239,17 @@ class Predictor(ABC):
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(cloudpickle.loads(state))
+
+
+def _threshold(process: Process, above: Any) -> Any:
+    """Return the code of an ordinal y's word. A number would count the words that happen to occur."""
+    classes, codes = process.data.classes, process.likelihood.codes
+    if process.likelihood.ordered and (
+        isinstance(above, str) or pd.to_numeric(classes, "coerce").tolist() != list(codes)
+    ):
+        check_choice("class in above", above, classes)
+        return codes[classes.index(above)]
+    return above
 
 
 def _predict_classes(ensemble: Ensemble, X: Any, noise: Any, prob: float) -> xr.Dataset:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesgp._findings import Advice, Finding, Option
 from bayesgp._slots import Role
+from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.data.training import spacing
 from bayesgp.fits.fit import Fit
@@ -23,6 +24,10 @@ def suitability_findings(fit: Fit) -> Iterator[Finding]:
     """Report what is wrong with the model for this data, whatever the fit."""
     yield from _discrete_target(fit)
     yield from _short_periods(fit)
+    others = [rv.name for rv in fit.model.observed_RVs if rv.name != fit.observed]
+    if len(fit.model.observed_RVs) > 1 and not fit.estimate.uses_prior:
+        message = f"The data of {listing(others)} count as prior, which {fit.method!r} ignores."
+        yield Finding("ignored-data", message, Advice("Use {}.", Option(method="map")), tuple(others))
 
 
 def _short_periods(fit: Fit) -> Iterator[Finding]:

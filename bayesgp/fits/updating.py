@@ -96,6 +96,8 @@ def _per_row(fit: Fit, X: Any, noise: Any, data: Training) -> dict[str, Any]:
     found = {name: process.slots[i].value for name, i in process.places.items() if process.is_per_row(name)}
     if noise is not None and ("noise" not in found or "noise" in process.functions):
         raise ValueError("This model has its own noise for new rows, so leave out noise=.")
+    if list(found) == ["mean"] and process.data.outputs is not None:
+        return {}
     for name, values in found.items():
         if process.places[name] in process.learned:
             raise ValueError(f"update cannot extend a {name} that the model computes for each row. {_AGAIN}")

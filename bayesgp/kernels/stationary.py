@@ -155,3 +155,10 @@ class Stationary(Leaf):
             )
 
         return K, pullback
+
+
+def in_one_piece(longitudes: Any) -> Any:
+    """Shift some by 360°, if that keeps together a region across the date line or Greenwich."""
+    return min(
+        longitudes, longitudes % 360, (longitudes + 180) % 360 - 180, key=lambda each: round(np.ptp(each))
+    )

@@ -27,6 +27,7 @@ class _Rivals(NamedTuple):
     X: Array
     own: np.ndarray
     nugget: Any
+    local: bool = False
 
     def conditioner(self, kernel: Kernel, repeated: Array) -> Callable[[Array, Array], Conditioned]:
         return partial(Contrasts, kernel, self.X, kernel.block(self.X, self.X), self.own, self.nugget)

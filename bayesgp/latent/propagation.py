@@ -27,7 +27,7 @@ _PATIENCE = 25
 # A site holds at least this share of its row's posterior precision, and leaves at least this share. A cavity
 # is a difference with the site's variance, so 1e-7 leaves it nine digits.
 _WEAKEST, _STRONGEST = 1e-7, 1e-10
-# Derivatives for a weight lose twice as many digits, so a site weaker than this counts as bounded there.
+# Derivatives for a weight lose twice as many digits, so that of a site weaker than this is held.
 _FAINT = 1e-4
 # Where rows conflict, there may be no fixed point whose cavities are proper. A site may then widen its
 # cavity's variance only by the last of these factors with which there is one.
@@ -73,7 +73,8 @@ class Propagated(Posterior):
         self._condition = setting.solver.conditioner(setting.kernel, setting.X)
         self._prior_variance = setting.kernel.diagonal(setting.X)[0] + setting.nugget + 1e-200
         try:
-            self._settle(self._guess(near), np.inf, _PATIENCE, rough)
+            # Among neighbors the evidence is not stationary in the sites, so it errs as much as they do.
+            self._settle(self._guess(near), np.inf, _PATIENCE, rough and not setting.solver.local)
         except np.linalg.LinAlgError:
             try:
                 self._settle_within_bounds(self._guess(), 2 * _PATIENCE if near else np.inf)
@@ -218,7 +219,7 @@ class Propagated(Posterior):
         # Z solves the heat equation in (m, v), so derivatives for v follow from those for m.
         third, fourth = tilted.slopes[2:]
         g_by_v, w_by_m = third / 2 + g * curvature, -third * free
-        w_by_v = np.where(free, -(fourth / 2 + curvature**2 + g * third), -w / v)
+        w_by_v = np.where(free, -(fourth / 2 + curvature**2 + g * third), (w != -curvature) * -w / v)
 
         moving = np.array([np.ones_like(held), ~held])
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Real
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -29,7 +28,7 @@ class Ordinal(Family):
     """Ordered classes, by proportional odds: the log odds of class k or a lower one are cutpointₖ − f.
 
     y holds numbers, in which it is then predicted, or an ordered categorical, whose labels count as 0, 1, 2
-    and so on.
+    and so on, unless they are rising numbers.
 
     Parameters
     ----------
@@ -60,10 +59,8 @@ class Ordinal(Family):
             raise ValueError(f"y has {count + 1} classes, so it needs {count} cutpoints, not {size}.")
         even = _WIDENING * logit(np.arange(1, count + 1) / (count + 1))
         slots = tuple(Slot(f"cutpoint_{k + 1}", Role.CUTPOINT, None, default=c) for k, c in enumerate(even))
-        numbers = (
-            all(isinstance(each, Real) for each in classes) and (np.diff(np.array(classes, float)) > 0).all()
-        )
-        codes = tuple(map(float, classes if numbers else range(len(classes))))
+        numbers = pd.to_numeric(pd.Series(classes), errors="coerce").to_numpy(float)
+        codes = tuple(map(float, numbers if (np.diff(numbers) > 0).all() else range(len(classes))))
         values = [None if given is None else given[k] for k in range(count)]
         return self._with(_SLOTS=slots, codes=codes).bind(values)
 

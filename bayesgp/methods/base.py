@@ -73,6 +73,10 @@ class Estimate:
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     diagnostics: dict[str, float] = field(default_factory=dict)
 
+    def on(self, whole: Process) -> Process:
+        """Return the GP of more rows than were fitted, in which u means what it does here."""
+        return whole.like(self.problem.process, self.problem.prior.theta(self.u[0, 0]))
+
 
 def _nothing(estimate: Estimate, table: pd.DataFrame) -> tuple[()]:
     return ()

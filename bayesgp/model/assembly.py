@@ -20,7 +20,7 @@ from bayesgp.data.warps import Warp
 from bayesgp.kernels.base import Kernel, check_size
 from bayesgp.kernels.combine import Sum
 from bayesgp.kernels.polynomial import Polynomial
-from bayesgp.kernels.stationary import Stationary
+from bayesgp.kernels.stationary import Stationary, in_one_piece
 from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.model.numeric.process import Process
@@ -120,7 +120,7 @@ def require_coordinates(slot: Slot, data: Training) -> None:
     if [column.kind for column in columns] != ["number"] * 2:
         raise ValueError(
             f"distance='great-circle' takes two varying columns of degrees, not {listing(names)}. "
-            "Name them with columns=[longitude, latitude]."
+            "Name them with columns=[longitude, latitude]. If one is constant, leave out distance=."
         )
     longitude, latitude = (np.abs(data.X[:, data.encoder.owner == j]).max() for j in positions)
     named = [bool(re.search("latitude|(?<![a-z])lat(?![a-z])", name.lower())) for name in names]
@@ -128,6 +128,12 @@ def require_coordinates(slot: Slot, data: Training) -> None:
         raise ValueError(
             f"distance='great-circle' takes longitude and then latitude, in degrees, which {listing(names)} "
             "are not. Give columns= in that order, or use distance='euclidean' for projected coordinates."
+        )
+    degrees = data.X[:, data.encoder.owner == positions[0]]
+    if columns[0].imputed and np.ptp(in_one_piece(degrees)) < np.ptp(degrees) - 180:
+        raise ValueError(
+            f"{names[0]!r} jumps by 360° within the region, so it cannot be imputed. Write it without the "
+            "jump, from 0 to 360 across the date line and from -180 to 180 across Greenwich."
         )
 
 

@@ -73,8 +73,8 @@ def gp_model(
         The average of y, or under a link or censoring a learned intercept; an intercept and a slope for each
         column, which are integrated out; or a number.
     solver : str or solver object, default "auto"
-        "exact", "sparse", "cg", or an object from `solvers`. "auto" is exact up to 5,000 rows and
-        approximates beyond; the fit's summary names the solver.
+        "exact", "state-space", "vecchia", "sparse", "cg", or an object from `solvers`. "auto" is exact for a
+        series and up to 5,000 rows, and approximates beyond; the fit's summary names the solver.
     dropna : bool, default False
         Whether to drop rows with missing or infinite cells, rather than refuse them.
     likelihood : str or likelihood object, default "gaussian"

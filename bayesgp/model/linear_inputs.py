@@ -8,7 +8,8 @@ import pandas as pd
 from bayesgp._checks import check_choice
 from bayesgp.data.encoding import Encoder
 from bayesgp.kernels.base import Kernel, Leaf
-from bayesgp.kernels.combine import Product, Sum
+from bayesgp.kernels.combine import Product, Sum, group_columns
+from bayesgp.kernels.coregion import Coregion
 from bayesgp.kernels.zero import Zero
 
 
@@ -32,7 +33,8 @@ def beside_slopes(kernel: Kernel, linear: Sequence[str], encoder: Encoder) -> Ke
 
     What multiplies a `Group` keeps them: that is how a level departs from the population's slope.
     """
-    rest = tuple(c.name for c in encoder.inputs if c.kind != "group" and c.name not in linear)
+    taken = {*linear, *group_columns(kernel, [c.name for c in encoder.columns], Coregion)}
+    rest = tuple(c.name for c in encoder.inputs if c.kind != "group" and c.name not in taken)
     places = encoder.positions()
 
     def kept(part: Kernel) -> list[Kernel]:

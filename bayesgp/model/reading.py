@@ -80,10 +80,10 @@ def read_model(
     """
     observed, longer = name_of(observed_of(model, observed)), longer_of(model)
     model = with_student_t_scales(model)
-    process, theta, rows, block, predictor = reduce_model(model, gp, observed, integrate)
+    process, theta, rows, block, predictor, whole = reduce_model(model, gp, observed, integrate)
     prior = read_prior(model, theta, prior_terms(model, observed_of(model, observed)))
     functions = {name: function.compiled(model, prior) for name, function in rows.items()}
-    integrated = integrated_of(model, block, prior, predictor) if block else None
+    integrated = integrated_of(model, block, prior, predictor, whole) if block else None
     reported = [*prior.structure.reported, *(integrated.reported if integrated else ())]
     dims = {dim for name in reported for dim in model.named_vars_to_dims.get(name, ())}
     process = replace(process, functions=functions, coords={dim: model.coords.get(dim) for dim in dims})

@@ -94,7 +94,11 @@ def effects(
     check_fraction("prob", prob)
     ensemble = require_fitted(fit).ensemble
     table, panels = Inputs(ensemble), None if ax is None else np.ravel(ax)
-    by = None if by is None else table.find(by)
+    by, classes = None if by is None else table.find(by), fit.process.likelihood.nominal
+    if by and classes:
+        raise ValueError(
+            "Each class has a curve of its own already, so leave out by, or use bayesgp.effects."
+        )
     if inputs is None:
         total = shares.totals(ensemble, table).drop([by] if by else []).sort_values(ascending=False)
         notable = min(max((total >= _NOTABLE).sum(), 1), _MOST_PANELS)
@@ -113,7 +117,7 @@ def effects(
     found = curves(ensemble, grids, prob)
     rows = np.random.default_rng(0).permutation(len(table.data.y))[:_MOST_POINTS]
     # The residuals of the uncensored rows alone would lie to one side of the curve.
-    errors = None if slope or by or table.data.bounds.any() else residuals(ensemble, rows)
+    errors = None if slope or by or classes or table.data.bounds.any() else residuals(ensemble, rows)
     discrete, own_figure = any(p.likelihood.discrete for p in ensemble.members), panels is None
     panels = _panels(len(names), share=not slope) if panels is None else panels
     supported = []
@@ -205,6 +209,7 @@ def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> Array:
     mean, lower, upper = (
         curve[key].values.reshape(len(x), -1)[order].T for key in ("mean", "lower", "upper")
     )
+    by = by or [(dim, curve[dim].values) for dim in curve["mean"].dims[1:]]
     labels = [f"{key} = {_short(value)}" for key, values in by for value in values]
     x, seen = x[order], np.sort(seen)
     (reach, near, thin), places = _nearness(seen, x, bool(column.levels)), _placed(grid, name, x)

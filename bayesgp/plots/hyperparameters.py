@@ -14,7 +14,6 @@ from bayesgp.assessment.comparison import check_fits
 from bayesgp.assessment.replication import from_prior
 from bayesgp.fits.ensemble import Component, covariance_root
 from bayesgp.fits.fit import Fit, require_fit
-from bayesgp.fits.latent_draws import latent_draws
 from bayesgp.fits.naming import hyperparameter_name
 from bayesgp.fits.tables import flatten
 from bayesgp.optimize.geometry import Geometry
@@ -70,7 +69,7 @@ def _draws(fit: Fit) -> dict[str, Array]:
     """Return each scalar's draws. Even a point fit has many of the variables that it integrated out."""
     found = flatten(fit.idata["posterior"].to_dataset())
     if fit.is_point and fit.integrated:
-        found |= flatten(latent_draws(fit.model, fit.estimate, fit.theta, fit.seed, 2048))
+        found |= flatten(fit.latent_draws(2048))
     return found
 
 

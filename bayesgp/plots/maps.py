@@ -11,6 +11,7 @@ from bayesgp._checks import check_choice, check_count
 from bayesgp._text import plot_label
 from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.fits.ensemble import Ensemble
+from bayesgp.kernels.stationary import in_one_piece
 from bayesgp.plots.canvas import target_label
 from bayesgp.plots.predictions import held_values
 
@@ -63,8 +64,7 @@ def map(
     distance, longitude = _distance(ensemble, {x, y}) if table[x].dtype == table[y].dtype else (None, x)
     aspect: Any = "equal" if distance else "auto"
     if distance == "great-circle":
-        # Keeps a region across the date line in one piece.
-        table[longitude] = min(table[longitude], table[longitude] % 360, key=lambda each: round(np.ptp(each)))
+        table[longitude] = in_one_piece(written := table[longitude])
         shrink = np.cos(np.radians(table[y if longitude == x else x].median()))
         aspect = 1 / shrink if longitude == x else shrink
     across, up = (
@@ -72,6 +72,10 @@ def map(
     )
     held = held_values(data, table, at)
     cells = pd.merge(up.rename(y), across.rename(x), how="cross")
+    if distance == "great-circle" and not np.allclose(written, table[longitude]):
+        # Another term may read the longitude as the number that it is written as.
+        west = -180 * (written.min() < 0)
+        cells[longitude] = (cells[longitude] - west) % 360 + west
     found = fit.predict(pd.DataFrame(held | dict(cells.items())), noise=False)
 
     shape = np.ptp(up) * (1 if aspect == "equal" else aspect) / np.ptp(across) if distance else 0.8

@@ -14,6 +14,11 @@ from bayesgp.solvers import threads
 CRITERIA = ("nle", "nlp_loo", "mse_loo")
 #: What a model must give for each criterion; see `Solver.gives`.
 NEEDS: dict[str, set[str]] = {"nle": set(), "nlp_loo": {"loo"}, "mse_loo": {"loo", "squared-error"}}
+#: As many entries of a kernel matrix as stay in cache.
+BLOCK = 2**16
+#: Pairs of rows and their weights.
+type Sums = Sequence[tuple[Array, Array]]
+
 LOG_2PI = float(np.log(2 * np.pi))
 _NO_LOO = (
     "This solver has no leave-one-out terms. Use solver='sparse', or hold rows out: "
@@ -125,6 +130,26 @@ class Conditioned(ABC):
         """Return the covariance between the rows of `X` of what `predict` predicts."""
         kernel = self.kernel_of(term)
         return self.project(lambda rows: kernel.block(rows, X)[0], kernel.block(X, X)[0])[1]
+
+    def sums(self, sums: Sums, term: Kernel) -> Array:
+        """Return the mean and variance of ``weights @ f(X)``, for each pair of X and weights."""
+        kernel, last, prior = self.kernel_of(term), None, []
+
+        def against(X: Array, weights: Array, other: Array) -> Array:
+            blocks = threads.spans(len(X), max(BLOCK // len(other), 32))
+            return np.sum([weights[b] @ kernel.block(X[b], other)[0] for b in blocks], axis=0)
+
+        for X, weights in sums:
+            # Under a stationary kernel the prior variances repeat, which a few rows show.
+            few = np.linspace(0, len(X) - 1, min(len(X), 16)).astype(int)
+            probe = kernel.block(X[few], X[few])[0] * np.outer(weights[few], weights[few])
+            if last is None or np.abs(probe - last).max() > 1e-13 * np.abs(probe).max():
+                last, variance = probe, against(X, weights, X) @ weights
+            prior.append(variance)
+        mean, covariance = self.project(
+            lambda rows: np.transpose([against(*each, rows) for each in sums]), np.diag(prior)
+        )
+        return np.array([mean, covariance.diagonal()])
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Return each row's residual and variance given all other rows (Rasmussen & Williams, eq. 5.12)."""
@@ -271,6 +296,10 @@ class Solver(ABC):
         self, kernel: Kernel, X: Array, residual: Array, variance: Array, rng: np.random.Generator
     ) -> Self:
         """Copy the solver with its data-dependent choices made, given rough hyperparameters."""
+        return self
+
+    def extended(self, kernel: Kernel, X: Array) -> Self:
+        """Copy a solver that was prepared on some of these rows, so that it serves them all."""
         return self
 
     def as_given(self, width: int) -> Self:

@@ -106,9 +106,9 @@ def _factorizer(kernel: Kernel, X: Array) -> Callable[[Array, Array], Conditione
 
 
 def _apart(kernel: Kernel) -> tuple[Kernel | None, Features | None]:
-    """Split off the term that has a design, if there is just one."""
+    """Split off the integrated variables of the mean, if there are any."""
     parts = kernel.parts if isinstance(kernel, Sum) else (kernel,)
-    found = [part for part in parts if isinstance(part, Features)]
+    found = [part for part in parts if isinstance(part, Features) and part.label == "mean"]
     if len(found) != 1:
         return kernel, None
     return Sum(*(part for part in parts if part is not found[0])) if len(parts) > 1 else None, found[0]

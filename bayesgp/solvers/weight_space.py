@@ -15,7 +15,7 @@ from scipy.linalg import cho_solve
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
 from bayesgp.kernels.combine import Sum
-from bayesgp.solvers.base import LOG_2PI, Conditioned, FullRank, Gradient, Solver
+from bayesgp.solvers.base import LOG_2PI, Conditioned, FullRank, Gradient, Solver, Sums
 
 
 def count_weights(kernel: Kernel) -> float:
@@ -133,6 +133,20 @@ class _Weights(FullRank):
         A = self._design(X, term)
         return A @ self._z, np.einsum("ij,ij->i", A @ self._S, A)
 
+    # What follows avoids multiplying P by A, where a wide prior would cancel all digits.
+
+    def gains(self, X: Array, term: Kernel | None = None) -> Array:
+        return self._PA @ self._design(X, term).T
+
+    def covariance(self, X: Array, term: Kernel | None = None) -> Array:
+        return (A := self._design(X, term)) @ self._S @ A.T
+
+    def sums(self, sums: Sums, term: Kernel) -> Array:
+        A = np.array([weights @ self._design(X, term) for X, weights in sums])
+        return np.array([A @ self._z, np.einsum("ij,ij->i", A @ self._S, A)])
+
     def project(self, cross: Callable[[Array], Array], prior: Array) -> tuple[Array, Array]:
-        C = cross(self._X)
+        C, last = cross(self._X), slice(-len(prior), None)
+        if np.array_equal(C, self._A[:, last]):
+            return self._z[last], prior - np.eye(len(prior)) + self._S[last, last]
         return self.weights @ C, prior - C.T @ self.solve(C)

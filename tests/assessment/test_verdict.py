@@ -85,3 +85,22 @@ def test_the_table_shows_a_verdict_and_stays_a_frame(skewed):
     assert not table.loc[["mean", "linear"], "recommended"].any()
     labels = bg.plots.comparison(table).get_legend_handles_labels()[1]
     assert {"recommended", "clearly worse"} <= set(labels)
+
+
+def test_over_fitting_does_not_shield_a_fit_that_is_far_behind():
+    assert (
+        p_worse(
+            Entry(scores(-100), 100.0, "normal"), Entry(scores(0, 1), 3.0, "normal"), ROWS, standard_error
+        )
+        > 0.975
+    )
+
+
+def test_fits_may_be_named_by_tuples():
+    x = np.linspace(0, 6, 12)
+    fits = {
+        (method, 1): bg.fit(bg.gp_model(x, np.sin(x) + np.cos(9 * x) / 5), method, **QUIET)
+        for method in ("ml", "map")
+    }
+    table = bg.compare(fits, folds=2, **QUIET)
+    assert f"Use {table['recommended'].idxmax()!r}." in repr(table)

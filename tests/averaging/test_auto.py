@@ -273,3 +273,28 @@ def test_a_signal_in_bursts_is_found_on_a_steep_trend(kind):
     average = bg.auto(X[~new], y[~new], **QUIET)
     # Calling the signal noise costs 0.7.
     assert average.score(X[new], y[new])["mse"] ** 0.5 < 0.35
+
+
+@pytest.mark.slow
+def test_one_slip_in_y_does_not_ruin_the_average():
+    A, b = base_data(250)
+    slipped = np.where(np.arange(50) == 7, 110, 10 + b[:50])
+    assert bg.auto(A[:50], slipped, **QUIET).score(A[50:], 10 + b[50:])["mse"] < 0.1
+
+
+@pytest.mark.slow
+def test_a_date_does_not_cost_a_skewed_input_its_logarithm():
+    rng = np.random.default_rng(0)
+    sold = pd.Timestamp("2020") + pd.to_timedelta(rng.integers(0, 900, 260), "D")
+    A = pd.DataFrame({"sold": sold, "area": rng.lognormal(4, 1.2, 260)})
+    b = 10 * np.log(A["area"]) + rng.normal(size=260)
+    tables = A, A.assign(sold=(sold - sold[0]).days)
+    dated, numbered = (bg.auto(B[:60], b[:60], **QUIET).score(B[60:], b[60:])["mse"] for B in tables)
+    assert dated < 1.1 * numbered
+
+
+def test_two_numbers_as_text_are_no_classes():
+    x = np.linspace(0, 1, 20)
+    with pytest.warns(UserWarning, match="is binary"):
+        found = bg.auto(x, np.where(x > 0.5, "10.5", "2.5"), **QUIET).predict([0.1, 0.9])
+    assert_allclose(found["mean"], [2.5, 10.5], atol=0.5)

@@ -37,3 +37,11 @@ def test_only_many_repeated_unordered_labels_are_taken_for_groups():
     assert group_names(table, [], None) == []
     with pytest.raises(ValueError, match="Did you mean 'subject'"):
         bg.auto(X, y, group="subjet")
+
+
+def test_digits_that_were_left_as_text_are_labels():
+    from bayesgp.averaging.groups import group_names
+
+    table = pd.DataFrame({"day": np.arange(40) % 4, "subject": (300 + np.arange(40) // 4).astype(str)})
+    assert group_names(table, None, None) == ["subject"]
+    assert group_names(table.astype(str), None, None) == []

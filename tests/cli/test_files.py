@@ -334,3 +334,9 @@ def test_offsets_across_one_change_give_the_clock_of_the_next_year(read, zone, s
     found = learn_column("x", read(rows(pd.date_range(start, periods=100, freq="2h", tz=zone)))["x"]).zone
     later = pd.date_range(start, periods=1500, freq="7h", tz=zone)
     assert later.tz_convert(found).hour.equals(later.hour)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("content", ["x,y\n1.250E-07,1\n3.500E+00,2\n", "x;y\n1,250E-07;1\n3,500E+00;2\n"])
+def test_three_digits_before_an_exponent_are_decimals(read, content):
+    assert read(content)["x"].tolist() == [1.25e-7, 3.5]

@@ -83,3 +83,43 @@ def test_coefficients_under_a_link_are_those_of_a_glm():
     assert (list(found.index), found.columns.name) == (["age", "arm=b vs a", "arm=c vs a"], "change in log y")
     assert_allclose((found["mean"] - glm.params[names].values) / glm.bse[names].values, 0, atol=0.1)
     assert_allclose(found["sd"], glm.bse[names], rtol=0.03)
+
+
+@pytest.mark.slow
+def test_an_effect_in_one_subgroup_is_not_shrunk_towards_that_in_another():
+    import statsmodels.formula.api as smf
+
+    rng, found, expected = np.random.default_rng(0), [], []
+    for _ in range(6):
+        X = pd.DataFrame({"arm": ["a", "b"] * 30, "w": rng.uniform(0, 10, 60), "t": rng.integers(0, 2, 60)})
+        y = np.sin(X["w"]) + 0.3 * (X["arm"] == "b") * X["t"] + 0.3 * rng.normal(size=60)
+        fit = quick_fit(bg.gp_model(X, y))
+        found.append(bg.contrast(fit, {"t": 1, "arm": "b"}, {"t": 0, "arm": "b"})[["lower", "upper"]])
+        ols = smf.ols("y ~ np.sin(w) + t : arm + arm", X.assign(y=y)).fit()
+        expected.append(ols.conf_int(0.1).loc["t:arm[b]"])
+    assert_allclose(np.mean(found, axis=0), np.mean(expected, axis=0), atol=0.06)
+
+
+def test_a_mistyped_level_of_a_group_is_refused():
+    X = pd.DataFrame({"subject": ["M01", "M02", "M03"] * 4})
+    fit = quick_fit(bg.gp_model(X, np.arange(12.0), kernel=k.Group(columns="subject")))
+    with pytest.raises(ValueError, match="has no level 'M2'"):
+        bg.contrast(fit, {"subject": "M01"}, {"subject": "M2"})
+
+
+@pytest.mark.slow
+def test_a_slope_counts_the_zeros_that_its_input_prevents():
+    rng, X = np.random.default_rng(0), pd.DataFrame({"t": [0, 1] * 50})
+    y = pd.Series(rng.gamma(5, 0.2, 100) * (rng.random(100) < np.where(X["t"], 0.9, 0.3)), name="y")
+    found = quick_fit(bg.gp_model(X, y, likelihood="hurdle", linear=["t"]), starts=1).coefficients()
+    assert found.columns.name == "change in y"
+    assert found.loc["t", "mean"] == pytest.approx(y[1::2].mean() - y[::2].mean(), abs=0.1)
+
+
+def test_slopes_name_the_event():
+    X, y = pd.DataFrame({"t": [0, 1] * 15}), pd.Series([0, 1, 0, 1, 1, 0] * 5, name="ill")
+    for event, sign in ((1, 1), (0, -1)):
+        model = bg.gp_model(X, y, likelihood=bg.likelihoods.Bernoulli("logit"), linear=["t"], event=event)
+        found = quick_fit(model).coefficients()
+        assert found.columns.name == f"change in log odds of ill={event}"
+        assert sign * found.loc["t", "mean"] > 1

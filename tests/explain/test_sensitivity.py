@@ -37,3 +37,9 @@ def test_a_prior_that_the_rows_overrule_does_not_matter():
     found = bg.sensitivity(fitted(0.3, 1.0), **QUIET)
     assert not found.table["matters"].any()
     assert "hardly changes" in found._repr_html_()
+
+
+@pytest.mark.slow
+def test_a_prior_with_hard_bounds_is_not_cleared():
+    fit = quick_fit(bg.gp_model(X, Y, override={"noise": pm.Uniform.dist(2, 3)}), "laplace", starts=1)
+    assert "hard bounds on 'noise'" in repr(bg.sensitivity(fit, **QUIET))

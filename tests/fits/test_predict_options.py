@@ -79,3 +79,22 @@ def test_refusals(known):
         known.sample_functions(NEW, noise=True, term="mean")
     with pytest.raises(ValueError, match="10,000 rows"):
         known.predict(NEW.iloc[np.zeros(10_001, int)], cov=True)
+
+
+def test_a_rating_is_counted_in_its_own_numbers_or_words():
+    x = np.linspace(0, 1, 30)
+    grades = np.clip(np.round(1 + 3 * x + np.cos(20 * x)), 1, 4).astype(int)
+
+    def fitted(labels):
+        y = pd.Categorical(np.array(labels)[grades - 1], labels, ordered=True)
+        return bg.fit(bg.gp_model(x, y, likelihood="ordinal"), "map", starts=1, progressbar=False)
+
+    digits, words = fitted(["1", "2", "3", "4"]), fitted(["poor", "fair", "good", "great"])
+    found = digits.predict([0.5], above=2)
+    assert found["mean"].item() == pytest.approx((found["probability"].values @ [1, 2, 3, 4]).item())
+    assert found["p_above"].item() == pytest.approx(found["probability"].values[0, 2:].sum())
+    assert words.predict([0.5], above="fair")["p_above"].item() == pytest.approx(
+        found["p_above"].item(), abs=1e-4
+    )
+    with pytest.raises(ValueError, match="class in above"):
+        words.predict([0.5], above=2)

@@ -77,7 +77,8 @@ def test_a_fold_imputes_as_if_the_other_rows_did_not_exist(fit):
     assert_allclose(fold.X, alone.X)
     assert not np.allclose(fold.data.X, fit.process.data.X[:40])
     assert_allclose(
-        fit.process.like(fold).data.X[40:], alone.data.imputer.fill(fit.process.data.as_given[40:])
+        fit.process.like(fold, fit.theta[0, 0]).data.X[40:],
+        alone.data.imputer.fill(fit.process.data.as_given[40:]),
     )
 
 

@@ -129,3 +129,18 @@ def test_the_shell_fits_outputs(tmp_path):
     X.assign(y=MIRRORED).to_csv(data, index=False)
     main(["fit", data, "--outputs", "output", "--folds", "2", "--cores", "1", "--out", model])
     assert bg.load(model).score(NEW, -np.sin(2 * NEW["x"]))["mse"] < 0.005
+
+
+def test_an_update_adds_the_row_s_predictive_density_to_the_evidence(fit):
+    longer = fit
+    for row, value in ((NEW[5:6], [-0.9]), (X[3:4].assign(x=0.7), [1.0])):
+        before, longer = longer, longer.update(row, value)
+        assert longer.criteria["nle"] - before.criteria["nle"] == pytest.approx(
+            before.score(row, value)["nlpd"]
+        )
+
+
+def test_outputs_can_share_a_slope():
+    table = X.assign(treated=np.arange(45) % 2)
+    model = bg.gp_model(table, y + table["treated"], kernel=KERNEL, linear=["treated"])
+    assert bg.fit(model, "map", **QUIET).coefficients().loc["treated", "mean"] == pytest.approx(1, abs=0.05)

@@ -85,3 +85,18 @@ def test_a_band_between_far_rows_does_not_set_the_scale_and_ticks_stay_apart():
     boxes = [label.get_window_extent() for label in income.get_xticklabels()]
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
     assert np.ptp(bg.plots.effects(fit, "income", grid=30)[0].get_ylim()) > 90
+
+
+def test_each_class_gets_its_curve():
+    x = np.linspace(0, 3, 24)
+    fit = quick_fit(
+        bg.gp_model(
+            x,
+            np.array(["a", "b", "c"])[(x + np.cos(9 * x) / 2).clip(0, 2).astype(int)],
+            likelihood="categorical",
+        ),
+        starts=1,
+    )
+    (panel,) = bg.plots.effects(fit, 0, grid=[0.0, 3.0])
+    drawn = [line.get_ydata() for line in panel.lines if line.get_label().startswith("class = ")]
+    np.testing.assert_allclose(np.transpose(drawn), bg.effects(fit, 0, grid=[0.0, 3.0])["mean"])

@@ -57,3 +57,19 @@ def test_dates_and_unnamed_columns_make_maps_too(table):
 def test_a_map_needs_two_quantities(fit, y, message):
     with pytest.raises(ValueError, match=message):
         bg.plots.map(fit, "lon", y)
+
+
+def test_a_map_across_greenwich_predicts_at_longitudes_as_they_were_written(table):
+    X = table[0].assign(lon=(table[0]["lon"] + 180) % 360)[["lon", "lat"]]
+    kernel = bg.kernels.Matern(500.0, 1.0, distance="great-circle") + bg.kernels.SE(5.0, 1.0, columns="lon")
+    fit = bg.fit(bg.gp_model(X, table[1], kernel=kernel), "map")
+    panel = bg.plots.map(fit, "lon", "lat", grid=5)[0]
+    corner = pd.DataFrame({"lon": [X["lon"][X["lon"] > 180].min()], "lat": X["lat"].min()})
+    assert np.ptp(panel.get_xlim()) < 40
+    assert panel.collections[0].get_array()[0, 0] == pytest.approx(fit.predict(corner)["mean"].item())
+
+
+def test_a_longitude_that_jumps_is_not_imputed(table):
+    kernel = bg.kernels.Matern(columns=["lon", "lat"], distance="great-circle")
+    with pytest.raises(ValueError, match="jumps by 360"):
+        bg.gp_model(*table, kernel=kernel, missing="impute")

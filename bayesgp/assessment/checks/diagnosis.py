@@ -67,7 +67,8 @@ def diagnose(
         "on-bound", "not-converged", "rival-optima", "isotropic-mode", "jitter", "outliers", "remote-value",
         "duplicate-rows", "copied-rows", "miscalibrated", "varying-noise", "over-dispersion",
         "excess-zeros", "spike", "small-basis", "discrete-target", "too-smooth", "autocorrelated", "cycle",
-        "short-period", "period-in-rows", "divergences", "r-hat", "ess", "pareto-k" or "laplace-failed".
+        "short-period", "period-in-rows", "ignored-data", "divergences", "r-hat", "ess", "pareto-k" or
+        "laplace-failed".
     """
     fitted = require_fitted(fit)
     if folds is not None:

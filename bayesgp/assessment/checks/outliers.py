@@ -73,7 +73,7 @@ def _without(fit: Fit, suspect: np.ndarray) -> Array:
     held, kept = np.flatnonzero(suspect), np.flatnonzero(~suspect)
     # With the prior: an over-fitted model would make outliers of ordinary rows.
     refit = estimate(fit.posed.refit_on(kept), "map", {}, Run(fit.seed))
-    process, prior, u = fit.process.like(refit.problem.process), refit.problem.prior, refit.u[0, 0]
+    process, prior, u = refit.on(fit.process), refit.problem.prior, refit.u[0, 0]
     residual, covariance = predict_rows(process.condition(prior.theta(u)), held)
     effects, z = private_effects(process, prior, u, held, uses_prior=True), np.empty(len(suspect))
     z[held] = residual / np.sqrt(covariance.diagonal() + (0 if effects is None else (effects**2).sum(axis=1)))

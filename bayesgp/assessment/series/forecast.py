@@ -18,6 +18,7 @@ from bayesgp.assessment.baselines import Baseline, baselines_for
 from bayesgp.assessment.cross_validation import Assessment, refitter
 from bayesgp.assessment.schemes import Scheme
 from bayesgp.assessment.series.last_value import LastValue
+from bayesgp.assessment.units import standard_error
 from bayesgp.averaging.rolling import forecasts
 from bayesgp.averaging.stack import Fitted
 from bayesgp.data.training import Training
@@ -181,7 +182,9 @@ def overlapping_error(values: Array, horizon: int) -> float:
         return np.nan
     count = max(int(min(0.4 * len(values) ** (2 / 3), len(values) / horizon / 1.5)), 1)
     variance = len(values) * np.mean(fft.dct(values, norm="ortho")[1 : count + 1] ** 2)
-    return float(np.sqrt(variance) * stats.t.ppf(0.975, count) / stats.norm.ppf(0.975))
+    widened = np.sqrt(variance) * stats.t.ppf(0.975, count) / stats.norm.ppf(0.975)
+    # A cosine or two can be small by chance.
+    return float(max(widened, standard_error(values)))
 
 
 def _procedures(subject: Fitted, share: float = 1.0) -> Iterator[tuple[float, Procedure]]:

@@ -10,6 +10,7 @@ from bayesgp.latent.base import Posterior
 from bayesgp.model.numeric.hyperprior import Layout, split
 from bayesgp.model.numeric.process import Process
 from bayesgp.model.numeric.program import Frozen
+from bayesgp.solvers.cholesky import inverse_root
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,8 @@ class Integrated:
     _layouts: tuple[Layout, Layout]
     #: From u to the covariance of f at the training rows with z; None if the kernel's term "mean" has that.
     _design: Frozen | None
+    #: Whether f is its mean plus that design times z, and nothing else.
+    _whole: bool
 
     @property
     def tied_to_rows(self) -> bool:
@@ -42,7 +45,13 @@ class Integrated:
         if self._design is None:
             return process.weights(theta, posterior)
         (A,) = self._design(*split(u, self._layouts[1]))
-        return posterior.function.project(lambda rows: A, np.eye(self.size))
+        if not self._whole:
+            return posterior.function.project(lambda rows: A, np.eye(self.size))
+        # In the weights' own space, where a wide prior cannot round the posterior away.
+        sites = posterior.sites
+        U = (A.T / sites.variance).T
+        covariance = (root := inverse_root(np.eye(self.size) + A.T @ U)).T @ root
+        return covariance @ ((sites.value - process.setting(theta).mean) @ U), covariance
 
     def report(self, z: Array, u: Array) -> dict[str, Any]:
         """Return the `reported` variables."""

@@ -38,4 +38,9 @@ class Longer(NamedTuple):
         )
         if not likelihood.conjugate:
             process.solver.require_marginals()
+        if own.outputs is not None and process.is_per_row("mean") and not self.per_row:
+            # θ has a mean for each of the model's own rows. A new row takes that of one of its output.
+            codes = X[:, encoder.owner == own.outputs].argmax(axis=1)
+            alike = np.unique(codes, return_index=True)[1][codes[self.own :]]
+            process = replace(process, rows=np.r_[: self.own, alike])
         return replace(process, data=data, slots=tuple(slots), likelihood=likelihood)

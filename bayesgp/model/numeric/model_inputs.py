@@ -1,6 +1,6 @@
 """The inputs of a user's PyMC model, as the columns of one matrix. Needs no PyMC."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,6 +68,8 @@ class ModelInputs(Encoder):
     sources: tuple[Source, ...] = ()
     #: The columns that pick an entry of something, each with the number of entries.
     indices: tuple[tuple[int, int], ...] = ()
+    #: The names of the ``pm.Data`` that hold one value for all rows.
+    scalars: tuple[str, ...] = ()
 
     def match(self, X: Any) -> pd.DataFrame:
         """Return the matrix's columns for new data."""
@@ -87,6 +89,11 @@ class ModelInputs(Encoder):
 
     def _columns_of(self, X: Any) -> pd.DataFrame:
         keys = set(X) if isinstance(X, Mapping | pd.DataFrame) else set()
+        if fixed := keys.intersection(self.scalars):
+            raise ValueError(
+                f"{listing(fixed)} is one value in the model, which a prediction cannot change. Leave it "
+                "out, or fit the model with a pm.Data that has a value for each row."
+            )
         whole = [s for s in self.sources if len(s.columns) == len(self.columns)]
         if isinstance(X, pd.DataFrame) and keys >= set(self.names):
             return X
@@ -104,27 +111,35 @@ class ModelInputs(Encoder):
     def _from_data(self, given: Any) -> pd.DataFrame:
         if isinstance(given, Mapping) and (odd := [name for name in given if name not in self._data_names]):
             known = (
-                f"Those are {listing(self._data_names, 10)}." if self._data_names else "Give X as an array."
+                f"The inputs are {listing(self._data_names, 10)}."
+                if self._data_names
+                else "Give X as an array."
             )
             raise ValueError(
-                f"{listing(odd)} is no pm.Data with a value for each row of the prediction. {known}"
+                f"{listing(odd)} is no input of the prediction. {known} A known noise goes in as noise=."
             )
-        found = {source: rows for source in self.sources if (rows := source.rows(given)) is not None}
+        # Once some of an index's entries are new, all must be.
+        renewed = {source.index for source in self.sources if source.index and source.name in given}
+        usable = (source for source in self.sources if source.name in given or source.index not in renewed)
+        found = {source: rows for source in usable if (rows := source.rows(given)) is not None}
         columns = {j: cells for s, rows in found.items() for j, cells in zip(s.columns, rows.T, strict=True)}
         if missing := [j for j in range(len(self.columns)) if j not in columns]:
-            raise self._lacks(missing)
+            raise self._lacks(missing, renewed)
         if len({len(rows) for rows in found.values()}) > 1:
             lengths = ", ".join(f"{source.name!r} {len(rows):,}" for source, rows in found.items())
             raise ValueError(f"The new values must have one length, but they have: {lengths}.")
         labels = given.index if isinstance(given, pd.DataFrame) else None
         return pd.DataFrame({self.names[j]: cells for j, cells in columns.items()}, index=labels)
 
-    def _lacks(self, columns: Any) -> ValueError:
+    def _lacks(self, columns: Any, renewed: Collection[Source] = ()) -> ValueError:
         sources = (source for source in self.sources if set(source.columns).intersection(columns))
-        names = list(dict.fromkeys(name for s in sources if (name := (s.index and s.index.name) or s.name)))
+        wanted = (s.name if s.index in renewed else (s.index and s.index.name) or s.name for s in sources)
+        names = list(dict.fromkeys(filter(None, wanted)))
         if not names:
             return ValueError(
-                "The model's inputs are a plain array, so give new rows of it, not a dictionary."
+                "The model knows its other inputs only for the entries that it has. Put each in a pm.Data."
+                if renewed
+                else "The model's inputs are a plain array, so give new rows of it, not a dictionary."
             )
         return ValueError(
             f"The prediction also needs new values of {listing(names, 10)}. Give a dictionary with an "

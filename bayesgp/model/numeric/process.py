@@ -190,10 +190,11 @@ class Process:
         """Keep some rows."""
         return replace(self, data=self.data.select(rows), rows=rows if self.rows is None else self.rows[rows])
 
-    def like(self, other: Self) -> Self:
-        """Keep these rows, with what `other` measured on its own, and its prepared solver."""
-        measured = {name: getattr(other, name) for name in ("origin", "warp", "likelihood", "solver")}
-        return replace(self, data=self.data.imputed(other.data), **measured)
+    def like(self, other: Self, theta: Array) -> Self:
+        """Keep these rows, with what `other` measured on its own, and its solver as prepared near θ."""
+        measured = {name: getattr(other, name) for name in ("origin", "warp", "likelihood")}
+        whole = replace(self, data=self.data.imputed(other.data), **measured)
+        return replace(whole, solver=other.solver.extended(whole.unpack(theta).kernel, whole.X))
 
     @cached_property
     def _gaps(self) -> Array:

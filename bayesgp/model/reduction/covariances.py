@@ -100,7 +100,7 @@ class CovarianceReader:
             numbers = np.arange(inputs.matrix.shape[1], dtype=float)
             probes = np.vstack([numbers, -1e6 - numbers, 1e6 + numbers, inputs.matrix])
             found = self.rows.trial.run([rebuilt], {inputs.X: probes})[0]
-            columns = found[0].astype(int)
+            columns = np.nan_to_num(found[0], posinf=0, neginf=0).astype(int)
             same = np.array_equal(found, probes[:, columns])
             if same and np.array_equal(found[3:], self.rows.trial(X)[self.rows.picks]):
                 return tuple(columns.tolist())

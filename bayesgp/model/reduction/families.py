@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomSymbolicDistRV
+from pytensor.compile import SharedVariable
 from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph import ancestors
 from pytensor.graph.basic import Variable
@@ -20,13 +21,17 @@ from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.likelihoods.links import LOGIT, PROBIT
 from bayesgp.likelihoods.transformed import Log
 from bayesgp.model.reduction.block import Block, find_block
-from bayesgp.model.reduction.general import general_likelihood, is_distribution, parts_of
+from bayesgp.model.reduction.general import general_likelihood, is_distribution, parts_of, reach
 from bayesgp.model.tracing.compiler import free_ancestors
 from bayesgp.model.tracing.rows import Trial
 from bayesgp.model.tracing.signs import operation, settled, uniform
 
 # No predictor ends in one of these, so the search spares itself the trial.
-_LINKS = ("Exp", "Sigmoid", "Softplus", "Erf", "Erfc", "Reciprocal", "Log", "Sqrt", "Sqr", "Pow", "Clip")
+_LINKS = (
+    *("Exp", "Sigmoid", "Softplus", "Erf", "Erfc", "Reciprocal", "Log", "Sqrt", "Sqr", "Pow"),
+    *("Clip", "Minimum", "Maximum"),
+)
+_CLOSED = pm.Normal, pm.LogNormal, pm.StudentT, pm.Bernoulli, pm.Binomial, pm.Poisson, pm.NegativeBinomial
 
 
 def plain_distribution(observed: Variable, shape: tuple[int, ...], trial: Trial) -> Variable:
@@ -121,8 +126,16 @@ def read_likelihood(
 
 def _closed_form(observed: Variable, predictor: Variable, trial: Trial) -> Likelihood | None:
     op, parts = observed.owner.op, parts_of(observed)
-    f = np.linspace(-4, 5, trial(predictor).size).reshape(trial(predictor).shape)
-    values = trial.run(parts, {predictor: f})
+    if not isinstance(op, _CLOSED):
+        return None
+    # Data beside the predictor, such as an exposure, could be 1 in these rows and not in new ones.
+    linked = [part for part in parts if predictor in ancestors([part])]
+    if any(isinstance(v, SharedVariable) and v.ndim for v in ancestors(linked, [predictor, *trial.point])):
+        return None
+    shape, far = trial(predictor).shape, reach(isinstance(op, pm.Normal | pm.LogNormal | pm.StudentT))
+    f = np.stack(np.broadcast_arrays(np.linspace(-4, 5, np.prod(shape)).reshape(shape), -far, far))
+    runs = zip(*(trial.run(parts, {predictor: each}) for each in f), strict=True)
+    values = [np.array([np.resize(each, shape) for each in run]) for run in runs]
 
     def follows(found: Array, expected: Array) -> bool:
         # Some of PyMC's constants are in single precision.
@@ -134,7 +147,7 @@ def _closed_form(observed: Variable, predictor: Variable, trial: Trial) -> Likel
             return None
         if (one := uniform(parts[position])) is not None:
             return settled(one)
-        return settled(pt.broadcast_to(parts[position], f.shape)) if by_row else None
+        return settled(pt.broadcast_to(parts[position], shape)) if by_row else None
 
     if (
         isinstance(op, pm.Normal | pm.LogNormal)

@@ -176,13 +176,17 @@ def _link(programs: Programs, numbers: list[Any], rows: int) -> Any:
     """Return the link under which the mean of y is a multiple of g⁻¹(f), if it is one of the usual."""
     if programs.mean is None:
         return None
-    with np.errstate(all="ignore"):
-        probes = np.array([-4.0, -1.0, 0.5, 3.0])
-        means = np.array(
-            [np.broadcast_to(programs.mean(np.full(rows, f), *numbers)[0], rows) for f in probes]
-        )
     for link in (IDENTITY, LOG, LOGIT, PROBIT):
-        sizes = means / link.inverse(probes)[:, None]
-        if np.allclose(sizes, 1.0 if link is IDENTITY else sizes[0], 1e-8, 0) and (sizes > 0).all():
-            return link
+        far = reach(link is IDENTITY)
+        probes = np.outer([0.5, -4.0, -1.0, 3.0, -far, far], np.ones(rows))
+        with np.errstate(all="ignore"):
+            means = np.array([np.broadcast_to(programs.mean(f, *numbers)[0], rows) for f in probes])
+            sizes = np.ones(rows) if link is IDENTITY else means[0] / link.inverse(probes[0])
+            if (sizes > 0).all() and np.allclose(means / sizes, link.inverse(probes), 1e-8, 1e-10):
+                return link
     return None
+
+
+def reach(identity: bool) -> float:
+    """Return a predictor beyond any real one, so that a link which bends or is capped anywhere shows that."""
+    return 1e30 if identity else 30.0

@@ -106,9 +106,9 @@ class Inputs:
             if owner
         )
         columns = tuple(Column(name, "number") for name in names)
-        encoder = ModelInputs(
-            columns, named, self._obstacle, tuple(self.sources.values()), tuple(self.indices.items())
-        )
+        scalars = tuple(data.name for data in self.model.data_vars if not data.ndim)
+        sources, indices = tuple(self.sources.values()), tuple(self.indices.items())
+        encoder = ModelInputs(columns, named, self._obstacle, sources, indices, scalars)
         return pd.DataFrame(self.matrix, columns=names), encoder
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import fields, replace
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ from bayesgp.model.reduction.observation import JITTER, Joint, is_joint, name_of
 from bayesgp.model.reduction.vectors import Vector, find_vectors
 from bayesgp.model.reduction.weights import design_of, features_of, traced_features
 from bayesgp.model.tracing.compiler import free_ancestors, trial_point
-from bayesgp.model.tracing.linker import fixed_value, shape_of
+from bayesgp.model.tracing.linker import fixed_value, gradient, shape_of
 from bayesgp.model.tracing.row_functions import RowFunction
 from bayesgp.model.tracing.rows import MISFITS, Trial, agree, some_rows
 from bayesgp.model.tracing.signs import collapsed, settled
@@ -135,7 +135,7 @@ class _Reduction:
         (change,) = block.at_prior_mean([self._without_gps(self.eta, use) - self._without_gps(self.eta)])
         matrix = self.inputs.matrix
         values = self.trial.run([change], {self.X: matrix})[0]
-        level = agree(values, values[0], values) and np.ptp(matrix, axis=0).all()
+        level = agree(values, values[0], values) and self._stays_level(use, values[0])
         plain = level and np.allclose(values, 1.0, 0, 1e-9)
         for variance in map(settled, noises):
             if not is_symbolic(variance) and not np.ndim(variance) and variance <= JITTER:
@@ -148,6 +148,20 @@ class _Reduction:
             scalar = graph_replace(change, {self.X: pt.constant(matrix[:1])}, strict=False)[0]
             return reader.scaled(Summands(terms, []), scalar**2).kernels
         return [traced_features(self.model, self.X, change[:, None], "coefficient") * term for term in terms]
+
+    def _stays_level(self, use: Use, value: float) -> bool:
+        """Whether a GP's coefficient also has this value far beyond the rows, along each input."""
+        matrix = self.inputs.matrix
+        (slope,) = gradient(self.eta.sum(), [use.values])
+        (slope,) = cast(Block, self.block).at_prior_mean([self._without_gps(slope)])
+        for step in np.diag(np.ptp(matrix, axis=0) + np.abs(matrix).max(axis=0) + 1):
+            for times in (-1e3, -1.0, 1.0, 1e3):
+                # An index has no values beyond its entries.
+                with suppress(IndexError):
+                    found = self.trial.run([slope], {self.X: matrix + times * step})[0]
+                    if not np.allclose(found[~np.isnan(found)], value, 1e-7, 0):
+                        return False
+        return True
 
     def _white(self, variance: Any, use: Use) -> Kernel:
         """Return white noise within a GP, which rows share if they share its inputs."""
@@ -224,7 +238,7 @@ class _Reduction:
         held.update(nugget=self.nugget, interpolates=len(self._gps) < len(self.rows.uses))
         reduced = Reduced(**held, noise_terms=noise_terms)
         in_mean = [term.label for term in features] == ["mean"] and not self._gps
-        return Reading(reduced, theta, functions, self.block, None if in_mean else self.predictor)
+        return Reading(reduced, theta, functions, self.block, None if in_mean else self.predictor, not joint)
 
 
 def _white_noise(variances: list[Any]) -> Gaussian:

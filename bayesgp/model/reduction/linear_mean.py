@@ -33,6 +33,8 @@ class Reading(NamedTuple):
     block: Block | None = None
     #: η on the training rows, if the block is more than the kernel's term "mean".
     predictor: Any = None
+    #: Whether the block is all that is uncertain about f, as it is unless y is observed as one vector.
+    whole: bool = False
 
 
 def integrate_mean(

@@ -81,7 +81,9 @@ def slots_of(
     return slots, [shape_of(tensor) for tensor in plain]
 
 
-def integrated_of(model: pm.Model, block: Block, prior: Hyperprior, predictor: Variable | None) -> Integrated:
+def integrated_of(
+    model: pm.Model, block: Block, prior: Hyperprior, predictor: Variable | None, whole: bool
+) -> Integrated:
     """Return the way back from the weights to the block's variables, and to those computed from them.
 
     The `predictor` on the training rows is needed unless the kernel's term "mean" has all the weights.
@@ -107,4 +109,5 @@ def integrated_of(model: pm.Model, block: Block, prior: Hyperprior, predictor: V
         freeze([*weights, *values], outputs),
         (layout_of([z.type.shape for z in weights]), prior.structure.u_layout),
         design,
+        whole,
     )

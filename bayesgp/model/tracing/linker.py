@@ -42,7 +42,8 @@ _TUNING = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
 _OPERATORS = {"Add": " + ", "Mul": " * ", "Sub": " - ", "TrueDiv": " / "}
 #: In Python, PyTensor runs the first five one cell at a time, and keeps a whole number's reciprocal whole.
 _VECTORIZED: dict[str, Callable[..., Any]] = {
-    "Clip": np.clip,
+    # Not np.clip: PyMC leaves the upper end open by clip(x, low, x), where the lower end must win.
+    "Clip": lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     "Second": lambda *both: np.broadcast_arrays(*both)[1],
     "Cast": np.asarray,
     "Identity": np.asarray,

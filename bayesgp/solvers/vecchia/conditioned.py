@@ -16,7 +16,7 @@ from scipy.sparse import csc_array, csr_array
 from bayesgp._types import Array, Index
 from bayesgp.kernels.base import Kernel
 from bayesgp.solvers import threads
-from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient, HeldOut, held_out_loss
+from bayesgp.solvers.base import LOG_2PI, Conditioned, Gradient, HeldOut, Sums, held_out_loss
 from bayesgp.solvers.cholesky import inverse_root
 from bayesgp.solvers.exact import Exact
 from bayesgp.solvers.vecchia.conditional import Conditional
@@ -266,6 +266,10 @@ class Factored(Conditioned):
             covariance += scale[:, None] * (left + left.T) / 2 * scale
         covariance.flat[:: len(X) + 1] = variance + np.einsum("ij,ij->i", loadings, loadings)
         return covariance
+
+    def sums(self, sums: Sums, term: Kernel) -> Array:
+        """Sum the moments of the rows, each of which has neighbors of its own."""
+        return np.transpose([(w @ self.mean(X, term), w @ self.covariance(X, term) @ w) for X, w in sums])
 
     def project(self, cross: Callable[[Array], Array], prior: Array) -> tuple[Array, Array]:
         """Return the posterior of a design's weights. Anything else has no neighbors, and needs all of K."""

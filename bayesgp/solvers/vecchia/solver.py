@@ -83,8 +83,7 @@ class Vecchia(Solver):
         if self.reference is None or self.terms is None:
             terms = _distinct(kernel, [i for i, part in enumerate(Sum(kernel).parts) if not part.low_rank])
         else:
-            values = np.split(self.reference, np.cumsum([np.size(slot.value) for slot in kernel.slots()]))
-            kernel, terms = kernel.bind(values[:-1]), list(self.terms)
+            kernel, terms = _bound(kernel, self.reference), list(self.terms)
         parts = [Sum(kernel).parts[i] for i in terms or [0]]
         metrics = [Metric(part, X, fitted=self.reference is not None) for part in parts]
         numbers = np.concatenate([self.neighbors, X, *(metric(X) for metric in metrics)], axis=None)
@@ -161,6 +160,16 @@ class Vecchia(Solver):
         terms = _distinct(kernel, [i for i in ranked if missed[i] >= _NEGLIGIBLE * missed[ranked[0]]])
         reference = np.concatenate([[], *(slot.value for slot in kernel.slots())], axis=None)
         return replace(self, points=points, owners=owners, reference=reference, terms=np.array(terms, int))
+
+    def extended(self, kernel: Kernel, X: Array) -> Self:
+        """Prepare again if there are levels, since those of the other rows have no inducing points."""
+        if self.reference is None or not kernel.levels:
+            return self
+        return self.prepare(_bound(kernel, self.reference), X, X[:0], X[:0], np.random.default_rng(0))
+
+
+def _bound(kernel: Kernel, values: Array) -> Kernel:
+    return kernel.bind(np.split(values, np.cumsum([np.size(slot.value) for slot in kernel.slots()]))[:-1])
 
 
 def _distinct(kernel: Kernel, terms: list[int]) -> list[int]:

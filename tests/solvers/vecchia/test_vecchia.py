@@ -5,10 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+import bayesgp as bg
 from bayesgp import kernels as k
 from bayesgp.solvers import Exact, Vecchia
 from bayesgp.solvers.vecchia import families
-from tests.helpers import finite_difference, flat_values, with_flat_values
+from tests.helpers import finite_difference, flat_values, quick_fit, with_flat_values
 
 TREND, SUBJECT = k.Matern(0.2, 1.0, columns=0), k.Group(1.0, columns=2)
 KERNELS = {
@@ -87,3 +88,26 @@ def test_each_family_of_terms_has_its_gradient(name):
         lambda flat: solver.condition(with_flat_values(kernel, flat), *data).nle(), flat_values(kernel)
     )
     assert_allclose(solver.condition(kernel, *data).nle_gradient().kernel, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_left_out_level_is_scored_as_by_the_exact_gp():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.uniform(size=(600, 2)), np.arange(600) % 40]
+    y = np.sin(6 * X[:, 0]) + rng.normal(size=40)[np.arange(600) % 40] + 0.2 * rng.normal(size=600)
+    kernel = bg.kernels.Matern(0.3, 1.0, columns=[0, 1]) + bg.kernels.Group(1.0, columns=2)
+    models = (bg.gp_model(X, y, kernel=kernel, noise=0.2, solver=each) for each in ("exact", Vecchia(48, 64)))
+    exact, found = (bg.loo(quick_fit(model), groups=X[:, 2], folds=2, cores=1).elpd for model in models)
+    assert found == pytest.approx(exact, abs=3)
+
+
+@pytest.mark.slow
+def test_propagation_settles_where_rows_are_dense_and_each_says_little():
+    rng = np.random.default_rng(0)
+    X, new = rng.uniform(0, 0.15, (1200, 2)), rng.uniform(0, 0.15, (20, 2))
+    y = rng.poisson(np.exp(np.sin(40 * X[:, 0]) - 0.5))
+    options = {"kernel": bg.kernels.Matern(0.05, 0.9), "likelihood": "poisson"}
+    fits = [quick_fit(bg.gp_model(X, y, solver=each, **options)) for each in ("exact", Vecchia(48, 4))]
+    assert fits[1].ensemble.components[0].condition()._state.held.any()
+    exact, found = (fit.predict(new, noise=False) for fit in fits)
+    assert np.abs((found["mean"] - exact["mean"]) / exact["sd"]).mean() < 0.5
