@@ -32,16 +32,10 @@ def test_only_many_repeated_unordered_labels_are_taken_for_groups():
         digits=(np.arange(48) // 4).astype(str),
         declared=pd.Categorical(np.arange(48) // 4),
     )
-    assert group_names(table, None, None) == ["subject", "declared"]
-    assert group_names(table, None, ["declared"]) == ["subject"]
+    assert group_names(table, None, None) == ["subject", "digits", "declared"]
+    assert group_names(table, None, ["declared"]) == ["subject", "digits"]
+    # Where no number is typed as one, digits say nothing.
+    assert group_names(table[["subject", "digits"]], None, None) == ["subject"]
     assert group_names(table, [], None) == []
     with pytest.raises(ValueError, match="Did you mean 'subject'"):
         bg.auto(X, y, group="subjet")
-
-
-def test_digits_that_were_left_as_text_are_labels():
-    from bayesgp.averaging.groups import group_names
-
-    table = pd.DataFrame({"day": np.arange(40) % 4, "subject": (300 + np.arange(40) // 4).astype(str)})
-    assert group_names(table, None, None) == ["subject"]
-    assert group_names(table.astype(str), None, None) == []

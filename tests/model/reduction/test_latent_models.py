@@ -213,7 +213,7 @@ def test_new_inputs_are_never_filled_in_from_training():
         (NEW_GRID, "needs new values of"),
         ({"X": NEW_GRID, "site": NEW["site"]}, "needs new values of 'dose'"),
         (whole | {"dose": [1.0]}, "one length"),
-        (whole | {"does": [1.0]}, "'does' is no pm.Data"),
+        (whole | {"does": [1.0]}, "'does' is no input"),
         (whole | {"site": [0.5, 1, 2]}, "whole numbers"),
         (whole | {"site": [4, 1, 2]}, "'site' must lie between 0 and 3"),
         (whole | {"site": [-1, 1, 2]}, "'site' must lie between 0 and 3"),
