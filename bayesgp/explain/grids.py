@@ -43,6 +43,10 @@ class Grid:
             raise ValueError(f"by must be another input than {names[0]!r}.")
         if not isinstance(slope, bool | np.bool_):
             raise TypeError(f"slope must be True or False, not {slope!r}.")
+        if slope and inputs.is_index(names[0]):
+            raise ValueError(
+                f"{names[0]!r} is an index, so it has no slope. Use bg.contrast between two values."
+            )
         chosen = (
             {inputs.find(k): v for k, v in given.items()} if isinstance(given, Mapping) else {names[0]: given}
         )
@@ -114,6 +118,8 @@ class Grid:
 def _values(inputs: Inputs, name: str, given: Any, points: int | None, few: int) -> pd.Series:
     """Return an input's grid. Without `points`, the default is a low, a middle and a high value."""
     column, numbers = inputs.column(name), inputs.numbers(name)
+    if inputs.is_index(name) and np.ndim(given) == 0:
+        given = np.unique(numbers)
     if given is not None and not isinstance(given, Integral):
         if np.ndim(given) != 1 or not len(given):
             raise ValueError(

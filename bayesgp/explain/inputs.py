@@ -58,6 +58,11 @@ class Inputs:
         """Return how an input is encoded."""
         return self._own[self._holder(name)][name]
 
+    def is_index(self, name: str) -> bool:
+        """Whether a user's own model picks an entry by this input, so that it has no values in between."""
+        encoder = (process := self._holder(name)).data.encoder
+        return any(column in self.columns(process, name) for column, _ in getattr(encoder, "indices", ()))
+
     def numbers(self, name: str) -> Array:
         """Return an input's training values, with dates as days and categories as their positions."""
         process = self._holder(name)

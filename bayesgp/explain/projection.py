@@ -54,9 +54,10 @@ class Projection:
 
         posterior = seen.condition(center)
         sites, X = posterior.definite.sites, self._some.X
-        self._noise = np.broadcast_to(sites.variance, len(rows))[some] + process.nugget
-        self._unit = float(np.median(self._noise)) + _FLOOR * np.var(sites.value)
-        self._moment, level = np.diag(self._noise), np.mean(seen.setting(center).mean)
+        self._noise = np.broadcast_to(sites.variance, len(rows))[some]
+        noise = self._noise + self._some.setting(center).nugget
+        self._unit = float(np.median(noise)) + _FLOOR * np.var(sites.value)
+        self._moment, level = np.diag(noise), np.mean(seen.setting(center).mean)
         for theta in draws:
             posterior = seen.condition(theta, posterior)
             mean, factor = posterior.function.mean(X) + np.mean(seen.setting(theta).mean), 1.0

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from bayesgp._findings import Advice, Option
 from bayesgp._parallel.run import Report, Run
 from bayesgp._types import Array
 from bayesgp.methods.base import DrawTerms, terms_of
+from bayesgp.model.numeric.problem import Problem
 from bayesgp.optimize.compiled import gp
 from bayesgp.optimize.objective import Objective
 
@@ -17,6 +19,16 @@ from bayesgp.optimize.objective import Objective
 VALUE_COST, TERMS_COST = 0.4, 0.7
 # Not by the number of cores, because an evaluation may go on from the last one in its chunk.
 _CHUNKS, _LEAST_CHUNK = 16, 8
+# The most draws times rows. Their terms take 5 GB, and three times that while they are gathered and scored.
+_MOST_TERMS = 2e8
+
+
+def check_room(problem: Problem, draws: int) -> None:
+    """Refuse more draws than memory has room for the terms of."""
+    if draws * (rows := len(problem.process.X)) > _MOST_TERMS:
+        text = "{:,} draws of {:,} rows would need {:,.0f} GB of memory. Ask for {:,} in all, or use {}."
+        sizes = draws, rows, 72e-9 * draws * rows, int(_MOST_TERMS // rows)
+        raise ValueError(Advice(text, *sizes, Option(method="map")))
 
 
 def values_at(objective: Objective, points: Array, run: Run) -> Array:

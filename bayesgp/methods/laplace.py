@@ -13,7 +13,7 @@ from bayesgp._findings import Advice, Finding, Option
 from bayesgp._parallel.run import Run
 from bayesgp._types import Array
 from bayesgp.methods.base import Estimate, Method
-from bayesgp.methods.batches import TERMS_COST, VALUE_COST, terms_at, values_at
+from bayesgp.methods.batches import TERMS_COST, VALUE_COST, check_room, terms_at, values_at
 from bayesgp.methods.importance import RIVAL_NATS, effective_size, good_k, resample, smooth
 from bayesgp.methods.rivals import distinct_optima
 from bayesgp.model.numeric.problem import Problem
@@ -43,6 +43,7 @@ class _Proposal(NamedTuple):
 def fit_laplace(problem: Problem, run: Run, *, starts: int | None = None, draws: int = 1000) -> Estimate:
     """Draw from the posterior by Pareto-smoothed importance resampling."""
     check_count("draws", draws, least=100)
+    check_room(problem, draws)
     run.expect((4.5 * VALUE_COST + TERMS_COST) * problem.seconds, draws)
     mode = find_mode(problem, starts, run)
     problem, best, rng = mode.objective.problem, mode.optima[0], run.rng("draws")

@@ -166,7 +166,7 @@ def _for_classes(data: Training, mean: Any, solver: str | Solver) -> Solver:
             "A mean would move all classes alike, and so change nothing. Each has an intercept already; for "
             "slopes, add kernels.Polynomial(degree=1) to the kernel."
         )
-    if solver not in ("auto", "exact") and not isinstance(solver, Exact):
+    if solver not in ("auto", "exact") and not getattr(solver, "exact", False):
         raise ValueError("The categorical likelihood needs the exact solver. Leave solver out.")
     contrasts.check_size(len(data.y), len(data.classes))
     return Exact()

@@ -82,7 +82,8 @@ class _Search:
     def _descend_all(self, points: list[Array], to_beat: float, paths: Paths, run: Run) -> list[Optimum]:
         if not points:
             return []
-        seconds = TYPICAL_EVALUATIONS * self.objective.seconds
+        # Most restarts give up after a few steps.
+        seconds = TYPICAL_EVALUATIONS * self.objective.seconds / (1 if to_beat == np.inf else 5)
         # Descents that may run side by side must not depend on each other, on any number of cores.
         shared = None if worth_workers(seconds * len(points)) else paths
         found = run.map(partial(self._descend, to_beat, shared), points, seconds)
@@ -93,6 +94,9 @@ class _Search:
     def _descend(self, to_beat: float, paths: Paths | None, start: Array, report: Report) -> Optimum:
         region = Region.around(start, self.geometry, self.objective.penalized, self.ard)
         tolerances = Tolerances.tight(self.objective.problem)._replace(to_beat=to_beat)
+        if self.whole is not self.geometry:
+            # The end on a sample is only a start on all rows.
+            tolerances = tolerances._replace(gain=_BETTER, window=3)
         if paths is None:
             return descend(self.objective, region, start, report, tolerances)
         return paths.add(descend(self.objective, region, start, report, tolerances, known=paths.end_from))

@@ -50,19 +50,21 @@ def load(name):
 
 
 def tables(*names):
-    """Print the test log density per row, and the GP's lead over the regression with its standard error."""
+    """Print each model's gain over a constant in test log density per row, and the error of a gap."""
     for name in names or TABLES:
         (X, y, sides), found = load(name), []
         for seed in range(SPLITS):
             order = np.random.default_rng(seed).permutation(len(y))
             train, test = np.split(order, [min(2 * len(y) // 3, MOST_ROWS)])
             seen, held = ({} if sides is None else {"censored": sides[rows]} for rows in (train, test))
-            fit = bg.fit(bg.gp_model(X.iloc[train], y.iloc[train], **TABLES[name][3], **seen), "map", **QUIET)
+            rows, model = (X.iloc[train], y.iloc[train]), TABLES[name][3] | seen
+            fits = {"gp": bg.fit(bg.gp_model(*rows, **model), "map", seed=0, **QUIET)}
+            fits["auto"] = bg.auto(*rows, **model, seed=0, **QUIET)
             validation = X.iloc[test], y.iloc[test]
-            table = bg.compare({"gp": fit}, validation=validation, baselines=True, **held, **QUIET)
-            found.append([*table["elpd"][["gp", "linear", "mean"]], table["dse"][["gp", "linear"]].max()])
-        gp, linear, mean, error = np.mean(found, axis=0) / len(test)
-        cells = f"{gp:.3f} | {linear:.3f} | {mean:.3f} | {gp - linear:+.3f} ± {error:.3f}"
+            table = bg.compare(fits, validation=validation, baselines=True, **held, **QUIET)
+            found.append([*table["elpd"][["gp", "auto", "linear", "mean"]], table["dse"].drop("mean").max()])
+        gp, auto, linear, mean, error = np.mean(found, axis=0) / len(test)
+        cells = f"{linear - mean:.3f} | {gp - mean:.3f} | {auto - mean:.3f} | {error:.3f}"
         print(f"| {name} | {TABLES[name][0].split()[1]} | {len(train)} | {cells} |", flush=True)
 
 

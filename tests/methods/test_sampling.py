@@ -169,3 +169,9 @@ def test_with_many_inputs_and_no_information_nuts_returns_the_prior():
     assert stats.kstest(logs.mean(axis=1), stats.norm(np.log(25) / 2 + 0.8).cdf).pvalue > 0.001
     scale, degrees = 1.25 * 2.5 ** (-1 / 6), 3 * 2.5 ** (2 / 3)
     assert stats.kstest(logs.var(axis=1, ddof=1) / scale**2, stats.f(24, degrees).cdf).pvalue > 0.001
+
+
+def test_draws_that_memory_cannot_hold_are_refused_at_once():
+    times = np.arange(60_000.0)
+    with pytest.raises(ValueError, match=r"4,000 draws of 60,000 rows would need 17 GB.*3,333 in all"):
+        bg.fit(bg.gp_model(times, np.sin(times)))

@@ -9,9 +9,9 @@ import pandas as pd
 from bayesgp._checks import check_count, check_fraction
 from bayesgp._parallel.run import Run, blas_threads
 from bayesgp.methods.base import Estimate, Method
-from bayesgp.methods.batches import terms_at
+from bayesgp.methods.batches import check_room, terms_at
 from bayesgp.methods.chain_diagnostics import chain_findings, chain_notes
-from bayesgp.methods.nuts.direct import Settings, direct_gradients, sample_directly
+from bayesgp.methods.nuts.direct import DRAWS, Settings, direct_gradients, sample_directly
 from bayesgp.methods.nuts.mixture import has_substitutes, mixture_gradients, sample_mixture
 from bayesgp.methods.nuts.surrogate.correction import sample_surrogate, surrogate_gradients
 from bayesgp.model.numeric.problem import Problem
@@ -44,6 +44,7 @@ def fit_nuts(
         check_fraction("target_accept", target_accept)
     if not (isinstance(surrogate, bool | np.bool_) or (isinstance(surrogate, str) and surrogate == "auto")):
         raise ValueError(f"surrogate must be 'auto', True or False, not {surrogate!r}.")
+    check_room(problem, chains * (draws or DRAWS))
     settings, objective = Settings(chains, draws, tune, target_accept), Objective(problem, penalized=True)
     direct, mixture = direct_gradients(settings), mixture_gradients(problem, settings)
     route, cost = sample_surrogate, surrogate_gradients(objective, settings)

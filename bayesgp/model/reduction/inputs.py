@@ -181,7 +181,7 @@ class InputRows(Rows):
         columns = list(self.inputs.add(variable, name, values, axis, self.index).columns)
         cells = X[:, columns[0]] if moved.ndim == 1 else X[:, columns].reshape(shape)
         cells = pt.specify_shape(cells, (None, *moved.shape[1:]))
-        return pt.moveaxis(cells.astype(variable.dtype) if values.dtype.kind != "f" else cells, 0, axis)
+        return pt.moveaxis(cells.astype(variable.dtype) if values.dtype.kind == "b" else cells, 0, axis)
 
     def _pick(self, variable: Variable, axes: Axes) -> Variable | None:
         """Follow ``f[index]`` into f's own inputs, if it has any."""

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 from pytensor.graph.basic import Variable
-from pytensor.tensor.basic import Alloc
+from pytensor.tensor.basic import Alloc, Join
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, SpecifyShape
@@ -81,6 +81,11 @@ class Rows(ABC):
             # Two sets of rows share no white noise.
             return pt.zeros(shape, variable.dtype)
         first, *rest = (self.rebuild(x, *self._axes_of(variable, axes, i)) for i, x in enumerate(node.inputs))
+        # Whole numbers are carried as floats, so that a curve or a slope along them has no steps.
+        if operation(variable) in ("AND", "OR", "XOR", "Invert"):
+            first, *rest = map(_as_typed, (first, *rest), node.inputs)
+        elif not isinstance(getattr(node.op, "core_op", node.op), Elemwise | Dot | Join):
+            rest = list(map(_as_typed, rest, node.inputs[1:]))
         if isinstance(node.op, SpecifyShape):
             return first
         if isinstance(node.op, Alloc | Reshape):
@@ -113,6 +118,10 @@ class Rows(ABC):
         node = variable.owner
         picks = node is not None and isinstance(node.op, AdvancedSubtensor)
         return picks and any(self.count in self.trial(index).shape for index in node.inputs[1:])
+
+
+def _as_typed(rebuilt: Variable, original: Variable) -> Variable:
+    return rebuilt if rebuilt is original else rebuilt.astype(original.dtype)
 
 
 def some_rows(count: int) -> list[np.ndarray]:

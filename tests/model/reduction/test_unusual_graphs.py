@@ -96,3 +96,13 @@ def test_a_method_without_priors_says_that_it_ignores_a_second_observed_variable
         pm.Normal("y", latent(pm.Data("x", X)), sd, observed=NOISE)
     with pytest.warns(UserWarning, match="'blanks' count as prior, which 'ml' ignores"):
         bg.fit(model, "ml", seed=0, starts=1, cores=1, progressbar=False)
+
+
+def test_an_effect_along_whole_numbers_has_no_steps_and_an_index_no_values_between():
+    with pm.Model() as model:
+        offset = pm.Normal("u", shape=15)[pm.Data("site", np.arange(30) % 15)]
+        pm.Normal("y", offset + pm.Normal("b") * pm.Data("day", np.arange(30)), 1.0, observed=X)
+    fit = quick_fit(model, "map")
+    slope = fit.idata.posterior["b"].item()
+    assert_allclose(bg.effects(fit, "day", grid=[2.5, 7], slope=True)["mean"], slope)
+    assert_allclose(bg.effects(fit, "site")["site"], np.arange(15))
