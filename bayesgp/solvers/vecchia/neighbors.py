@@ -24,6 +24,9 @@ _PROPOSED = 12
 # New rows share neighbors only if those hold this many of the nearest of each. Their cell is halved until
 # that is so, this many times at most.
 _ESSENTIAL, _REFINEMENTS = 4, 4
+# Among rows the nearest is a tenth as far as the last neighbor. In a gap, where it is over this share, no row
+# screens those behind it, so many times the neighbors are taken. Cells are large there, so that costs little.
+_GAP, _ACROSS = 0.5, 8
 # In lengthscales, a distance across which nothing is shared.
 _APART = 1e3
 
@@ -144,10 +147,21 @@ class Neighbors:
         anchors = [self._anchors(i, place(X)) for i, place in enumerate(self._metrics)]
         _, first, owner = np.unique(np.hstack(anchors), axis=0, return_index=True, return_inverse=True)
         members = np.split(np.argsort(owner, kind="stable"), np.cumsum(np.bincount(owner))[:-1])
-        for some in spans(len(first), 1024):
-            rankings = [self._nearest(i, Z[first[some]]) for i, Z in enumerate(anchors)]
-            for new, *ranked in zip(members[some], *rankings, strict=True):
-                yield new, self._order[_merge(ranked, 2 * self._count)]
+        wide = self._in_a_gap(anchors[0][first])
+        for chosen, count in ((~wide, 2 * self._count), (wide, _ACROSS * self._count)):
+            for some in np.array_split(cells := np.flatnonzero(chosen), len(cells) // 1024 + 1):
+                rankings = [
+                    self._nearest(i, Z[first[some]], count) for i, Z in enumerate(anchors) if len(some)
+                ]
+                for cell, *ranked in zip(some, *rankings, strict=True):
+                    yield members[cell], self._order[_merge(ranked, count)]
+
+    def _in_a_gap(self, Z: Array) -> np.ndarray:
+        """Mark the points whose nearest row is not much nearer than their other neighbors."""
+        if Z.shape[1] > FEW_INPUTS:
+            return np.zeros(len(Z), bool)
+        distances = self._query(0, -1, Z, self._count)[0]
+        return distances[:, 0] > _GAP * distances[:, -1]
 
     def around_all(self, X: Array, count: int) -> Index:
         """Return `count` rows for the new ones together: the nearest of each, then the next, and so on."""
@@ -175,11 +189,11 @@ class Neighbors:
             left, side = left[~fine], side[~fine] / 2
         return anchors
 
-    def _nearest(self, metric: int, Z: Array) -> Index:
-        """Rank rows for each point. In few inputs, half come from coarser levels, which see across a gap."""
-        count, nearest = self._count, self._query(metric, -1, Z, 2 * self._count)[1]
-        if Z.shape[1] > FEW_INPUTS or len(self._order) <= 2 * count:
+    def _nearest(self, metric: int, Z: Array, total: int) -> Index:
+        """Rank rows for each point. In few inputs, coarser levels follow the nearest, to see across a gap."""
+        count, nearest = self._count, self._query(metric, -1, Z, total)[1]
+        if Z.shape[1] > FEW_INPUTS or len(self._order) <= total:
             return nearest
         levels = range(len(self._ends) - 1)
-        coarse = [self._query(metric, level, Z, -(-count // len(levels)))[1] for level in levels]
+        coarse = [self._query(metric, level, Z, -((count - total) // len(levels)))[1] for level in levels]
         return np.hstack([nearest[:, :count], *coarse, nearest[:, count:]])
