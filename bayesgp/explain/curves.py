@@ -1,6 +1,7 @@
 """`effects`: the expected y along an input."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.explain.averages import Average, Rows, average
 from bayesgp.explain.classes import class_average
 from bayesgp.explain.grids import Grid
+from bayesgp.explain.inference import for_inference
 from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import band, conditioned, thinned
 from bayesgp.explain.population import Population
@@ -63,16 +65,30 @@ def effects(
         they are the later one's probability; for counts, each row keeps its exposure or trials. The band
         holds the uncertainty of the function and the hyperparameters, not the noise of a new row.
         With `kernels.Group`, curve and band are the population's: the average over all levels that there
-        could be, unless `input` or `by` names the group. A categorical fit adds the dimension ``class``, and
-        gives each one's probability.
+        could be, unless `input` or `by` names the group. An input that is constant within each level is
+        estimated as in `contrast`, since the levels' offsets would take its effect over. A categorical fit
+        adds the dimension ``class``, and gives each one's probability.
     """
     check_fraction("prob", prob)
     ensemble = require_fitted(fit).ensemble
-    return curves(ensemble, [Grid.of(ensemble, Inputs(ensemble), input, by, grid, slope)], prob)[0]
+    return curves(fit, [Grid.of(ensemble, Inputs(ensemble), input, by, grid, slope)], prob)[0]
 
 
-def curves(ensemble: Ensemble, grids: Sequence[Grid], prob: float) -> list[xr.Dataset]:
-    """Find several effects, conditioning each GP once."""
+def curves(fit: Fitted, grids: Sequence[Grid], prob: float) -> list[xr.Dataset]:
+    """Find several effects. An input of whole groups is freed, or their offsets would take its effect."""
+    freed = [list(filter(grid.is_of_groups, grid.axes)) for grid in grids]
+    plain = [grid for grid, names in zip(grids, freed, strict=True) if not names]
+    found = iter(_curves(fit.ensemble, plain, prob) if plain else ())
+
+    def free(grid: Grid, names: list[str]) -> xr.Dataset:
+        ensemble = for_inference(fit, grid.inputs.spellings(names))
+        return _curves(ensemble, [replace(grid, inputs=Inputs(ensemble))], prob)[0]
+
+    return [free(grid, names) if names else next(found) for grid, names in zip(grids, freed, strict=True)]
+
+
+def _curves(ensemble: Ensemble, grids: Sequence[Grid], prob: float) -> list[xr.Dataset]:
+    """Condition each GP once for all grids."""
     rows = [_rows(ensemble, grid, several=len(grids) > 2) for grid in grids]
     linear = all(process.likelihood.linear for process in ensemble.members)
     training = len(grids[0].inputs.data.y)

@@ -84,6 +84,14 @@ class Grid:
         """Return the matrix columns of the groups whose levels the grid does not set."""
         return tuple(np.setdiff1d(np.flatnonzero(process.data.encoder.coded), self.columns(process)).tolist())
 
+    def is_of_groups(self, name: str) -> bool:
+        """Whether an input is constant within each level of a group that the grid does not set."""
+        columns, numbers = self.inputs.column, pd.Series(self.inputs.numbers(name))
+        groups = (
+            each for each in self.inputs.names if columns(each).kind == "group" and each not in self.axes
+        )
+        return any(numbers.groupby(self.inputs.numbers(each)).nunique().max() == 1 for each in groups)
+
     def background(self, process: Process) -> Array:
         """Return the training rows with the grid's inputs blank, in a new level of each `pooled` group."""
         X = process.data.plausible.copy()

@@ -114,7 +114,7 @@ def effects(
             {k: v for k, v in grid.items() if table.find(k) in (name, by)} if isinstance(grid, dict) else grid
         )
         grids.append(Grid.of(ensemble, table, name, by, own, slope))
-    found = curves(ensemble, grids, prob)
+    found = curves(fit, grids, prob)
     rows = np.random.default_rng(0).permutation(len(table.data.y))[:_MOST_POINTS]
     # The residuals of the uncensored rows alone would lie to one side of the curve.
     errors = None if slope or by or classes or table.data.bounds.any() else residuals(ensemble, rows)

@@ -37,6 +37,8 @@ def test_a_treatment_of_whole_groups_has_the_interval_of_their_means():
     expected = stats.ttest_ind(means[1::2], means[::2]).confidence_interval(0.9)
     found = bg.contrast(fit, {"treated": 1}, {"treated": 0})
     assert_allclose(found[["lower", "upper"]], expected, atol=0.1 * np.ptp(expected))
+    slope = bg.effects(fit, "treated", slope=True).isel(treated=0)
+    assert_allclose([slope["lower"], slope["upper"]], expected, atol=0.1 * np.ptp(expected))
 
 
 def test_settings_are_checked():

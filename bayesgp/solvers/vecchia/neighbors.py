@@ -13,7 +13,7 @@ from bayesgp.kernels.combine import Sum
 from bayesgp.kernels.group import Group
 from bayesgp.kernels.periodic import Periodic
 from bayesgp.kernels.stationary import Stationary
-from bayesgp.solvers.threads import allowed_threads, spans
+from bayesgp.solvers.threads import allowed_threads
 
 #: Up to this many coordinates, rows fill their space: neighbors are shared, and screen what lies behind them.
 FEW_INPUTS = 3
