@@ -25,8 +25,7 @@ def latent_draws(model: Any, estimate: Estimate, theta: Array, seed: int, count:
         for at in np.ndindex(theta.shape[:2]):
             # From its own cavities, propagation ends in one sweep.
             near = terms and Cavities(terms.mean[at], terms.variance[at], terms.log_density[at])
-            posterior = process.condition(theta[at], near)
-            mean, covariance = integrated.weights(process, theta[at], estimate.u[at], posterior)
+            mean, covariance = integrated.weights(process, theta[at], estimate.u[at], near)
             weights = mean + _normal(count, len(mean), rng) @ covariance_root(covariance).T
             reports[at[0]] += [integrated.report(z, estimate.u[at]) for z in weights]
     return labelled(model, problem, reports, integrated.reported)

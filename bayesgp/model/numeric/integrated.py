@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesgp._types import Array
-from bayesgp.latent.base import Posterior
+from bayesgp.latent.base import Near
 from bayesgp.model.numeric.hyperprior import Layout, split
 from bayesgp.model.numeric.process import Process
 from bayesgp.model.numeric.program import Frozen
@@ -40,18 +40,19 @@ class Integrated:
         """Whether the way back knows only the model's own rows."""
         return self._design is not None
 
-    def weights(self, process: Process, theta: Array, u: Array, posterior: Posterior) -> tuple[Array, Array]:
+    def weights(self, process: Process, theta: Array, u: Array, near: Near) -> tuple[Array, Array]:
         """Return the posterior mean and covariance of z."""
         if self._design is None:
-            return process.weights(theta, posterior)
-        (A,) = self._design(*split(u, self._layouts[1]))
+            return process.weights(theta, process.condition(theta, near))
+        (A,), setting = self._design(*split(u, self._layouts[1])), process.setting(theta)
         if not self._whole:
-            return posterior.function.project(lambda rows: A, np.eye(self.size))
+            return process.condition(theta, near).function.project(lambda rows: A, np.eye(self.size))
         # In the weights' own space, where a wide prior cannot round the posterior away.
-        sites = posterior.sites
+        exact = setting.likelihood.conjugate
+        sites = setting.placed.sites(setting.y) if exact else process.condition(theta, near).sites
         U = (A.T / sites.variance).T
         covariance = (root := inverse_root(np.eye(self.size) + A.T @ U)).T @ root
-        return covariance @ ((sites.value - process.setting(theta).mean) @ U), covariance
+        return covariance @ ((sites.value - setting.mean) @ U), covariance
 
     def report(self, z: Array, u: Array) -> dict[str, Any]:
         """Return the `reported` variables."""
