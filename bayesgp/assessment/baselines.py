@@ -5,6 +5,7 @@ integrated out instead: exactly for normal noise, and by Laplace's method otherw
 use any transform of y that a fit has, or the GP would take the credit for it.
 """
 
+import re
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -27,6 +28,7 @@ from bayesgp.likelihoods.base import Likelihood
 from bayesgp.likelihoods.binomial import Bernoulli
 from bayesgp.likelihoods.censored import censor
 from bayesgp.likelihoods.counts import NegativeBinomial
+from bayesgp.likelihoods.distribution import Distribution
 from bayesgp.likelihoods.gaussian import Gaussian
 from bayesgp.likelihoods.ordinal import Ordinal
 from bayesgp.likelihoods.zeros import Hurdle, ZeroInflated
@@ -269,7 +271,16 @@ class ClassBaseline(Baseline):
 def _likelihoods(processes: Sequence[Process]) -> list[Likelihood]:
     """List the likelihoods that a baseline chooses from, given those of the fits."""
     theirs = [process.likelihood.uncensored for process in processes]
-    first = theirs[0]
+    first, y = theirs[0], processes[0].data.y
+    if isinstance(first, Distribution) and first.discrete and set(y) == {0, 1}:
+        return [Bernoulli("logit")]
+    for each in theirs:
+        # Its trials, exposure, bounds or zeros are known only to its own programs.
+        if isinstance(each, Distribution) and (each.discrete or re.search("Censored|Hurdle", each.name)):
+            raise ValueError(
+                f"There is no baseline for a y that is {each.name}. Leave baselines out, and compare with a "
+                "linear model that you write with the same distribution."
+            )
     if isinstance(first, Hurdle):
         return [Hurdle(zeros=0.5)]
     if not first.discrete:

@@ -53,8 +53,8 @@ def replicate(
         With ``observed_data`` and ``posterior_predictive`` or, for "prior", ``prior`` and
         ``prior_predictive``. ``constant_data`` holds the inputs. For "loo" the draws are already fair, so
         ``log_likelihood`` repeats each row's elpd, and ArviZ's ``loo_`` functions weigh them equally.
-        Draws are never censored. If rows are, ``constant_data`` marks the others with 1 under y's name,
-        which ``az.plot_ppc_censored`` reads.
+        Draws are never censored. If rows are lower bounds, and none an upper one, ``constant_data`` marks the
+        others with 1 under y's name, which ``az.plot_ppc_censored`` reads.
     """
     check_choice("kind", kind, ("prior", "new-function", "same-function", "loo"))
     check_count("draws", draws)
@@ -71,7 +71,8 @@ def replicate(
     observed = by_row(name, data.y.copy(), data)
     inputs = xr.DataArray(data.X, {"row": observed["row"], "column": data.encoder.terms}, ("row", "column"))
     groups = {"observed_data": observed, "constant_data": inputs.copy().to_dataset(name="X")}
-    if data.censored is not None:
+    # ArviZ takes every marked row for a lower bound.
+    if data.censored is not None and data.censored.min() >= 0:
         groups["constant_data"][name] = observed[name].copy(data=1 - np.abs(data.censored))
     rng = run.rng("replicates")
     with blas_threads(process.seconds, run.cores):

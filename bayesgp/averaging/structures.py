@@ -19,6 +19,8 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "box-cox": {"transform": "box-cox"},
     "sqrt": {"transform": "box-cox", "override": {"power": 0.5}},
 }
+# A y this many times as far out as all ordinary ones is 7 sd out among 50 rows, and doubles their variance.
+_SLIP = 3.0
 
 
 class Structure(NamedTuple):
@@ -40,8 +42,8 @@ def is_skewed(y: Array) -> bool:
 
 def slips(y: Array) -> np.ndarray:
     """Mark the remote values, unless they are the tail of a skewed y, which a logarithm brings near."""
-    remote = is_remote(y)
-    return is_remote(np.log(y)) if y.min() > 0 and is_skewed(y[~remote]) else remote
+    remote = is_remote(y, _SLIP)
+    return is_remote(np.log(y), _SLIP) if y.min() > 0 and is_skewed(y[~remote]) else remote
 
 
 def groups_of(data: Training) -> list[Kernel]:

@@ -179,6 +179,11 @@ class Encoder:
         """Mark the matrix columns that hold a group's codes, which can only be equal or not."""
         return np.array([column.kind == "group" for column in self.inputs], dtype=bool)[self.owner]
 
+    @property
+    def entries(self) -> dict[str, range]:
+        """The values that each input may take by which a user's own model picks an entry of something."""
+        return {}
+
     def positions(self) -> dict[int | str, list[int]]:
         """Map each of the table's columns, by name and by position, to its place among `inputs`."""
         place = {name: [position] for position, name in enumerate(self.names)}

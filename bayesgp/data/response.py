@@ -81,7 +81,7 @@ def encode_response(
     if np.isnan(found).any():
         raise ValueError(
             f"{label} has the label {listing(y[np.isnan(found)].unique())}, but the model's classes are "
-            f"{listing(classes)}. Correct or drop those rows."
+            f"{listing(classes)}. Correct or drop those rows, or fit again with rows of that class."
         )
     return found
 

@@ -147,12 +147,12 @@ def is_constant(values: Array) -> Any:
     return np.ptp(values, axis=0) <= 4 * np.finfo(float).eps * np.abs(values).max(axis=0)
 
 
-def is_remote(values: Array) -> Any:
+def is_remote(values: Array, factor: float = _REMOTE) -> Any:
     """Mark the few cells of each column that lie far from all its others, as a code for "missing" does."""
     table = values.reshape(len(values), -1)
     distances = np.abs(table - np.median(table, axis=0))
     ranked = np.sort(distances, axis=0)
-    jumps = (ranked[1:] > _REMOTE * ranked[:-1]) & (ranked[:-1] > 0)
+    jumps = (ranked[1:] > factor * ranked[:-1]) & (ranked[:-1] > 0)
     jumps[: len(table) // 2] = False
     remote = np.zeros(table.shape, dtype=bool)
     for row, column in zip(*np.nonzero(jumps), strict=True):

@@ -28,7 +28,10 @@ class Inputs:
     def _translate(self, process: Process) -> dict[str, Column]:
         """Name a member's inputs. As at prediction, an array's columns match a table's by position."""
         encoder, lead = process.data.encoder, self.data.encoder
+        # A pm.Data of one column goes by its name, unless the same numbers have another.
+        as_data = any(source.name in encoder.names for source in getattr(encoder, "sources", ()))
         by_position = not encoder.named and len(encoder.columns) == len(lead.columns)
+        by_position &= not as_data or np.array_equal(process.data.X, self.data.X)
         named = (lead if by_position else encoder).columns
         return {name.name: own for name, own in zip(named, encoder.columns, strict=True) if own.width}
 
@@ -60,8 +63,7 @@ class Inputs:
 
     def is_index(self, name: str) -> bool:
         """Whether a user's own model picks an entry by this input, so that it has no values in between."""
-        encoder = (process := self._holder(name)).data.encoder
-        return any(column in self.columns(process, name) for column, _ in getattr(encoder, "indices", ()))
+        return self.column(name).name in self._holder(name).data.encoder.entries
 
     def numbers(self, name: str) -> Array:
         """Return an input's training values, with dates as days and categories as their positions."""

@@ -73,6 +73,10 @@ def select(
     """
     ensemble, data = require_fitted(fit).ensemble, fit.process.data
     check_count("folds", folds, least=2)
+    if fit.process.likelihood.nominal:
+        raise ValueError(
+            "select needs one function. For classes, use importance, or one class against the rest."
+        )
     _require_projectable(ensemble)
     run = Run.checked(fit.seed, cores, "select" if progressbar else None, Notice("select", "folds=5"))
     names, units = Inputs(ensemble).names, find_units(data.labels, groups)[0]

@@ -10,6 +10,7 @@ from scipy.special import expit, log_expit, logit
 from scipy.stats import rankdata
 
 from bayesgp._slots import Role, Slot, is_symbolic
+from bayesgp._text import listing
 from bayesgp._types import Array
 from bayesgp.likelihoods.base import Likelihood, Sites
 from bayesgp.likelihoods.distribution import Response
@@ -28,7 +29,7 @@ class Ordinal(Family):
     """Ordered classes, by proportional odds: the log odds of class k or a lower one are cutpointₖ − f.
 
     y holds numbers, in which it is then predicted, or an ordered categorical, whose labels count as 0, 1, 2
-    and so on, unless they are rising numbers.
+    and so on, unless they are numbers.
 
     Parameters
     ----------
@@ -60,7 +61,12 @@ class Ordinal(Family):
         even = _WIDENING * logit(np.arange(1, count + 1) / (count + 1))
         slots = tuple(Slot(f"cutpoint_{k + 1}", Role.CUTPOINT, None, default=c) for k, c in enumerate(even))
         numbers = pd.to_numeric(pd.Series(classes), errors="coerce").to_numpy(float)
-        codes = tuple(map(float, numbers if (np.diff(numbers) > 0).all() else range(len(classes))))
+        if not (words := np.isnan(numbers).any()) and (np.diff(numbers) <= 0).any():
+            raise ValueError(
+                f"y's classes are numbers in the order {listing(classes)}, in which no mean can be given. "
+                "Put them in rising order, or give words."
+            )
+        codes = tuple(map(float, range(len(classes)) if words else numbers))
         values = [None if given is None else given[k] for k in range(count)]
         return self._with(_SLOTS=slots, codes=codes).bind(values)
 

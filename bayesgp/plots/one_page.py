@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from bayesgp._text import plot_label
 from bayesgp._types import Array
 from bayesgp.assessment.leave_out import loo_predict
-from bayesgp.averaging.stack import Fitted
+from bayesgp.averaging.stack import Fitted, require_fitted
 from bayesgp.data.training import Training
 from bayesgp.plots.canvas import draw_rows, legend_above, target_label
 from bayesgp.plots.explanations import importance
@@ -47,6 +47,10 @@ def overview(
     """
     if ax is not None and np.size(ax) != 4:
         raise ValueError(f"overview draws four panels, so ax must hold four axes, not {np.size(ax)}.")
+    if require_fitted(fit).process.likelihood.nominal:
+        raise ValueError(
+            "overview shows one prediction a row. For classes, use plots.effects and loo_predict."
+        )
     fair = loo_predict(fit, groups, prob=prob, folds=folds, progressbar=progressbar, cores=cores)
     data, mean = fit.process.data, fair["mean"].values
     panels = np.ravel(plt.subplots(2, 2, figsize=(9.6, 7.6), layout="constrained")[1] if ax is None else ax)

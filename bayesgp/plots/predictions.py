@@ -88,6 +88,7 @@ def prediction(
 def held_values(data: Training, table: pd.DataFrame, at: Mapping[Any, Any] | None) -> dict[str, Any]:
     """Return a value for each column: the user's, or else its median or its commonest category."""
     held = {name: c.mode()[0] if c.dtype == "category" else c.median() for name, c in table.items()}
+    held |= {name: table[name].mode()[0] for name in data.encoder.entries}
     for column in data.encoder.columns:
         if column.kind == "known":
             held[column.name] = np.quantile(np.asarray(data.known), 0.5, method="nearest")

@@ -278,7 +278,7 @@ def test_a_signal_in_bursts_is_found_on_a_steep_trend(kind):
 @pytest.mark.slow
 def test_one_slip_in_y_does_not_ruin_the_average():
     A, b = base_data(250)
-    slipped = np.where(np.arange(50) == 7, 110, 10 + b[:50])
+    slipped = 10 + b[:50] + 20 * (np.arange(50) == 7)
     assert bg.auto(A[:50], slipped, **QUIET).score(A[50:], 10 + b[50:])["mse"] < 0.1
 
 

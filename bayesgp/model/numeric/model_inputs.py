@@ -66,8 +66,8 @@ class ModelInputs(Encoder):
     """Takes new rows of the model's one input matrix, or new values by the names of its ``pm.Data``."""
 
     sources: tuple[Source, ...] = ()
-    #: The columns that pick an entry of something, each with the number of entries.
-    indices: tuple[tuple[int, int], ...] = ()
+    #: The columns that pick an entry of something, each with the values that have one.
+    indices: tuple[tuple[int, range], ...] = ()
     #: The names of the ``pm.Data`` that hold one value for all rows.
     scalars: tuple[str, ...] = ()
 
@@ -77,13 +77,17 @@ class ModelInputs(Encoder):
             raise ValueError(self.obstacle)
         return self._within_range(self._columns_of(X))
 
+    @property
+    def entries(self) -> dict[str, range]:
+        """Name the `indices`."""
+        return {self.names[column]: values for column, values in self.indices}
+
     def _within_range(self, table: pd.DataFrame) -> pd.DataFrame:
-        for column, count in self.indices:
-            cells = table[self.names[column]]
-            if not cells.isin(range(count)).all():
+        for name, values in self.entries.items():
+            if not table[name].isin(values).all():
                 raise ValueError(
-                    f"{cells.name!r} must lie between 0 and {count - 1}, in whole numbers: the model "
-                    f"has {count} entries. For a new group, give it a spare entry that no row uses."
+                    f"{name!r} must lie between {values[0]} and {values[-1]}, in whole numbers: the model "
+                    f"has {len(values)} entries. For a new group, give it a spare entry that no row uses."
                 )
         return table
 
@@ -95,7 +99,10 @@ class ModelInputs(Encoder):
                 "out, or fit the model with a pm.Data that has a value for each row."
             )
         whole = [s for s in self.sources if len(s.columns) == len(self.columns)]
-        if isinstance(X, pd.DataFrame) and keys >= set(self.names):
+        picks = any(
+            source.index and source.index.name in keys.difference(self.names) for source in self.sources
+        )
+        if isinstance(X, pd.DataFrame) and keys >= set(self.names) and not picks:
             return X
         if isinstance(X, Mapping) or keys & set(self._data_names):
             return self._from_data(X)
@@ -116,7 +123,8 @@ class ModelInputs(Encoder):
                 else "Give X as an array."
             )
             raise ValueError(
-                f"{listing(odd)} is no input of the prediction. {known} A known noise goes in as noise=."
+                f"{listing(odd)} is no input of the prediction. {known} A known noise goes in as noise=. "
+                "For several models at once, give a DataFrame, of which each takes its own columns."
             )
         # Once some of an index's entries are new, all must be.
         renewed = {source.index for source in self.sources if source.index and source.name in given}

@@ -30,7 +30,7 @@ class Inputs:
     def __init__(self, model: pm.Model, count: int) -> None:
         self.model, self.count, self.X = model, count, pt.dmatrix("X")
         self.sources: dict[Any, Source] = {}
-        self.indices: dict[int, int] = {}
+        self.indices: dict[int, range] = {}
         self._columns: list[Array] = []
         self._names: list[str] = []
         #: For each column, the name of the data that it came from; None for a plain array.
@@ -209,13 +209,22 @@ class InputRows(Rows):
 
     def _follow(self, variable: Variable, axes: Axes) -> Variable:
         rebuilt = super()._follow(variable, axes)
-        if self.indexes(variable) and len(variable.owner.inputs) == 2:
-            # NumPy would take -1, which pandas gives to an unknown category, for the last entry.
-            entries, index = variable.owner.inputs
-            source = self.inputs.sources.get((index, self.index))
-            if source and variable.owner.op.idx_list[0] == 0 and source.values.min() >= 0:
-                self.inputs.indices[source.columns[0]] = len(self.trial(entries))
+        if self.indexes(variable):
+            entries, *indices = variable.owner.inputs
+            for size, place in zip(self.trial(entries).shape, variable.owner.op.idx_list, strict=False):
+                if isinstance(place, int):
+                    self._note_range(indices[place], size)
         return rebuilt
+
+    def _note_range(self, index: Variable, size: int) -> None:
+        """Bound data that are an index, or one plus a constant. NumPy would take -1 for the last entry."""
+        picks = self.trial(index).ravel()
+        for data in ancestors([index], blockers=self.trial.point):
+            source = self.inputs.sources.get((data, self.index))
+            if source and source.values.shape == picks.shape and picks.dtype != bool and picks.min() >= 0:
+                first, *others = np.unique(source.values - picks)
+                if not others:
+                    self.inputs.indices[source.columns[0]] = range(int(first), int(first) + size)
 
     def by_number(self, variable: Variable, axes: Axes, why: str) -> Variable:
         """Look a tensor's entries up by the rows' numbers, which is always right on the training rows."""

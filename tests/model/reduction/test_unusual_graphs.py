@@ -106,3 +106,46 @@ def test_an_effect_along_whole_numbers_has_no_steps_and_an_index_no_values_betwe
     slope = fit.idata.posterior["b"].item()
     assert_allclose(bg.effects(fit, "day", grid=[2.5, 7], slope=True)["mean"], slope)
     assert_allclose(bg.effects(fit, "site")["site"], np.arange(15))
+
+
+def test_a_stack_matches_its_members_data_by_name():
+    def fitted(order):
+        with pm.Model() as model:
+            line = sum(pm.Normal(f"b_{n}", 0, 3) * pm.Data(n, {"x": X, "z": NOISE}[n]) for n in order)
+            pm.Normal("y", line, 0.1, observed=2 * X)
+        return quick_fit(model, "map")
+
+    both = bg.stack({"xz": fitted("xz"), "zx": fitted("zx")}, {"xz": 0.5, "zx": 0.5})
+    assert bg.contrast(both, {"x": 1}, {"x": 0})["mean"] == pytest.approx(2, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("pick", "first"), [(lambda u, g: u[g, 0], 0), (lambda u, g: u[0, g], 0), (lambda u, g: u[g - 1, 0], 1)]
+)
+def test_an_index_has_its_range_however_it_is_written(pick, first):
+    with pm.Model() as model:
+        offset = pick(pm.Normal("u", shape=(5, 5)), pm.Data("site", SITE + first))
+        pm.Normal("y", offset + pm.Normal("b") * pm.Data("x", X), 1.0, observed=NOISE)
+    with pytest.raises(ValueError, match=f"'site' must lie between {first} and {first + 4}"):
+        quick_fit(model, "map").predict({"site": [first - 1], "x": [1.0]})
+
+
+def test_a_table_follows_an_index_as_a_dictionary_does():
+    with pm.Model() as model:
+        pm.Normal("y", latent(pm.Data("t", X[:5]))[pm.Data("time", SITE)], 0.5, observed=SITE)
+    fit, new = quick_fit(model, "map"), {"t": [1.0, 2.0], "time": [1, 0]}
+    assert_allclose(fit.predict(pd.DataFrame(new))["mean"], fit.predict({"t": [2.0, 1.0]})["mean"])
+
+
+def test_baselines_that_would_lack_the_trials_or_bounds_are_refused():
+    def trials(f):
+        pm.Binomial("y", pm.Data("n", SITE + 4), logit_p=f, observed=SITE)
+
+    def bounds(f):
+        pm.Censored("y", pm.Normal.dist(f, 1), lower=0, upper=None, observed=np.maximum(NOISE, 0))
+
+    for observe in (trials, bounds):
+        with pm.Model() as model:
+            observe(pm.Normal("b") * pm.Data("x", X))
+        with pytest.raises(ValueError, match="no baseline for a y that is"):
+            bg.compare({"own": quick_fit(model, "map")}, folds=2, baselines=True, cores=1)
