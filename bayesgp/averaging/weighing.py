@@ -56,8 +56,9 @@ def score(fitted: Estimate, weighing: str, positive: bool) -> Score:
     else:
         # The likelihood of Laplace errors for an order of 1, and of normal ones for 2.
         order = 1 if weighing == "mae_loo" else 2
-        # No structure predicts a slip, whose error would hide how they differ on all other rows.
-        loss = np.mean(np.abs(left_out.error(y))[~slips(y) | (order == 2)] ** order)
+        # Student-t noise lets a slip go. Normal noise bends to it, and so must be able to predict it.
+        robust = weighing == "mae_loo" and not process.likelihood.uncensored.conjugate
+        loss = np.mean(np.abs(left_out.error(y))[~(robust & slips(y))] ** order)
         power = _TEMPER * rows / order
     log_weight = -power * np.log(max(loss, np.finfo(float).tiny))
     if positive:
