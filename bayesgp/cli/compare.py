@@ -83,8 +83,8 @@ def _findings(result: Strategies, args: Namespace) -> list[str]:
         chosen = fit is result.recommended
         found = bg.diagnose(fit, folds=args.folds, cores=args.cores) if chosen else convergence_findings(fit)
         # The table has the optimism on new groups, and `diagnose` that on new rows.
-        found = [each for each in found if not (args.group and each.code == "overfitted")]
-        notes += [f"{name}: {note}" for note in advice.notes(found, estimator, args)]
+        kept = [each for each in found if not (args.group and each.code == "overfitted")]
+        notes += [f"{name}: {note}" for note in advice.notes(kept, estimator, args)]
     return notes
 
 

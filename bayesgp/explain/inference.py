@@ -91,7 +91,7 @@ def _shrunk(fit: Fit, names: Collection[str]) -> tuple[int, ...]:
 def _interacting(fit: Fit, names: Collection[str]) -> tuple[tuple[tuple[int, ...], ...], ...]:
     """Return the matrix columns of each two of those inputs that one term of the kernel reads together."""
     process, encoder = fit.process, fit.process.data.encoder
-    asked, pairs = np.isin(encoder.names, list(names))[encoder.owner] & ~encoder.coded, set()
+    asked, pairs = np.isin(encoder.names, list(names))[encoder.owner] & ~encoder.coded, set[tuple[int, int]]()
     for term in Sum(process.kernel).parts if fit.estimate.problem.relative else ():
         leaves = [leaf for leaf, _ in Sum(term).leaves() if not isinstance(leaf, Additive | Features)]
         read = [j for leaf in leaves for j in getattr(leaf, "columns", None) or range(len(asked)) if asked[j]]

@@ -46,7 +46,7 @@ class _State(NamedTuple):
     #: Of the new sites; minus the tilted curvature, unless a bound holds it.
     w: Array
     #: Where a bound holds v.
-    held: Array
+    held: np.ndarray
 
     @property
     def left_out(self) -> tuple[Array, Array]:

@@ -209,7 +209,7 @@ def _draw_effect(ax: Axes, grid: Grid, curve: xr.Dataset) -> Array:
     mean, lower, upper = (
         curve[key].values.reshape(len(x), -1)[order].T for key in ("mean", "lower", "upper")
     )
-    by = by or [(dim, curve[dim].values) for dim in curve["mean"].dims[1:]]
+    by = by or [(str(dim), curve[dim].to_series()) for dim in curve["mean"].dims[1:]]
     labels = [f"{key} = {_short(value)}" for key, values in by for value in values]
     x, seen = x[order], np.sort(seen)
     (reach, near, thin), places = _nearness(seen, x, bool(column.levels)), _placed(grid, name, x)

@@ -28,9 +28,10 @@ def spike_findings(process: Process) -> Iterator[Finding]:
     towers = stats.binomtest(first, first + second, 2 / 3, "greater").pvalue < FALSE_ALARMS
     thin = second <= max((len(y) - first) / 4, 1)
     if towers and thin and first >= _LEAST_SHARE * len(data.y) and value in (0, values[0], values[-1]):
+        spike = f"{value:g}" if value else "zero"
         yield Finding(
             "spike" if value else "excess-zeros",
-            f"{data.target} is exactly {value:g} in {first / len(data.y):.0%} of the rows, but the "
+            f"{data.target} is exactly {spike} in {first / len(data.y):.0%} of the rows, but the "
             f"likelihood ({process.likelihood.describe()}) gives that value no probability, so intervals "
             "and densities are wrong.",
             _unless_a_code(_for_spike(process, value)),

@@ -133,7 +133,7 @@ def _closed_form(observed: Variable, predictor: Variable, trial: Trial) -> Likel
     if any(isinstance(v, SharedVariable) and v.ndim for v in ancestors(linked, [predictor, *trial.point])):
         return None
     shape, far = trial(predictor).shape, reach(isinstance(op, pm.Normal | pm.LogNormal | pm.StudentT))
-    f = np.stack(np.broadcast_arrays(np.linspace(-4, 5, np.prod(shape)).reshape(shape), -far, far))
+    f = np.stack(np.broadcast_arrays(np.linspace(-4, 5, trial(predictor).size).reshape(shape), -far, far))
     runs = zip(*(trial.run(parts, {predictor: each}) for each in f), strict=True)
     values = [np.array([np.resize(each, shape) for each in run]) for run in runs]
 
