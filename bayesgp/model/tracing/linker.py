@@ -37,13 +37,18 @@ from pytensor.xtensor.type import XTensorType, as_xtensor
 from bayesgp._types import Array
 from bayesgp.model.numeric.program import Frozen, Program
 
+
+def _clip(x: Array, low: Array, high: Array) -> Array:
+    """PyMC leaves the upper end open by clip(x, low, x). Unlike in NumPy, the lower end then wins."""
+    return np.clip(x, low, high) if np.all(low <= high) else np.where(x < low, low, np.minimum(x, high))
+
+
 _LOWERING = ("lower_xtensor", "inline_ofg_expansion")
 _TUNING = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
 _OPERATORS = {"Add": " + ", "Mul": " * ", "Sub": " - ", "TrueDiv": " / "}
 #: In Python, PyTensor runs the first five one cell at a time, and keeps a whole number's reciprocal whole.
 _VECTORIZED: dict[str, Callable[..., Any]] = {
-    # Not np.clip: PyMC leaves the upper end open by clip(x, low, x), where the lower end must win.
-    "Clip": lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
+    "Clip": _clip,
     "Second": lambda *both: np.broadcast_arrays(*both)[1],
     "Cast": np.asarray,
     "Identity": np.asarray,
