@@ -25,7 +25,9 @@ def codes(fit):
 
 
 @pytest.mark.slow
-def test_the_poisson_gp_reproduces_posteriordb(data_dir):
+def test_the_poisson_gp_reproduces_posteriordb(data_dir, monkeypatch):
+    # All draws predict, or the Monte Carlo error of a few would be most of the tolerance.
+    monkeypatch.setattr("bayesgp.fits.fit.PREDICTIVE_DRAWS", (2000, 2000))
     data = json.loads((data_dir / "posteriordb/gp_pois_regr.json").read_text())
     reference = json.loads((data_dir / "posteriordb/gp_pois_regr-gp_pois_regr_summary.json").read_text())
     with pm.Model() as model:

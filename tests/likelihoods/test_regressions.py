@@ -31,6 +31,12 @@ def fitted(y, theirs, **options):
         theirs.params[["a", "b"]],
         theirs.bse[["a", "b"]],
     )
+    if options.get("likelihood") in ("hurdle", "zero-inflated"):
+        # `coefficients` counts the zeros too, so the slopes of the other part are read from the summary.
+        step = np.subtract(*(fit.predict(X.assign(a=X["a"] + d))["mean"].values for d in (0.01, -0.01)))
+        assert ours.loc["a", "mean"] == pytest.approx(step.mean() / 0.02, abs=ours.loc["a", "sd"] / 3)
+        rows = fit.summary().loc[["slope[a]", "slope[b]"]].set_axis(["a", "b"])
+        ours = pd.DataFrame({"mean": rows["value"], "sd": (rows["95%"] - rows["5%"]) / 3.29})
     assert_allclose((ours["mean"] - slopes) / errors, 0, atol=1 / 3)
     assert_allclose(ours["sd"], errors, rtol=0.1)
     return fit
