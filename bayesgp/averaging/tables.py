@@ -63,8 +63,9 @@ def plan(process: Process, given: Mapping[str, Any], linear: Collection[str]) ->
         names = _FOR_DENSE_TABLES if dense else _FOR_TABLES if normal else _FOR_OTHER_LIKELIHOODS
         # On a skewed y the untransformed lose their weight.
         roots = [f"{name}, sqrt" for name in more if "sqrt" in usable and is_skewed(process.data.y)]
-        wild = slips(process.data.y).any()
-        robust = _FOR_WILD_ROWS if wild and normal and given.keys().isdisjoint(_OF_THE_NOISE) else ()
+        robust = (
+            _FOR_WILD_ROWS if given.keys().isdisjoint(_OF_THE_NOISE) and slips(process.data.y).any() else ()
+        )
         structures = _for_table(process.data, [*names, *more, *roots, *robust], usable | {"student-t"}, more)
         # A few rows would dominate a sum of squares, but absolute errors reward overconfident probabilities.
         loss = "mae_loo" if normal else "mse_loo"

@@ -56,9 +56,11 @@ def score(fitted: Estimate, weighing: str, positive: bool) -> Score:
     else:
         # The likelihood of Laplace errors for an order of 1, and of normal ones for 2.
         order = 1 if weighing == "mae_loo" else 2
+        errors = np.abs(left_out.error(y))
         # Student-t noise lets a slip go. Normal noise bends to it, and so must be able to predict it.
-        robust = weighing == "mae_loo" and not process.likelihood.uncensored.conjugate
-        loss = np.mean(np.abs(left_out.error(y))[~(robust & slips(y))] ** order)
+        if weighing == "mae_loo" and not process.likelihood.uncensored.conjugate:
+            errors = errors[~slips(y)]
+        loss = np.mean(errors**order)
         power = _TEMPER * rows / order
     log_weight = -power * np.log(max(loss, np.finfo(float).tiny))
     if positive:

@@ -21,9 +21,10 @@ def holds_words(y: pd.Series) -> bool:
 
 def holds_classes(y: pd.Series) -> bool:
     """Whether y is words, two labels, or 0 and 1. For two other numbers, a probability would be no mean."""
-    values = y[~incomplete(y)].drop_duplicates()
-    if holds_words(y) or len(values) != 2:
-        return holds_words(y)
+    if holds_words(y):
+        return True
+    if len(values := y[~incomplete(y)].drop_duplicates()) != 2:
+        return False
     numbers = to_numbers(values) if values.dtype.kind == "O" else values
     return isinstance(y.dtype, pd.CategoricalDtype) or numbers.isna().any() or set(numbers) == {0, 1}
 

@@ -19,7 +19,6 @@ from bayesgp.explain.inputs import Inputs
 from bayesgp.explain.members import band, conditioned, thinned
 from bayesgp.explain.population import Population
 from bayesgp.fits.ensemble import Ensemble, is_plug_in
-from bayesgp.likelihoods.categorical import indicators
 
 #: The least number of draws of the hyperparameters, and how many functions are drawn in all. That many put
 #: a band's ends within a tenth of a standard deviation.
@@ -115,8 +114,7 @@ def residuals(ensemble: Ensemble, rows: Index) -> Array:
     data = ensemble.components[0].process.data
     work = 3 * len(rows) * len(data.y) + 5e7 * max(process.seconds for process in ensemble.members)
     members = conditioned(thinned(ensemble, 4 * work, _DRAWS))
-    nominal = ensemble.components[0].process.likelihood.nominal
-    return (indicators(data.y, len(data.classes)) if nominal else data.y)[rows] - sum(
+    return data.y[rows] - sum(
         each.weight * each.predicted(each.process.data.X[rows], rows) for each in members
     )
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from bayesgp._types import Array
 from bayesgp.averaging.stack import Fitted, Stack
+from bayesgp.data.encoding import Encoder
 from bayesgp.fits.ensemble import Component, Ensemble
 from bayesgp.fits.fit import Fit
 from bayesgp.kernels import Additive, Polynomial
@@ -50,8 +51,8 @@ def for_inference(
     drawn = fitted.is_point and (problem.relative or fitted.estimate.uses_prior)
     drawn &= weight > _MINOR and problem.seconds < _SLOW and len(problem.prior.initial) > 0
     if (key := ("inference", columns, pairs, drawn)) not in fitted.cache:
-        for factors in (*([(columns,)] if columns else []), *pairs):
-            problem = _with_slopes(problem, factors)
+        problem = _with_slopes(problem, [columns]) if columns else problem
+        problem = reduce(_with_slopes, pairs, problem)
         components = [replace(each, process=problem.process) for each in fitted.ensemble.components]
         if drawn:
             points, weights = draws_around(problem, components[0].u)
@@ -84,14 +85,19 @@ def _shrunk(fit: Fit, names: Collection[str]) -> tuple[int, ...]:
     read = np.isin(
         np.arange(len(encoder.owner)), [j for s in slots for j in s.columns or range(len(encoder.owner))]
     )
-    asked = np.isin(encoder.names, list(names))[encoder.owner] & ~encoder.coded
-    return tuple(np.flatnonzero(asked & read & ~slopes_of(fit.ensemble.components[0]).any(axis=1)).tolist())
+    sloped = slopes_of(fit.ensemble.components[0]).any(axis=1)
+    return tuple(np.flatnonzero(_asked(encoder, names) & read & ~sloped).tolist())
+
+
+def _asked(encoder: Encoder, names: Collection[str]) -> np.ndarray:
+    """Mark the matrix columns of those inputs, but for the codes of groups, which can have no slope."""
+    return np.isin(encoder.names, list(names))[encoder.owner] & ~encoder.coded
 
 
 def _interacting(fit: Fit, names: Collection[str]) -> tuple[tuple[tuple[int, ...], ...], ...]:
     """Return the matrix columns of each two of those inputs that one term of the kernel reads together."""
     process, encoder = fit.process, fit.process.data.encoder
-    asked, pairs = np.isin(encoder.names, list(names))[encoder.owner] & ~encoder.coded, set[tuple[int, int]]()
+    asked, pairs = _asked(encoder, names), set[tuple[int, int]]()
     for term in Sum(process.kernel).parts if fit.estimate.problem.relative else ():
         leaves = [leaf for leaf, _ in Sum(term).leaves() if not isinstance(leaf, Additive | Features)]
         read = [j for leaf in leaves for j in getattr(leaf, "columns", None) or range(len(asked)) if asked[j]]

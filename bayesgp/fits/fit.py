@@ -1,7 +1,7 @@
 """`Fit`: a model with its hyperparameters estimated, and all that follows from them."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -161,9 +161,11 @@ class Fit(Predictor):
     @cached_property
     def draw_terms(self) -> DrawTerms:
         """The evidence and the leave-one-out terms, by chain and draw."""
+        if self.estimate.terms:
+            return self.estimate.terms
         with blas_threads(self.process.seconds):
-            if self.estimate.terms or self.process.likelihood.conjugate or not self.is_point:
-                return self.estimate.terms or terms_along(self.process, self.theta)
+            if self.process.likelihood.conjugate or not self.is_point:
+                return terms_along(self.process, self.theta)
             # Propagation takes many sweeps, so the one that predicts serves here too.
             terms = terms_of(self.process, self.ensemble.components[0].condition())
             return DrawTerms(*(np.asarray(part)[None, None] for part in terms))
@@ -171,7 +173,7 @@ class Fit(Predictor):
     def latent_draws(self, count: int) -> xr.Dataset:
         """Draw the `integrated` variables `count` times for each draw of θ. A count of 0 takes their mean."""
         terms = None if self.process.likelihood.conjugate else self.draw_terms
-        return latent_draws(self.model, replace(self.estimate, terms=terms), self.theta, self.seed, count)
+        return latent_draws(self.model, self.estimate, self.theta, terms, self.seed, count)
 
     def picks(self) -> Array:
         """Return the positions, among all chains' draws, of those that predict."""

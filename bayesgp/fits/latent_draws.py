@@ -11,15 +11,17 @@ from bayesgp._parallel.run import Run, blas_threads
 from bayesgp._types import Array
 from bayesgp.fits.inference_data import labelled
 from bayesgp.latent.base import Cavities
-from bayesgp.methods.base import Estimate
+from bayesgp.methods.base import DrawTerms, Estimate
 from bayesgp.model.numeric.integrated import Integrated
 from bayesgp.solvers.cholesky import covariance_root
 
 
-def latent_draws(model: Any, estimate: Estimate, theta: Array, seed: int, count: int = 1) -> xr.Dataset:
+def latent_draws(
+    model: Any, estimate: Estimate, theta: Array, terms: DrawTerms | None, seed: int, count: int
+) -> xr.Dataset:
     """Draw them `count` times for each draw of θ, by chain and draw. A count of 0 takes their mean."""
     problem, rng = estimate.problem, Run(seed).rng("integrated variables")
-    process, integrated, terms = problem.process, cast(Integrated, problem.integrated), estimate.terms
+    process, integrated = problem.process, cast(Integrated, problem.integrated)
     reports: list[list[dict[str, Any]]] = [[] for _ in theta]
     with blas_threads(process.seconds):
         for at in np.ndindex(theta.shape[:2]):

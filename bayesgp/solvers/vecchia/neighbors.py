@@ -13,7 +13,7 @@ from bayesgp.kernels.combine import Sum
 from bayesgp.kernels.group import Group
 from bayesgp.kernels.periodic import Periodic
 from bayesgp.kernels.stationary import Stationary
-from bayesgp.solvers.threads import allowed_threads
+from bayesgp.solvers.threads import allowed_threads, spans
 
 #: Up to this many coordinates, rows fill their space: neighbors are shared, and screen what lies behind them.
 FEW_INPUTS = 3
@@ -149,11 +149,11 @@ class Neighbors:
         members = np.split(np.argsort(owner, kind="stable"), np.cumsum(np.bincount(owner))[:-1])
         wide = self._in_a_gap(anchors[0][first])
         for chosen, count in ((~wide, 2 * self._count), (wide, _ACROSS * self._count)):
-            for some in np.array_split(cells := np.flatnonzero(chosen), len(cells) // 1024 + 1):
-                rankings = [
-                    self._nearest(i, Z[first[some]], count) for i, Z in enumerate(anchors) if len(some)
-                ]
-                for cell, *ranked in zip(some, *rankings, strict=True):
+            if not len(cells := np.flatnonzero(chosen)):
+                continue
+            for some in spans(len(cells), 1024):
+                rankings = [self._nearest(i, Z[first[cells[some]]], count) for i, Z in enumerate(anchors)]
+                for cell, *ranked in zip(cells[some], *rankings, strict=True):
                     yield members[cell], self._order[_merge(ranked, count)]
 
     def _in_a_gap(self, Z: Array) -> np.ndarray:
